@@ -1,0 +1,109 @@
+"""What goes into the sandbox and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Backend = Literal["auto", "bubblewrap", "landlock", "none"]
+Status = Literal["ok", "crashed", "timeout", "out_of_memory"]
+
+
+class SandboxError(Exception):
+    """No back end works, or the machinery failed. Never the fault of the program in a job."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds on one job and everything that it starts."""
+
+    seconds: float = 60.0
+    """Wall-clock time. Past it the status is `timeout`."""
+    memory_mb: int = 4096
+    """Real memory of all its processes together. Past it the status is `out_of_memory`."""
+    processes: int = 128
+    """Processes alive at once, not counting threads. Past it the status is `crashed`."""
+    output_kb: int = 64
+    """How much of stdout, and of stderr, is kept. The middle of longer output is dropped."""
+    disk_mb: int = 1024
+    """Size of the scratch folder. Past it the status is `crashed`."""
+
+
+@dataclass(frozen=True)
+class File:
+    """A file's content and permission bits, so that a binary built in one job can run in the next."""
+
+    data: bytes
+    mode: int = 0o644
+
+
+@dataclass(frozen=True)
+class Call:
+    """Import a Python file in a fork of the warm interpreter and call one of its functions.
+
+    The file becomes a module named after its stem, so its `__main__` block does not run. The returned
+    value comes back as JSON: numpy arrays and scalars, tuples and sets become plain data, keys become
+    strings, and NaN and infinities survive. Anything else makes the job `crashed`.
+    """
+
+    path: str | Path
+    """A name in `Job.files`, or an absolute path that the job may read."""
+    function: str
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    sys_path: Sequence[str | Path] = ()
+    """Put at the front of `sys.path`, ahead of the file's own folder. Relative to the scratch folder."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """Run a program, without a shell. It is `ok` if it exits with 0."""
+
+    argv: Sequence[str]
+    """A bare program name is looked up on the job's PATH, which starts with the interpreter's folder."""
+    stdin: bytes | Path = b""
+    """Bytes, or a file on the host. The job needs no right to read that file's path."""
+    stdout_kb: int | None = None
+    """Replaces `Limits.output_kb` for stdout, where stdout is the answer."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One confined run in a fresh scratch folder, which is its working directory, HOME and TMPDIR."""
+
+    action: Call | Command
+    files: Mapping[str, bytes | File] = field(default_factory=dict)
+    """Written to the scratch folder first, by relative name. Folders are made as needed."""
+    read: Sequence[str | Path] = ()
+    """More read-only paths, for this job alone. Each lies within the sandbox's `read` or `private`."""
+    collect: Sequence[str] = ()
+    """Relative names of files to bring back. Missing files, links and special files are left out."""
+    limits: Limits = Limits()
+    seed: int = 0
+    """Seeds `random` and `numpy.random` for a `Call`."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    gpu: int | None = None
+    """The index of the GPU that the job may use."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a job ended. Everything but the status and the measurements is the job's own, untrusted word."""
+
+    status: Status
+    value: Any = None
+    """What a `Call` returned, if the status is `ok`."""
+    error: str | None = None
+    """Unless `ok`: a trimmed traceback ending in `Type: message`, or the signal, exit code or limit."""
+    exception: str | None = None
+    """The name of the exception's type, if a `Call` raised one."""
+    stdout: str = ""
+    stderr: str = ""
+    stdout_truncated: bool = False
+    stderr_truncated: bool = False
+    exit_code: int | None = None
+    """Negative for a signal. None if the sandbox ended the job."""
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    peak_memory_mb: float = 0.0
+    files: Mapping[str, File] = field(default_factory=dict)

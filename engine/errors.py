@@ -1,0 +1,20 @@
+"""Errors whose message is meant for the user."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Something that the user gave is wrong. The message says what to do about it."""
+
+
+class SetupError(Exception):
+    """The machine, the checker or a provider cannot do the work. No candidate is to blame."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """An error for a mistyped name, which offers the nearest valid one."""
+    names = sorted(known)
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.3)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names) or 'none'}."
+    return InputError(f"Unknown {kind} '{name}'. {hint}")

@@ -1,0 +1,77 @@
+"""What the engine asks of a task, whatever its format."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from ...eventlog.events.base import TextId
+from ...eventlog.events.task import Task
+
+
+@dataclass(frozen=True)
+class LoadedTask:
+    task: Task
+    contents: dict[TextId, bytes]
+    """Every text that `task` refers to."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Run settings that the task suggests, by their `--set` keys. The user's own win."""
+    notes: list[str] = field(default_factory=list)
+    """Things to tell the user once, such as which keys of a config have no effect."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the user, and never the task, has decided about where candidates run."""
+
+    python: str
+    sandbox: str = "auto"
+    workers: int = 1
+    allow_read: tuple[str, ...] = ()
+    allow_env: tuple[str, ...] = ()
+    allow_network: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["scored", "invalid", "crashed", "timeout", "out_of_memory"]
+    score: float | None = None
+    """Finite, and present exactly when the status is `scored`."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    cases: tuple[float | None, ...] = ()
+    """A score for each of the task's cases, with None for those not run."""
+    feedback: str = ""
+    """What the checker has to say, or why the candidate failed. It goes into prompts."""
+    output: str = ""
+    picture: str = ""
+    """A small drawing of the result, as JSON."""
+    stage: int = 0
+    """How many of the task's stages have been run."""
+    fault: str = ""
+    """Why the checker or the environment may be to blame. On the initial program this stops the run."""
+    hidden: dict[str, float] = field(default_factory=dict)
+    """Scores on held-out data. They are logged, and reach no prompt or policy."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One evaluation of one program."""
+
+    code: str
+    seed: int
+    cases: tuple[int, ...] | None = None
+    """Run only these cases. The score is then over the cases run so far."""
+    stage: int | None = None
+    """Stop once this many stages have run."""
+    earlier: Outcome | None = None
+    """A partial outcome of the same program: its work is not done again, and is merged into the result."""
+
+
+class Evaluator(Protocol):
+    @property
+    def sandbox(self) -> dict[str, Any]:
+        """A description of the isolation in use, for the log."""
+
+    async def evaluate(self, trial: Trial) -> Outcome:
+        """Raises `SetupError` if the sandbox itself fails. Cancelling it ends the candidate."""
+
+    async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
+        """Call a function of untrusted Python that sees nothing of the task. Returns (value, error)."""

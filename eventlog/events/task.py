@@ -1,0 +1,51 @@
+"""The task of a run, recorded whole so that the run does not depend on the folder it came from."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from .base import Event, Part, TextId
+
+Direction = Literal["maximize", "minimize"]
+
+
+class DataFile(Part):
+    """A file too large to store in the log, held by reference."""
+
+    sha256: str
+    size: int
+
+
+class Task(Part, kw_only=True):
+    name: str
+    format: str
+    """How it is evaluated: `native`, `openevolve` and so on, or `imported` if it cannot be."""
+    fingerprint: str
+    """Hash of the checker and its data. Scores compare only under one fingerprint."""
+    description: str = ""
+    direction: Direction = "maximize"
+    max_score: float | None = None
+    """The best possible score, in the task's direction."""
+    language: str = "python"
+    program: str = "program.py"
+    """The file name that a candidate takes."""
+    initial: TextId | None = None
+    source: str = ""
+    """The folder that it was read from, or a bundled task's name."""
+    files: dict[str, TextId] = {}
+    data: dict[str, DataFile] = {}
+    templates: dict[str, TextId] = {}
+    """Prompt templates that replace evolog's own, by name."""
+    cases: int = 0
+    """How many separately scored cases an evaluation has."""
+    stages: int = 0
+    """How many cascade stages or fidelities it has. The last gives the real score."""
+    noisy: bool = False
+    spec: dict[str, Any] = {}
+    """Whatever else its format needs, limits included."""
+
+
+class TaskRecorded(Event):
+    task: Task
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.task.initial, *self.task.files.values(), *self.task.templates.values())

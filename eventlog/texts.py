@@ -1,0 +1,61 @@
+"""Texts by content hash."""
+
+import hashlib
+import sqlite3
+from functools import lru_cache
+
+from .errors import LogError
+from .events.base import TextId
+
+
+def text_id(content: str | bytes) -> TextId:
+    raw = content.encode() if isinstance(content, str) else content
+    return TextId(hashlib.sha256(raw).hexdigest()[:32])
+
+
+class Texts:
+    """The log's texts. A new one waits in memory until an event that refers to it is appended."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._unwritten: dict[TextId, bytes] = {}
+        self._stored = lru_cache(maxsize=256)(self._fetch)
+
+    def __getitem__(self, key: TextId | None) -> str:
+        return self.raw(key).decode(errors="replace") if key else ""
+
+    def raw(self, key: TextId) -> bytes:
+        return self._unwritten[key] if key in self._unwritten else self._stored(key)
+
+    def put(self, content: str | bytes) -> TextId:
+        raw = content.encode(errors="replace") if isinstance(content, str) else content
+        key = text_id(raw)
+        self._unwritten[key] = raw
+        return key
+
+    def put_any(self, content: str) -> TextId | None:
+        return self.put(content) if content else None
+
+    def write(self, key: TextId) -> None:
+        if key in self._unwritten:
+            self._connection.execute(
+                "INSERT INTO texts SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM texts WHERE id = ?1)",
+                (key, _text_or_blob(self._unwritten[key])),
+            )
+
+    def forget_unwritten(self) -> None:
+        self._unwritten.clear()
+
+    def _fetch(self, key: TextId) -> bytes:
+        rows = self._connection.execute("SELECT CAST(text AS BLOB) FROM texts WHERE id = ?", (key,)).fetchall()
+        if not rows:
+            raise LogError(f"The log has lost text {key}. Run `evolog verify` to see what else is damaged.")
+        return bytes(rows[0][0])
+
+
+def _text_or_blob(raw: bytes) -> str | bytes:
+    """Text is stored as TEXT, so that stock sqlite3 prints it; a task's binary files stay BLOBs."""
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw

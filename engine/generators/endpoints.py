@@ -1,0 +1,164 @@
+"""From a model's name and options to a server, and to the one key that this server may see."""
+
+import difflib
+import os
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit, urlunsplit
+
+from .model import ModelError, ModelOptions, check_url
+from .secrets import redact
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    url: str
+    key_variables: tuple[str, ...]
+    url_variables: tuple[str, ...] = ()
+    families: tuple[str, ...] = ()
+    """How its models' names start; used only to suggest a provider."""
+
+
+OPENAI = Provider(
+    "openai",
+    "https://api.openai.com/v1",
+    ("OPENAI_API_KEY",),
+    ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    ("gpt", "chatgpt", "o1", "o3", "o4"),
+)
+ANTHROPIC = Provider(
+    "anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), ("ANTHROPIC_BASE_URL",), ("claude",)
+)
+GEMINI = Provider(
+    "gemini",
+    "https://generativelanguage.googleapis.com/v1beta/openai",
+    ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ("GEMINI_BASE_URL",),
+    ("gemini", "google"),
+)
+OPENROUTER = Provider(
+    "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("OPENROUTER_BASE_URL",)
+)
+OLLAMA = Provider("ollama", "http://localhost:11434/v1", (), ("OLLAMA_HOST",))
+PROVIDERS = {provider.name: provider for provider in (OPENAI, ANTHROPIC, GEMINI, OPENROUTER, OLLAMA)}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    """Whose dialect the server speaks."""
+    url: str
+    names: tuple[str, ...]
+    """What the server may call the model, likeliest first."""
+    key_advice: str
+    """What to do if the server turns the key down."""
+    key: str | None = field(default=None, repr=False)
+
+    @property
+    def official(self) -> bool:
+        return self.url == self.provider.url
+
+    def route(self, path: str) -> str:
+        parts = urlsplit(self.url)
+        return urlunsplit(parts._replace(path=parts.path + path))
+
+
+def resolve(name: str, options: ModelOptions) -> Endpoint:
+    prefix, _, rest = name.partition("/")
+    named = PROVIDERS.get(prefix.lower())
+    if not (rest if named else name):
+        raise ModelError("config", f"The model name {name!r} is incomplete. Write it as PROVIDER/NAME.")
+    provider = named or OPENAI
+    url, from_user = _user_url(provider, options), True
+    if options.task_url and not options.base_url:
+        provider = _owner(options.task_url) or provider
+        url = _user_url(provider, options)
+        # The environment reroutes a provider's own URL, but not some other server that the task names.
+        if not url or not (_owner(options.task_url) or url == _tidy(options.task_url, provider)):
+            url, from_user = _tidy(options.task_url, provider), False
+    elif url is None and named is None:
+        raise ModelError("config", _unknown_name(name))
+    url = url or provider.url
+
+    owner = _owner(url)
+    variables = owner.key_variables if owner else ()
+    if from_user and owner is not OLLAMA:
+        variables += provider.key_variables
+    if from_user and options.api_key_env:
+        variables = (options.api_key_env,)
+    if owner:
+        provider, url = owner, owner.url
+    required = bool(owner and owner.key_variables) or bool(from_user and options.api_key_env)
+    key, advice = _find_key(variables, url, from_user)
+    if required and key is None:
+        raise ModelError("config", f"No API key for {name} at {url}. {advice}")
+
+    if named is not provider or (provider is OPENROUTER and "/" not in rest):
+        names: tuple[str, ...] = (
+            name,
+        )  # OpenRouter's own names look like "anthropic/X" and "openrouter/auto"
+    else:
+        names = (rest,) if owner else (rest, name)  # a server of open models may say "openai/gpt-oss-20b"
+    return Endpoint(provider, url, names, advice, key)
+
+
+def _user_url(provider: Provider, options: ModelOptions) -> str | None:
+    if options.base_url:
+        return _tidy(options.base_url, provider)
+    for variable in provider.url_variables:
+        if url := os.environ.get(variable, "").strip():
+            if provider is OLLAMA and "://" not in url:  # Ollama's own form is HOST or HOST:PORT
+                url = f"http://{url}" if url.rpartition(":")[2].isdigit() else f"http://{url}:11434"
+            try:
+                check_url(variable, url)
+            except ValueError as error:
+                raise ModelError("config", f"{error}.") from None
+            return _tidy(url, provider)
+    return None
+
+
+def _tidy(url: str, provider: Provider) -> str:
+    """The base URL, however it was typed: with a final slash, or with the route already on it."""
+    parts = urlsplit(url.strip())
+    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
+    if provider in (ANTHROPIC, OLLAMA) and not path.endswith("/v1"):
+        path += "/v1"  # their own tools take the URL without it
+    return urlunsplit((parts.scheme, parts.netloc.lower(), path, parts.query, ""))
+
+
+def _owner(url: str) -> Provider | None:
+    """The provider whose own URL this is."""
+    for provider in PROVIDERS.values():
+        own = provider.url + "/"
+        given = _tidy(url, OPENAI).replace("//127.0.0.1:", "//localhost:") + "/"
+        if own.startswith(given) or own.startswith(given.removesuffix("v1/")):
+            return provider
+    return None
+
+
+def _find_key(variables: tuple[str, ...], url: str, from_user: bool) -> tuple[str | None, str]:
+    for variable in variables:
+        if key := os.environ.get(variable, "").strip().strip("\"'"):
+            if not (key.isascii() and key.isprintable()):
+                raise ModelError("config", f"{variable} has a character that no key has. Set it again.")
+            return key, f"Check the key in {variable}."
+    advice = f"Set {variables[0]}, or name" if variables else "Name"
+    if from_user:
+        return None, f"{advice} the key's variable with --set model.api_key_env=VARIABLE."
+    return None, (
+        f"{advice} the URL yourself with --base-url {url} if you trust it with your OPENAI_API_KEY: "
+        "a URL from a task's file gets no key but its own provider's."
+    )
+
+
+def _unknown_name(name: str) -> str:
+    prefix, slash, rest = name.partition("/")
+    close = difflib.get_close_matches(prefix.lower(), [*PROVIDERS] if slash else ["mutate"], n=1)
+    close += [each.name for each in PROVIDERS.values() if name.lower().startswith(each.families)]
+    guess = ""
+    if close:
+        guess = " Did you mean " + ("mutate?" if close[0] == "mutate" else f"{close[0]}/{rest or name}?")
+    return redact(
+        f"No provider is known for the model {name!r}.{guess} Use PROVIDER/NAME with one of "
+        f"{', '.join(PROVIDERS)}; or any name with --base-url URL; or command:PROGRAM; or mutate."
+    )

@@ -1,0 +1,156 @@
+"""What the engine knows of a language model: its options, one call, and how a call fails."""
+
+import math
+import re
+from typing import Any, Literal, Protocol
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+Finish = Literal["stop", "length", "refusal"]
+ErrorKind = Literal["retry", "billing", "config", "too_long", "refused"]
+
+# Request fields that `extra` may not set, with what to do instead.
+_RESERVED_FIELDS = {
+    "model": "name the model with --model",
+    "messages": "evolog writes the prompt",
+    "system": "evolog writes the prompt",
+    "stream": "evolog reads whole replies",
+    "n": "each call gives one reply",
+    "max_tokens": "set model.max_tokens",
+    "max_completion_tokens": "set model.max_tokens",
+}
+
+
+class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Settings of one model. A request field left at None is not sent."""
+
+    weight: float = 1.0
+    """This model's share of the calls, relative to the other models' weights."""
+    base_url: str | None = None
+    """The server, as given by the user. It may receive a key."""
+    task_url: str | None = None
+    """The server, as named by a task's file. It receives a key only if it is that key's own provider."""
+    api_key_env: str | None = None
+    """The environment variable that holds the key. Only the user may set this."""
+    temperature: float | None = None
+    """Sampling temperature, from 0 to 2."""
+    top_p: float | None = None
+    """The share of probability that is sampled from, from 0 to 1."""
+    max_tokens: int | None = None
+    """The longest reply in tokens, reasoning included."""
+    context: int | None = None
+    """The tokens that prompt and reply may take together."""
+    reasoning_effort: str | None = None
+    """How hard a reasoning model thinks, in the provider's own word, such as "low"."""
+    input_price: float | None = None
+    """Dollars per million prompt tokens."""
+    output_price: float | None = None
+    """Dollars per million reply tokens."""
+    timeout: float = 1800.0
+    """Seconds that one call may take, from connecting to the last byte."""
+    patience: float = 86400.0
+    """Seconds of outage to wait out before the run stops."""
+    extra: dict[str, Any] = {}
+    """More fields for the body of each request."""
+
+    def __post_init__(self) -> None:
+        for name, low, high in (
+            ("weight", 0, math.inf),
+            ("temperature", 0, 2),
+            ("top_p", 0, 1),
+            ("max_tokens", 1, math.inf),
+            ("context", 1, math.inf),
+            ("input_price", 0, math.inf),
+            ("output_price", 0, math.inf),
+            ("timeout", 0.001, math.inf),
+            ("patience", 0, math.inf),
+        ):
+            value = getattr(self, name)
+            if value is not None and not (low <= value <= high and value != math.inf):
+                allowed = f"a finite number, {low} or more" if high == math.inf else f"from {low} to {high}"
+                raise ValueError(f"{name} must be {allowed}, not {value}")
+        for name in ("base_url", "task_url"):
+            if (url := getattr(self, name)) is not None:
+                check_url(name, url)
+        # The value is not quoted: it may be a key, pasted where its variable's name belongs.
+        if self.api_key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", self.api_key_env):
+            raise ValueError("api_key_env must be the name of an environment variable, such as MY_API_KEY")
+        if self.reasoning_effort is not None and not self.reasoning_effort.isalnum():
+            raise ValueError("reasoning_effort must be one word, such as low, medium or high")
+        for field, advice in _RESERVED_FIELDS.items():
+            if field in self.extra:
+                raise ValueError(f"extra cannot set {field!r}: {advice}")
+
+
+def check_url(name: str, url: str) -> None:
+    """Raise ValueError unless `url` is an HTTP address with no secret in it, since URLs are recorded."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.strip().isprintable() or " " in url.strip():
+        raise ValueError(f"{name} must be an http or https address, such as http://localhost:8000/v1")
+    secret_query = any(re.search("key|token|secret|password", key, re.I) for key, _ in parse_qsl(parts.query))
+    if "@" in parts.netloc or secret_query:
+        raise ValueError(
+            f"{name} must not hold a password or key: put it in an environment variable, "
+            "and name that with --set model.api_key_env=VARIABLE"
+        )
+
+
+class Request(msgspec.Struct, frozen=True):
+    """One prompt. If the model's options also set `max_tokens`, the lower limit holds."""
+
+    system: str
+    user: str
+    max_tokens: int | None = None
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """One answer. Its texts are valid UTF-8 without NUL, and a count or cost of None is unknown."""
+
+    text: str
+    finish: Finish = "stop"
+    reasoning: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
+class Terms(msgspec.Struct, frozen=True):
+    """Worst-case dollars per million tokens, for reserving cost, and the context in tokens."""
+
+    input_price: float | None = None
+    output_price: float | None = None
+    context: int | None = None
+
+
+class ModelError(Exception):
+    """A call that gave no reply. The message has the cause and what to do, and never a key.
+
+    kind     retry: an outage or rate limit. billing: the account is empty. config: a wrong key,
+             name, URL or option. too_long: the prompt exceeds the context. refused: this one
+             prompt was turned down, and others may pass.
+    wait     seconds that the server asked to be left alone.
+    context  the model's context in tokens, if a too_long answer stated it.
+    """
+
+    def __init__(
+        self, kind: ErrorKind, message: str, *, wait: float | None = None, context: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.wait = wait
+        self.context = context
+
+
+class Model(Protocol):
+    @property
+    def terms(self) -> Terms: ...
+
+    async def complete(self, request: Request) -> Reply:
+        """Make one attempt, or raise ModelError. Waiting and trying again are the caller's job."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,33 @@
+"""Turn a model's name into a client."""
+
+import os
+
+from .endpoints import ANTHROPIC, PROVIDERS, resolve
+from .model import Model, ModelOptions
+
+
+def connect(name: str, options: ModelOptions) -> Model:
+    """A client for `name`, without touching the network. Raises ModelError("config") if there can be none."""
+    # Clients are imported late, so that commands which call no model never load httpx.
+    name = name.strip()
+    if name.startswith("command:"):
+        from .command import CommandModel
+
+        return CommandModel(name.removeprefix("command:"), options)
+    endpoint = resolve(name, options)
+    if endpoint.provider is ANTHROPIC:
+        from .anthropic import MessagesModel
+
+        return MessagesModel(endpoint, options)
+    from .openai import ChatModel
+
+    return ChatModel(endpoint, options)
+
+
+def key_status() -> dict[str, bool]:
+    """Whether each provider's key variable is set."""
+    return {
+        variable: bool(os.environ.get(variable, "").strip())
+        for provider in PROVIDERS.values()
+        for variable in provider.key_variables
+    }

@@ -1,0 +1,38 @@
+"""Keep keys out of text that is recorded or shown."""
+
+import os
+import re
+
+REDACTED = "[redacted]"
+
+_KEY_VARIABLE = re.compile(
+    r"(?:^|_)(?:(?:API)?KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|PAT)(?:_?\d+)?$|API_?KEY_(?!FILE|PATH|ENV)",
+    re.I,
+)
+_KEY_SHAPE = re.compile(
+    r"""(?<![\w+-])(?:
+        (?:sk|xai|nvapi|pplx|csk|glpat|xox[abp])-[\w-]{20,}
+        | (?:gsk|hf|r8|gh[opsu])_[A-Za-z0-9]{30,}(?!\w)
+        | github_pat_\w{50,}
+        | AIza[\w-]{35}(?![\w+/-])
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+_RANDOM_RUN = re.compile(r"[A-Za-z0-9]{16}")
+_PRIVATE_KEY = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]{60,}+(?=-----END )")
+
+
+def redact(text: str) -> str:
+    """Replace the values of key-like environment variables, and strings shaped like well-known keys."""
+    values = {os.environ[name].strip() for name in os.environ if _KEY_VARIABLE.search(name)}
+    for value in sorted(filter(_could_be_key, values), key=len, reverse=True):
+        text = text.replace(value, REDACTED)
+    text = _KEY_SHAPE.sub(lambda found: REDACTED if _RANDOM_RUN.search(found[0]) else found[0], text)
+    return _PRIVATE_KEY.sub(rf"\1{REDACTED}", text)
+
+
+def _could_be_key(value: str) -> bool:
+    """False for paths, numbers and placeholders such as "EMPTY", which ordinary text also contains."""
+    if value.startswith(("/", "~", "./")) or not any(map(str.isalpha, value)):
+        return False
+    return len(value) >= (8 if any(map(str.isdigit, value)) else 12)

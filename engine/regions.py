@@ -1,0 +1,91 @@
+"""The parts of a program that may change: the lines between EVOLVE-BLOCK markers."""
+
+import re
+from typing import NamedTuple
+
+# A marker is a comment of its own line, in any language's style.
+_MARKER = re.compile(r"(\W*+)(?:(?:rem|dnl|c)\s++)?EVOLVE-BLOCK-(START|END)\b(.*)", re.I)
+
+
+class RegionError(ValueError):
+    """The markers of a program do not pair up."""
+
+
+class Region(NamedTuple):
+    """`lines[start:end]` may change. The markers themselves lie outside."""
+
+    start: int
+    end: int
+
+
+def split_lines(code: str) -> list[str]:
+    """Lines without their ends. Unlike str.splitlines, it breaks only where a compiler would."""
+    text = code.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def join_lines(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def marker(line: str) -> str | None:
+    """Which marker this line is: "START", "END" or None."""
+    found = _MARKER.match(line)
+    if not found:
+        return None
+    before, kind, after = found.groups()
+    only_mentioned = "EVOLVE-BLOCK-" in after.upper() or any(q in before and q in after for q in "\"'`")
+    return None if only_mentioned else kind.upper()
+
+
+def marked_regions(lines: list[str]) -> list[Region]:
+    """The marked blocks in order; none if there are no markers."""
+    regions = []
+    start = None
+    for number, line in enumerate(lines, 1):
+        kind = marker(line)
+        if kind == "START":
+            if start is not None:
+                raise RegionError(
+                    f"EVOLVE-BLOCK-START on line {number} is inside the block opened on line {start}. "
+                    "Blocks cannot nest: close the first with EVOLVE-BLOCK-END."
+                )
+            start = number
+        elif kind == "END":
+            if start is None:
+                raise RegionError(
+                    f"EVOLVE-BLOCK-END on line {number} closes no block. Add an EVOLVE-BLOCK-START above it."
+                )
+            regions.append(Region(start, number - 1))
+            start = None
+    if start is not None:
+        raise RegionError(
+            f"EVOLVE-BLOCK-START on line {start} is never closed. Add an EVOLVE-BLOCK-END below it."
+        )
+    return regions
+
+
+def find_regions(code: str) -> list[Region]:
+    """What may change in `split_lines(code)`: the marked blocks, or everything if there are no markers."""
+    lines = split_lines(code)
+    return marked_regions(lines) or [Region(0, len(lines))]
+
+
+def has_markers(code: str) -> bool:
+    return any(map(marker, split_lines(code)))
+
+
+def bodies(lines: list[str], regions: list[Region]) -> list[list[str]]:
+    return [lines[start:end] for start, end in regions]
+
+
+def fixed_parts(lines: list[str], regions: list[Region]) -> list[list[str]]:
+    """The text before, between and after the regions, markers included."""
+    edges = [0, *(edge for region in regions for edge in region), len(lines)]
+    return [lines[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def with_bodies(lines: list[str], regions: list[Region], new: list[list[str]]) -> list[str]:
+    """`lines` with each region's text replaced."""
+    parts = zip(fixed_parts(lines, regions), [*new, []], strict=True)
+    return [line for fixed, body in parts for line in (*fixed, *body)]

@@ -59,9 +59,7 @@ def marked_regions(lines: list[str]) -> list[Region]:
             regions.append(Region(start, number - 1))
             start = None
     if start is not None:
-        raise RegionError(
-            f"EVOLVE-BLOCK-START on line {start} is never closed. Add an EVOLVE-BLOCK-END below it."
-        )
+        raise RegionError(f"EVOLVE-BLOCK-START on line {start} is never closed. Add an EVOLVE-BLOCK-END below it.")
     return regions
 
 

@@ -36,9 +36,7 @@ GEMINI = Provider(
     ("GEMINI_BASE_URL",),
     ("gemini", "google"),
 )
-OPENROUTER = Provider(
-    "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("OPENROUTER_BASE_URL",)
-)
+OPENROUTER = Provider("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("OPENROUTER_BASE_URL",))
 OLLAMA = Provider("ollama", "http://localhost:11434/v1", (), ("OLLAMA_HOST",))
 PROVIDERS = {provider.name: provider for provider in (OPENAI, ANTHROPIC, GEMINI, OPENROUTER, OLLAMA)}
 
@@ -94,9 +92,7 @@ def resolve(name: str, options: ModelOptions) -> Endpoint:
         raise ModelError("config", f"No API key for {name} at {url}. {advice}")
 
     if named is not provider or (provider is OPENROUTER and "/" not in rest):
-        names: tuple[str, ...] = (
-            name,
-        )  # OpenRouter's own names look like "anthropic/X" and "openrouter/auto"
+        names: tuple[str, ...] = (name,)  # OpenRouter's own names look like "anthropic/X" and "openrouter/auto"
     else:
         names = (rest,) if owner else (rest, name)  # a server of open models may say "openai/gpt-oss-20b"
     return Endpoint(provider, url, names, advice, key)
@@ -131,7 +127,7 @@ def _owner(url: str) -> Provider | None:
     for provider in PROVIDERS.values():
         own = provider.url + "/"
         given = _tidy(url, OPENAI).replace("//127.0.0.1:", "//localhost:") + "/"
-        if own.startswith(given) or own.startswith(given.removesuffix("v1/")):
+        if own.startswith(given) or own == given.removesuffix("v1/"):
             return provider
     return None
 

@@ -137,9 +137,7 @@ class ModelError(Exception):
     context  the model's context in tokens, if a too_long answer stated it.
     """
 
-    def __init__(
-        self, kind: ErrorKind, message: str, *, wait: float | None = None, context: int | None = None
-    ) -> None:
+    def __init__(self, kind: ErrorKind, message: str, *, wait: float | None = None, context: int | None = None) -> None:
         super().__init__(message)
         self.kind = kind
         self.wait = wait

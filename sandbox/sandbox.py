@@ -1,21 +1,40 @@
 """The engine's side of the sandbox."""
 
+import asyncio
+import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from .jobs import Backend, Job, Result
+from . import bubblewrap, orders
+from .exposure import INSIDE, Exposure, survey
+from .inside import landlock, wire
+from .jobs import Backend, Call, Command, Job, Result, SandboxError
+from .results import read_result
+from .warm import KeeperLost, WarmParent, anonymous_file
+
+T = TypeVar("T")
+
+CONFINING: tuple[Backend, ...] = ("bubblewrap", "landlock")
+_ATTEMPTS = 3
+_GRACE_SECONDS = 120.0  # past a job's time limit, before its keeper is given up for lost
+_TRIAL = Job(Call("trial.py", "trial"), files={"trial.py": b"def trial(): pass"})
+_ADVICE = (
+    "Install bubblewrap and allow user namespaces, or use Linux 5.13 or later with Landlock enabled. "
+    "`--sandbox none` runs candidates unconfined, with all your rights."
+)
 
 
 class Sandbox:
     """Runs untrusted jobs, many at once. Use `async with`, or `start` and `close`.
 
     Every job may read the system's folders, the interpreter with its packages, and `read`. Paths in
-    `private` (which must not lie within those) are readable only by jobs that name them, or something
-    within them, in `Job.read`. All must exist at the start; folders may be filled later. A job's
-    environment holds a few fixed variables and `env`, and nothing of the engine's. Modules in `preload`
-    are imported once, in the warm parent, if they are installed.
+    `private`, even within those, are readable only by jobs that name them, or something within them, in
+    `Job.read`. All must exist at the start; folders may be filled later. A job's environment holds a few
+    fixed variables and `env`, and nothing of the engine's. Modules in `preload` are imported once, in the
+    warm parent, if they are installed.
     """
 
     def __init__(
@@ -29,24 +48,40 @@ class Sandbox:
         network: bool = False,
         preload: Sequence[str] = (),
     ) -> None:
+        if backend not in ("auto", "none", *CONFINING):
+            raise SandboxError(f"There is no sandbox {backend!r}. Choose auto, bubblewrap, landlock or none.")
+        self._backend, self._python, self._network, self._preload = backend, python, network, list(preload)
+        self._read = [Path(path).absolute() for path in read]
+        self._private = [Path(path).absolute() for path in private]
+        self._env = dict(env or {})
+        self._parents: list[WarmParent] = []  # the last is the current one
         self.description: dict[str, Any] = {}
         """After `start`: `backend`, `landlock_abi`, `memory`, `network`, `python` and `python_version`."""
 
     async def start(self) -> None:
         """Choose the back end and warm it up, or raise `SandboxError` saying why each one failed."""
-        raise NotImplementedError
+        await self._survey()
+        reasons = {}
+        for backend in CONFINING if self._backend == "auto" else (self._backend,):
+            if (reason := await self._try(backend)) is None:
+                self.description["passed_over"] = reasons
+                return
+            reasons[backend] = reason
+        listing = "".join(f"\n  {backend}: {reason}" for backend, reason in reasons.items())
+        raise SandboxError(f"No sandbox could start.{listing}\n{_ADVICE}")
 
     async def close(self) -> None:
         """Kill all jobs and remove their folders."""
-        raise NotImplementedError
+        parents, self._parents = self._parents, []
+        await asyncio.gather(*(parent.close() for parent in parents))
 
     async def run(self, job: Job) -> Result:
         """Run a job at once; the caller bounds how many are in flight. Cancelling kills the job."""
-        raise NotImplementedError
+        return await self._persist(lambda: self._attempt(job, ExitStack()))
 
     async def run_connected(self, first: Job, second: Job) -> tuple[Result, Result]:
         """Run two commands, each confined on its own, with each one's stdout piped to the other's stdin."""
-        raise NotImplementedError
+        return await self._persist(lambda: self._attempt_connected(first, second))
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -55,7 +90,121 @@ class Sandbox:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _survey(self) -> None:
+        for path in (*self._read, *self._private):
+            if not os.access(path, os.R_OK):
+                raise SandboxError(f"{path} does not exist or cannot be read, so no job can be given it.")
+        self._exposure: Exposure = await survey(self._python, self._network)
+        self._grantable = bubblewrap.outermost([*self._exposure.read, *self._read, *self._private])
+
+    async def _try(self, backend: Backend) -> str | None:
+        """Start a back end and run a real job in it. Returns why that failed, if it did."""
+        self.description = {
+            "backend": backend,
+            "landlock_abi": 0 if backend == "none" else landlock.abi(),
+            "memory": "watched",
+            "network": self._network or backend == "none",
+            "python": self._exposure.python,
+            "python_version": self._exposure.python_version,
+        }
+        reason: str | None = "interrupted"
+        try:
+            self._parents = [self._launch()]
+            reason = (await self._attempt(_TRIAL, ExitStack())).error
+        except (KeeperLost, SandboxError, OSError) as error:
+            reason = str(error)
+        finally:
+            if reason:
+                await self.close()
+        return reason
+
+    def _launch(self) -> WarmParent:
+        exposure, backend = self._exposure, self.description["backend"]
+        read, env, wrapper = [*exposure.read, *self._read], {**exposure.env, **self._env}, []
+        if backend == "bubblewrap":
+            wrapper = bubblewrap.command([*read, *self._private], exposure.devices, self._network)
+        elif backend == "landlock":
+            if not self.description["landlock_abi"]:
+                raise SandboxError("this kernel has no Landlock, or it is switched off")
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE / "startup"), env.get("PYTHONPATH")]))
+        config = {
+            **self.description,
+            "read": bubblewrap.outermost(read),
+            "listed": exposure.listed,
+            "private": sorted({path.resolve() for path in self._private}),
+            "devices": exposure.devices,
+            "preload": self._preload,
+        }
+        return WarmParent(wrapper, exposure.python, env, config)
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """A job cannot kill its keeper, so the loss of one is not its fault: run it again."""
+        for _ in range(_ATTEMPTS):
+            try:
+                return await attempt()
+            except KeeperLost as error:
+                lost = error
+                await asyncio.sleep(0.1)  # a dying parent takes a moment to show as dead
+            except OSError as error:
+                raise SandboxError(f"The sandbox could not run a job: {error}") from error
+        raise SandboxError(f"The sandbox failed {_ATTEMPTS} times on one job: {lost}")
+
+    async def _attempt(self, job: Job, handed_over: ExitStack, pipes: tuple[int, int] | None = None) -> Result:
+        with handed_over, ExitStack() as cleanup:
+            stdin = job.action.stdin if isinstance(job.action, Command) else b""
+            if isinstance(stdin, Path):  # a copy, since a descriptor can be reopened for writing
+                stdin = await asyncio.to_thread(stdin.read_bytes)
+            order = orders.order(job, self._granted(job), self._exposure.devices, connected=bool(pipes))
+            files = wire.JobFiles(
+                anonymous_file(handed_over, order),
+                anonymous_file(handed_over, orders.payload(job)),
+                *(pipes or (anonymous_file(handed_over, stdin), anonymous_file(cleanup))),
+                *(anonymous_file(cleanup) for _ in ("stderr", "value", "collected", "report")),
+            )
+            await self._parent().run(files, handed_over, job.limits.seconds + _GRACE_SECONDS)
+            return read_result(job, files)
+
+    async def _attempt_connected(self, first: Job, second: Job) -> tuple[Result, Result]:
+        forth, back = os.pipe(), os.pipe()
+        with ExitStack() as first_ends, ExitStack() as second_ends:
+            tasks = []
+            for job, ends, pipes in (
+                (first, first_ends, (back[0], forth[1])),
+                (second, second_ends, (forth[0], back[1])),
+            ):
+                for fd in pipes:
+                    ends.callback(os.close, fd)
+                tasks.append(asyncio.create_task(self._attempt(job, ends, pipes)))
+            try:
+                return await asyncio.gather(tasks[0], tasks[1])
+            except Exception:
+                for task in tasks:
+                    task.cancel()
+                raise
+            finally:
+                await asyncio.wait(tasks)
+
+    def _parent(self) -> WarmParent:
+        if not self._parents:
+            raise SandboxError("The sandbox is not running.")
+        if not self._parents[-1].alive:
+            self._parents.append(self._launch())
+        return self._parents[-1]
+
+    def _granted(self, job: Job) -> list[str]:
+        paths = [os.path.realpath(path, strict=True) for path in job.read]
+        for path in paths:
+            if not any(landlock.within(path, str(folder)) for folder in self._grantable):
+                raise SandboxError(f"A job asks to read {path}, which the sandbox was not started with.")
+        return paths
+
 
 async def probe(python: str | Path = sys.executable) -> dict[str, str | None]:
     """For each back end, in the order that `auto` tries them: None if it works here, else why not."""
-    raise NotImplementedError
+    sandbox = Sandbox(python=python)
+    await sandbox._survey()
+    reasons: dict[str, str | None] = {}
+    for backend in CONFINING:
+        reasons[backend] = await sandbox._try(backend)
+        await sandbox.close()
+    return reasons

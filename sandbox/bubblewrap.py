@@ -1,0 +1,51 @@
+"""The bubblewrap command that the warm parent runs under."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .inside.mounts import SCRATCH
+from .jobs import SandboxError
+
+
+def command(paths: list[Path], devices: list[Path], network: bool) -> list[str]:
+    """Shows `paths`, read-only, and nothing else.
+
+    The parent keeps its capabilities within the new namespaces, to make further ones. Each job drops them.
+    """
+    program = shutil.which("bwrap")
+    if program is None:
+        raise SandboxError("bwrap is not installed (the package is called bubblewrap)")
+    argv = [program, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--as-pid-1"]
+    argv += ["--uid", "0", "--gid", "0", "--cap-add", "ALL", "--new-session"]
+    argv += [] if network else ["--unshare-net"]
+    argv += ["--proc", "/proc", "--tmpfs", "/dev", "--dir", "/dev/shm", "--dir", "/tmp", "--dir", SCRATCH]
+    for device in (*(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")), *devices):
+        argv += ["--dev-bind", str(device), str(device)]
+    for name, target in {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}.items():
+        argv += ["--symlink", f"/proc/self/fd{target}", f"/dev/{name}"]
+    bound = outermost(paths)
+    for path in bound:
+        argv += ["--ro-bind", str(path), str(path)]
+    for link in sorted({link for path in paths for link in _links_on_the_way(path)}):
+        if not any(link.is_relative_to(path) for path in bound):
+            argv += ["--symlink", str(link.readlink()), str(link)]
+    return [*argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--"]
+
+
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    """The real paths, without those that lie within another."""
+    kept: list[Path] = []
+    for path in sorted({path.resolve() for path in paths}):
+        if not kept or not path.is_relative_to(kept[-1]):
+            kept.append(path)
+    return kept
+
+
+def _links_on_the_way(path: Path) -> Iterator[Path]:
+    for step in (path, *path.parents):
+        if step.is_symlink():
+            link = step.parent.resolve() / step.name
+            yield link
+            yield from _links_on_the_way(Path(os.path.normpath(link.parent / link.readlink())))

@@ -1,0 +1,102 @@
+"""Running a `Call` in a confined fork. From here on, nothing that this process says is trusted."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import sys
+import traceback
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from typing import Any, Mapping, NoReturn
+
+from . import kernel, wire
+from .startup.sitecustomize import AfterImport
+
+_FRAMES = 12
+_HERE = os.path.dirname(__file__)
+
+
+def run(job: dict[str, Any]) -> NoReturn:
+    pid, folder = os.getpid(), os.getcwd()
+    try:
+        _seed(job["seed"])
+        outcome = _encode({"value": _function(job)(*job["args"], **job["kwargs"])})
+        code = 0
+    except BaseException as error:
+        outcome = _encode(_describe(error, folder))
+        code = 1
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+        with suppress(Exception):
+            stream.flush()  # type: ignore[union-attr]
+    kernel.libc.fflush(None)
+    if os.getpid() == pid:  # a fork that the job made may return here too
+        wire.write_all(wire.VALUE_FD, outcome)
+    os._exit(code)
+
+
+def reply(outcome: dict[str, Any]) -> None:
+    wire.write_all(wire.VALUE_FD, _encode(outcome))
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed(seed % 2**32)
+    else:
+        AfterImport("numpy.random", lambda module: module.seed(seed % 2**32))
+
+
+def _function(job: dict[str, Any]) -> Any:
+    path = os.path.abspath(job["path"])
+    name = os.path.splitext(os.path.basename(path))[0]
+    sys.path[:0] = [*map(os.path.abspath, job["sys_path"]), os.path.dirname(path)]
+    sys.argv = [path]
+    spec: Any = spec_from_file_location(name, path, loader=SourceFileLoader(name, path))
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return getattr(module, job["function"])
+
+
+def _encode(outcome: dict[str, Any]) -> bytes:
+    try:
+        return json.dumps(outcome, default=_plain).encode()
+    except TypeError:  # perhaps only a key, such as a numpy integer, which `default` is not asked about
+        return json.dumps(_with_plain_keys(outcome), default=_plain).encode()
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, (set, frozenset, range)):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"the result must be plain data, and cannot hold a value of type {type(value).__name__}")
+
+
+def _with_plain_keys(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_key(key): _with_plain_keys(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_with_plain_keys(item) for item in value]
+    return value
+
+
+def _key(key: Any) -> Any:
+    key = key.tolist() if hasattr(key, "tolist") else key
+    return key if key is None or isinstance(key, (str, int, float)) else str(key)
+
+
+def _describe(error: BaseException, folder: str) -> dict[str, Any]:
+    """The traceback without the sandbox's frames or the scratch folder's name, which differs on each run."""
+    report = traceback.TracebackException.from_exception(error)
+    frames = [f for f in report.stack if not f.filename.startswith((_HERE, "<frozen importlib"))]
+    report.stack[:] = frames[-_FRAMES:]
+    return {
+        "exception": type(error).__name__,
+        "error": "".join(report.format()).replace(folder + "/", "").rstrip(),
+        "out_of_memory": isinstance(error, MemoryError),
+    }

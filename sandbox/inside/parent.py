@@ -1,0 +1,89 @@
+"""The warm parent. It lives until the engine closes its channel, by choice or by dying."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+
+from . import kernel, processes, scratch, wire
+from .isolation import BACKENDS, Unconfined
+from .keeper import Keeper
+
+_REAP_EVERY = 0.25
+
+
+def main() -> None:
+    """The configuration is on stdin, and the channel to the engine is the descriptor that it names."""
+    config = json.loads(wire.read_all(0))
+    channel = socket.socket(fileno=config["channel"])
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    for name in config["preload"]:
+        with suppress(ImportError):  # a job that needs the module gets the error itself
+            importlib.import_module(name)
+            if name == "numpy":
+                importlib.import_module("numpy.random")
+    isolation = BACKENDS[config["backend"]](config)
+    sys.stdout.flush()
+    gc.freeze()  # a collection in a fork would otherwise copy every page
+    if config["root"]:
+        os.mkdir(config["root"], 0o700)
+    try:
+        _serve(channel, isolation)
+    finally:
+        if config["root"]:
+            scratch.remove(config["root"])
+    os._exit(0)
+
+
+def _serve(channel: socket.socket, isolation: Unconfined) -> None:
+    keepers: set[int] = set()
+    waiting = select.poll()
+    waiting.register(channel, select.POLLIN)
+    while True:
+        if waiting.poll(_REAP_EVERY * 1000):
+            message, fds = wire.receive(channel)
+            if not message:
+                break
+            keepers.add(_start_keeper(channel, fds[0], isolation))
+        while _reap(keepers, os.WNOHANG):
+            pass
+    while _reap(keepers, 0):
+        pass
+
+
+def _start_keeper(own_channel: socket.socket, fd: int, isolation: Unconfined) -> int:
+    parent = os.getpid()
+    try:
+        pid = isolation.fork_keeper()
+        if pid == 0:
+            own_channel.close()
+            Keeper(socket.socket(fileno=fd), isolation).serve()
+            os._exit(0)
+    except BaseException:
+        if os.getpid() == parent:
+            raise
+        traceback.print_exc()
+        os._exit(1)
+    os.close(fd)
+    return pid
+
+
+def _reap(keepers: set[int], flags: int) -> bool:
+    """Reap one child. If a keeper was killed, its job has fallen to this process, and must die too."""
+    try:
+        pid, status = os.waitpid(-1, flags)
+    except ChildProcessError:
+        return False
+    if pid and (status or pid not in keepers):
+        processes.kill(processes.Family(spare=keepers - {pid}).members())
+    keepers.discard(pid)
+    return pid != 0

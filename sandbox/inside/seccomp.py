@@ -1,0 +1,104 @@
+"""The system call filter: it closes what neither Landlock nor namespaces cover."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import socket
+import struct
+from typing import Sequence
+
+from . import syscalls
+from .kernel import call
+
+_ALLOW, _ASK_KEEPER, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
+_DENY, _MISSING, _UNSUPPORTED = _ERRNO | errno.EPERM, _ERRNO | errno.ENOSYS, _ERRNO | errno.EOPNOTSUPP
+_IGNORE = _ERRNO  # report success and do nothing
+_LOAD, _AND, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x45, 0x06
+_SET_MODE_FILTER, _NEW_LISTENER = 1, 8
+
+_FIXED = {
+    _DENY: """unshare setns mount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount
+        fspick mount_setattr ptrace process_vm_readv process_vm_writev process_madvise kcmp pidfd_getfd bpf
+        perf_event_open userfaultfd syslog open_by_handle_at fanotify_init quotactl quotactl_fd add_key
+        request_key keyctl shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl
+        mq_open mq_unlink ioprio_set migrate_pages move_pages""",
+    # A filter cannot see the arguments of these, and their callers fall back on calls that it can.
+    _MISSING: "clone3 openat2 io_uring_setup memfd_secret",
+    # fallocate can take disk space past the file size limit.
+    _UNSUPPORTED: "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr fallocate",
+    # Landlock does not govern these, and copying a file fails if they are refused.
+    _IGNORE: "chown fchown lchown fchownat utime utimes futimesat utimensat",
+    _ASK_KEEPER: "chmod fchmod fchmodat setpriority",
+}
+SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+_TUNE_A_PROCESS = ("prlimit64", "sched_setaffinity", "sched_setparam", "sched_setscheduler", "sched_setattr")
+
+_NEW_NAMESPACES, _CLONE_PARENT = 0x7E020000, 0x8000
+_PR_SET_DUMPABLE = 4  # would hide a process from its keeper
+_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE = 8, 15, 1024
+_TERMINAL_INPUT_IOCTLS = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
+_SIGNAL_OWNER_IOCTLS = (0x8901, 0x8902)  # FIOSETOWN, SIOCSPGRP
+# FS_IOC_SETFLAGS, _SETVERSION, _FSSETXATTR, _ENABLE_VERITY and _SET_ENCRYPTION_POLICY work on read-only files.
+_FILE_FLAG_IOCTLS = (0x40086602, 0x40087602, 0x401C5820, 0x40806685, 0x800C6613)
+
+
+def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, if_true, if_false, value)
+
+
+def _when(argument: int, values: Sequence[int], then: int, otherwise: int, mask: int = 0xFFFFFFFF) -> list[bytes]:
+    """Steps that choose an action by whether an argument's low word, masked, is one of `values`."""
+    tests = [_step(_IF_EQUAL, value, len(values) - index) for index, value in enumerate(values)]
+    load = [_step(_LOAD, 16 + 8 * argument), _step(_AND, mask)]
+    return [*load, *tests, _step(_RETURN, otherwise), _step(_RETURN, then)]
+
+
+class Filter:
+    """The flags say what the user allowed (`network`) and what other means already keep within the job."""
+
+    def __init__(self, *, network: bool, unix_sockets: bool, signals: bool, truncation: bool) -> None:
+        fixed = {name: action for action, names in _FIXED.items() for name in names.split()}
+        families = [socket.AF_INET, socket.AF_INET6] * network + [socket.AF_UNIX] * unix_sockets
+        ioctls = _TERMINAL_INPUT_IOCTLS + _SIGNAL_OWNER_IOCTLS + _FILE_FLAG_IOCTLS
+        checked = {
+            "socket": _when(0, families, _ALLOW, _DENY),
+            "clone": _when(0, [0], _ALLOW, _DENY, _NEW_NAMESPACES | _CLONE_PARENT),
+            "ioctl": _when(1, ioctls, _DENY, _ALLOW),
+            "fcntl": _when(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], _DENY, _ALLOW),
+            "prctl": _when(0, [_PR_SET_DUMPABLE], _DENY, _ALLOW),
+            **{name: _when(0, [0], _ALLOW, _ASK_KEEPER) for name in _TUNE_A_PROCESS},
+        }
+        if not unix_sockets:  # one of a pair of datagram sockets can still send to any address
+            checked["socketpair"] = _when(1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], _ALLOW, _DENY, 0xF)
+        if not signals:
+            fixed.update(dict.fromkeys(SIGNALS, _ASK_KEEPER), pidfd_send_signal=_MISSING)
+        if not truncation:
+            fixed["truncate"] = _DENY
+            for name, flags in (("open", 1), ("openat", 2)):
+                checked[name] = _when(flags, [os.O_TRUNC, os.O_TRUNC | 3], _DENY, _ALLOW, os.O_TRUNC | 3)
+
+        numbers = syscalls.numbers()
+        steps = [
+            _step(_LOAD, 4),
+            _step(_IF_EQUAL, syscalls.MACHINES[os.uname().machine][1], 0, 2),
+            _step(_LOAD, 0),
+            _step(_IF_ABOVE, syscalls.LAST_KNOWN, 0, 1),
+            _step(_RETURN, _MISSING),
+        ]
+        for name, body in checked.items():
+            if name in numbers:
+                steps += [_step(_IF_EQUAL, numbers[name], 0, len(body)), *body]
+        for action in set(fixed.values()):
+            calls = [numbers[name] for name in fixed if fixed[name] == action and name in numbers]
+            steps += [_step(_IF_EQUAL, number, len(calls) - index) for index, number in enumerate(calls)]
+            steps += [_step(_IF_ANY_BIT, 0, 0, 1), _step(_RETURN, action)]  # no match: skip the return
+        steps.append(_step(_RETURN, _ALLOW))
+        self._code = ctypes.create_string_buffer(b"".join(steps))
+        self._program = struct.pack("HP", len(steps), ctypes.addressof(self._code))
+        self._seccomp = numbers["seccomp"]
+
+    def enforce(self) -> int:
+        """Filter this process. Returns the descriptor on which its keeper hears the calls to judge."""
+        return call("syscall", self._seccomp, _SET_MODE_FILTER, _NEW_LISTENER, self._program)

@@ -65,10 +65,10 @@ async def survey(python: str | Path, network: bool) -> Exposure:
     for prefix in map(Path, facts["prefixes"]):
         read += _find(prefix, f"{_IN_PREFIX} {_IN_CONDA}" if (prefix / "conda-meta").is_dir() else _IN_PREFIX)
 
-    rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
+    rustup = Path(os.environ.get("RUSTUP_HOME") or Path(os.environ.get("HOME", "/"), ".rustup"))
     if os.access(rustup, os.R_OK):
-        cargo = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
-        read += [*_find(rustup, "toolchains settings.toml"), *_find(cargo, "bin")]
+        cargo = Path(os.environ.get("CARGO_HOME") or rustup.parent / ".cargo")
+        read += [rustup, *_find(cargo, "bin")]
         env["RUSTUP_HOME"] = str(rustup)
 
     listed: list[Path] = []

@@ -28,6 +28,11 @@ class Limits:
     disk_mb: int = 1024
     """Size of the scratch folder. Past it the status is `crashed`."""
 
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            if not limit > 0:
+                raise ValueError(f"The limit `{name}` must be above 0, not {limit}.")
+
 
 @dataclass(frozen=True)
 class File:
@@ -106,4 +111,5 @@ class Result:
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     peak_memory_mb: float = 0.0
+    """Of the largest process. Never less than the warm parent's, as every job starts as a copy of it."""
     files: Mapping[str, File] = field(default_factory=dict)

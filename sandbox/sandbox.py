@@ -61,7 +61,7 @@ class Sandbox:
     async def start(self) -> None:
         """Choose the back end and warm it up, or raise `SandboxError` saying why each one failed."""
         await self._survey()
-        reasons = {}
+        reasons: dict[str, str] = {}
         for backend in CONFINING if self._backend == "auto" else (self._backend,):
             if (reason := await self._try(backend)) is None:
                 self.description["passed_over"] = reasons
@@ -95,7 +95,12 @@ class Sandbox:
             if not os.access(path, os.R_OK):
                 raise SandboxError(f"{path} does not exist or cannot be read, so no job can be given it.")
         self._exposure: Exposure = await survey(self._python, self._network)
-        self._grantable = bubblewrap.outermost([*self._exposure.read, *self._read, *self._private])
+        read = [*self._exposure.read, *self._read]
+        self._grantable = [str(path) for path in bubblewrap.outermost([*read, *self._private])]
+        hidden = {path.resolve() for path in self._private}
+        self._public_within_private = [
+            str(path) for path in map(Path.resolve, read) if path not in hidden and hidden & {*path.parents}
+        ]
 
     async def _try(self, backend: Backend) -> str | None:
         """Start a back end and run a real job in it. Returns why that failed, if it did."""
@@ -194,9 +199,9 @@ class Sandbox:
     def _granted(self, job: Job) -> list[str]:
         paths = [os.path.realpath(path, strict=True) for path in job.read]
         for path in paths:
-            if not any(landlock.within(path, str(folder)) for folder in self._grantable):
+            if not any(landlock.within(path, folder) for folder in self._grantable):
                 raise SandboxError(f"A job asks to read {path}, which the sandbox was not started with.")
-        return paths
+        return paths + self._public_within_private
 
 
 async def probe(python: str | Path = sys.executable) -> dict[str, str | None]:

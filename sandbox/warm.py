@@ -32,7 +32,7 @@ def anonymous_file(cleanup: ExitStack, content: bytes = b"") -> int:
         fd = os.memfd_create("evolog")
         cleanup.callback(os.close, fd)
     else:
-        fd = cleanup.enter_context(tempfile.TemporaryFile()).fileno()
+        fd = cleanup.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
     if content:
         wire.write_all(fd, content)
         os.lseek(fd, 0, os.SEEK_SET)

@@ -13,6 +13,7 @@ import struct
 from contextlib import suppress
 
 from . import processes, syscalls
+from .landlock import within
 
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101  # SECCOMP_IOCTL_NOTIF_RECV and _SEND
 _REQUEST, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
@@ -76,7 +77,7 @@ def _chmod(name: str, pid: int, args: list[int], scratch: str) -> None:
     fd = os.open(path, os.O_PATH)
     try:
         held = f"/proc/self/fd/{fd}"
-        if not os.readlink(held).startswith(scratch + "/"):
+        if not within(os.readlink(held), scratch):
             raise OSError(errno.EPERM, "outside the scratch folder")
         os.chmod(held, mode & 0o777 | (0o700 if os.path.isdir(held) else 0))  # the keeper must see inside
     finally:

@@ -30,7 +30,8 @@ class Unconfined:
         try:
             yield folder
         finally:
-            scratch.remove(folder)
+            with suppress(FileNotFoundError):  # unconfined, a job can remove it
+                scratch.remove(folder)
 
     def confine(self, folder: str, order: dict[str, Any]) -> list[int]:
         """Confine the calling child. Returns its seccomp listener, if it has one."""
@@ -47,6 +48,7 @@ class Landlocked(Unconfined):
         grants = [grant for path in config["read"] for grant in landlock.readable(path, config["private"])]
         grants += [(path, landlock.LIST) for path in config["listed"]]
         grants += [(f"/proc/{name}", landlock.READ) for name in _MACHINE_FACTS]
+        grants.append(("/sys/fs/cgroup", landlock.READ))  # joblib sees that it exists, and must then read it
         grants += [(path, landlock.DEVICE) for path in _DEVICES]
         self._rules = landlock.Rules(abi, grants)
         self._filter = seccomp.Filter(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import resource
 import select
 import signal
 import socket
@@ -31,6 +32,8 @@ class Keeper:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         self.fd_bound = max(map(int, os.listdir("/dev/fd"))) + 64
+        # Even a command starts as a copy of this process, so a lower limit would fail every job.
+        self.least_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT + (16 << 20)
 
     def serve(self) -> None:
         while True:
@@ -57,6 +60,8 @@ class Watch:
         self.captures = {name: Capture(getattr(files, name), cap) for name, cap in order["caps"].items()}
         self.buffer = cleanup.enter_context(memoryview(cleanup.enter_context(private_buffer())))
         self.family = processes.Family()
+        self.stdin = os.fstat(files.stdin)
+        self.memory_limit = max(order["memory"], keeper.least_memory)
         self.pid = 0
         self.exit_code: int | None = None
         self.cpu_seconds = 0.0
@@ -146,25 +151,17 @@ class Watch:
             return "processes"
         if sum(member.threads for member in members) > THREADS:
             return "threads"
-        memory = sum(member.resident for member in members)
-        if len(members) > 1 and memory > order["memory"]:  # forks share pages, so count with more care
-            # A second look drops a vforked child that shared all its parent's memory until its exec.
-            memory = sum(map(processes.proportional_size, members))
-            if memory > order["memory"]:
-                memory = sum(map(processes.proportional_size, self.family.members()))
-        elif len(members) > 1:
-            memory = max(member.resident for member in members)
-        self.peak_memory = max(self.peak_memory, memory)
-        if memory > order["memory"]:
+        self.peak_memory = max([self.peak_memory, *(member.resident for member in members)])
+        if self.peak_memory > self.memory_limit or processes.together_exceed(members, self.memory_limit):
             return "memory"
-        room = order["disk"] - processes.unnamed_file_bytes(members)
+        room = order["disk"] - processes.unnamed_file_bytes(members, self.stdin)
         return "disk" if scratch.size(self.folder, room) > room else None
 
     def _exceeded_in_the_end(self, survivors: int) -> str | None:
         """A job that passed a limit and ended between two looks gets the same status as a slower one."""
         if survivors > self.order["processes"]:
             return "processes"
-        if self.peak_memory > self.order["memory"]:
+        if self.peak_memory > self.memory_limit:
             return "memory"
         return "disk" if scratch.size(self.folder, self.order["disk"]) > self.order["disk"] else None
 

@@ -26,6 +26,8 @@ def main() -> None:
     channel = socket.socket(fileno=config["channel"])
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")  # should the machine run out of memory, a job goes before the engine
     for name in config["preload"]:
         with suppress(ImportError):  # a job that needs the module gets the error itself
             importlib.import_module(name)

@@ -12,6 +12,10 @@ import stat
 from contextlib import suppress
 from typing import Collection, NamedTuple
 
+from . import syscalls
+from .kernel import call
+
+_KCMP_VM = 1
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -21,7 +25,6 @@ class Process(NamedTuple):
     group: int
     threads: int
     resident: int
-    zombie: bool
 
 
 def _read(pid: int) -> Process | None:
@@ -31,10 +34,10 @@ def _read(pid: int) -> Process | None:
         state, parent, group, threads, pages = fields[0], *(int(fields[i]) for i in (1, 2, 17, 21))
         if state == b"Z" and threads > 1:  # the main thread has left, and shows no memory
             with open(f"{_folder(pid)}/statm", "rb") as sizes:
-                state, pages = b"S", int(sizes.read().split()[1])
+                pages = int(sizes.read().split()[1])
     except (OSError, IndexError):
         return None
-    return Process(pid, parent, group, threads, pages * _PAGE, state == b"Z")
+    return Process(pid, parent, group, threads, pages * _PAGE)
 
 
 def _folder(pid: int) -> str:
@@ -81,8 +84,21 @@ def kill(members: list[Process]) -> None:
             os.kill(target, signal.SIGKILL)
 
 
-def proportional_size(process: Process) -> int:
-    """Resident memory, with each shared page split among its users. Slower to read than `resident`."""
+def together_exceed(members: list[Process], limit: int) -> bool:
+    """Whether their memory passes `limit`, counting once each page that they share."""
+    if sum(member.resident for member in members) <= limit:
+        return False
+    return sum(_proportional_size(member) for member in members if not _borrows_memory(member)) > limit
+
+
+def _borrows_memory(process: Process) -> bool:
+    """Between vfork and exec, a child runs in its parent's memory and reports all of it as its own."""
+    with suppress(OSError):
+        return call("syscall", syscalls.numbers()["kcmp"], process.pid, process.parent, _KCMP_VM, 0, 0) == 0
+    return False
+
+
+def _proportional_size(process: Process) -> int:
     try:
         with open(f"{_folder(process.pid)}/smaps_rollup", "rb") as file:
             return sum(int(line.split()[1]) << 10 for line in file if line.startswith(b"Pss:"))
@@ -92,7 +108,7 @@ def proportional_size(process: Process) -> int:
         return 0
 
 
-def unnamed_file_bytes(members: list[Process]) -> int:
+def unnamed_file_bytes(members: list[Process], stdin: os.stat_result) -> int:
     """The space in deleted and anonymous files that these hold open, which shows in no folder."""
     sizes = {}
     for member in members:
@@ -100,7 +116,7 @@ def unnamed_file_bytes(members: list[Process]) -> int:
             for entry in entries:
                 with suppress(OSError):
                     info = entry.stat()
-                    writable = entry.stat(follow_symlinks=False).st_mode & stat.S_IWUSR
-                    if stat.S_ISREG(info.st_mode) and not info.st_nlink and (writable or entry.name != "0"):
-                        sizes[info.st_dev, info.st_ino] = info.st_blocks * 512
+                    if stat.S_ISREG(info.st_mode) and not info.st_nlink:
+                        given = stdin.st_blocks if os.path.samestat(info, stdin) else 0
+                        sizes[info.st_dev, info.st_ino] = (info.st_blocks - given) * 512
     return sum(sizes.values())

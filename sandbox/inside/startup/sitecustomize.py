@@ -60,33 +60,42 @@ def _move_semaphores(module: Any) -> None:
     import ctypes
     import mmap
 
-    adopt = module.SemLock.__dict__["_rebuild"]  # given no name, it wraps the sem_t at an address
+    real = module.SemLock
 
-    def attach(cls: Any, kind: int, maxvalue: int, name: str, flags: int) -> Any:
-        fd = os.open(_path(name), os.O_RDWR | flags, 0o600)
-        try:
-            os.ftruncate(fd, SEMAPHORE_BYTES)
-            memory = ctypes.c_char.from_buffer(mmap.mmap(fd, SEMAPHORE_BYTES))
-        finally:
-            os.close(fd)
-        lock = adopt(cls, ctypes.addressof(memory), kind, maxvalue, None)
-        lock.memory, lock.name = memory, name
-        return lock
+    class SemLock:
+        """The real lock, around a semaphore in a mapped file."""
 
-    class SemLock(module.SemLock):  # type: ignore[misc]
-        name = None
+        SEM_VALUE_MAX = real.SEM_VALUE_MAX
+        name: str | None
 
-        def __new__(cls, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> Any:
-            lock = attach(cls, kind, maxvalue, name, os.O_CREAT | os.O_EXCL)
-            ctypes.CDLL(None).sem_init(ctypes.byref(lock.memory), 1, value)
+        def __init__(self, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> None:
+            self._attach(kind, maxvalue, name, os.O_CREAT | os.O_EXCL)
+            ctypes.CDLL(None).sem_init(ctypes.byref(self._memory), 1, value)
             if unlink:
                 _unlink(name)
-                lock.name = None
-            return lock
+                self.name = None
 
         @classmethod
         def _rebuild(cls, handle: int, kind: int, maxvalue: int, name: str) -> Any:
-            return attach(cls, kind, maxvalue, name, 0)
+            lock = cls.__new__(cls)
+            lock._attach(kind, maxvalue, name, 0)
+            return lock
+
+        def _attach(self, kind: int, maxvalue: int, name: str, flags: int) -> None:
+            with open(os.open(_path(name), os.O_RDWR | flags, 0o600), "r+b") as file:
+                file.truncate(SEMAPHORE_BYTES)
+                self._memory = ctypes.c_char.from_buffer(mmap.mmap(file.fileno(), SEMAPHORE_BYTES))
+            self._lock = real._rebuild(ctypes.addressof(self._memory), kind, maxvalue, None)
+            self.name = name
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(self._lock, name)
+
+        def __enter__(self) -> Any:
+            return self._lock.__enter__()
+
+        def __exit__(self, *error: Any) -> Any:
+            return self._lock.__exit__(*error)
 
     module.SemLock, module.sem_unlink = SemLock, _unlink
 

@@ -15,7 +15,6 @@ _RESERVED_FIELDS = {
     "model": "name the model with --model",
     "messages": "evolog writes the prompt",
     "system": "evolog writes the prompt",
-    "stream": "evolog reads whole replies",
     "n": "each call gives one reply",
     "max_tokens": "set model.max_tokens",
     "max_completion_tokens": "set model.max_tokens",
@@ -117,6 +116,8 @@ class Reply(msgspec.Struct, frozen=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    notes: tuple[str, ...] = ()
+    """What the user should hear, such as an option that the server refused. A client says each once."""
 
 
 class Terms(msgspec.Struct, frozen=True):
@@ -135,13 +136,23 @@ class ModelError(Exception):
              prompt was turned down, and others may pass.
     wait     seconds that the server asked to be left alone.
     context  the model's context in tokens, if a too_long answer stated it.
+    maybe_billed  the request got through but no usable reply came back, so it may have cost money.
     """
 
-    def __init__(self, kind: ErrorKind, message: str, *, wait: float | None = None, context: int | None = None) -> None:
+    def __init__(
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        wait: float | None = None,
+        context: int | None = None,
+        maybe_billed: bool = False,
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.wait = wait
         self.context = context
+        self.maybe_billed = maybe_billed
 
 
 class Model(Protocol):

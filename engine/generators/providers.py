@@ -24,6 +24,12 @@ def connect(name: str, options: ModelOptions) -> Model:
     return ChatModel(endpoint, options)
 
 
+def provider_of(name: str) -> str | None:
+    """The known provider that a model's name starts with, if any."""
+    prefix, slash, _ = name.strip().lower().partition("/")
+    return prefix if slash and prefix in PROVIDERS else None
+
+
 def key_status() -> dict[str, bool]:
     """Whether each provider's key variable is set."""
     return {

@@ -63,7 +63,7 @@ def top_level(lines: list[str]) -> list[Statement] | None:
         code = join_lines(lines[first:end])
         end = len(lines) if end == tree.body[-1].end_lineno else end
         text = "".join(code.split()).replace("'", '"')
-        statements.append(Statement(_kind(node, text), first, lines[start:end], text, *_names(code)))
+        statements.append(Statement(_kind(node, text), first, lines[start:end], text, *global_names(code)))
         start = end
     return statements
 
@@ -81,7 +81,8 @@ def _kind(node: ast.stmt, text: str) -> Kind:
     return "main" if text.startswith("if__name__") else "other"
 
 
-def _names(code: str) -> tuple[frozenset[str], frozenset[str]]:
+def global_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The global names that the code binds, and those that it uses."""
     try:
         with warnings.catch_warnings(action="ignore"):
             module = symtable.symtable(code, "program", "exec")

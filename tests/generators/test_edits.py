@@ -173,7 +173,7 @@ def test_a_parent_saved_on_windows():
         (fence("All done", "text"), "no code"),
         (patch("    return z", "    return 5"), "block 1 is not in the program: it has no line 'return z'"),
         (patch("    return y + 1", "    return 2") + patch("nothing", "x"), "block 2 is not in"),
-        (patch("cale(x)", "ign(x)"), "not in the program"),
+        (patch("urn y + 1", "urn 2"), "not in the program"),
         (patch("    return solve(3)", "    return 99"), "only text outside"),
         (fence(PARENT.replace("solve(3)", "99")), "only text outside"),
         (fence(unmarked(PARENT).replace("solve(3)", "99")), "only text outside"),

@@ -1,0 +1,129 @@
+"""Sort a server's error into one of the kinds that the engine acts on."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from .model import ErrorKind
+from .wire import count_at, dig, text_at
+
+# Never the bare word "quota": Gemini words a passing rate limit as OpenAI words an empty account.
+_BILLING = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)|billing_(error|not_active|hard)"
+    r"|credit balance is too low|specified (workspace )?api usage limits|insufficient (credits|balance)"
+    r"|key limit exceeded|credits are depleted|spending cap|\blimit: 0\b"
+)
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length|request_too_large"
+    r"|(prompt|input) (is )?too long|exceed.{0,40}context (window|size|length|limit)|longer than the context"
+    r"|input token count.{0,20} exceeds|request too large"
+)
+_CONTEXT = re.compile(
+    r"""(?:n_ctx\W+|(?:context|model|prompt)\ (?:length|window|size)\ (?:is\ |of\ |\()?
+    |tokens\ allowed\ \(?|tokens\ >\ |\d\ \+\ \d{1,9}\ >\ |too\ large.{0,200}limit\ )(\d{3,9})""",
+    re.VERBOSE,
+)
+_REFUSED = re.compile(
+    r"content[_ ](filter|policy|management)|invalid_prompt|moderation|flagged|prohibited_content|usage policy"
+)
+_BAD_KEY = re.compile(r"api[_ -]?key|authentication|unauthenticated|unauthorized")
+_NO_MODEL = re.compile(r"model_not_found|model.{0,200}(not found|not exist)|(invalid|unknown|not a valid) model")
+_UNSUPPORTED = re.compile(
+    r"unsupported|not support|deprecated|cannot both|may only be|must be unset|unrecognized|unknown|not permitted"
+)
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    message: str
+    details: str
+    """The whole error in lower case, for matching."""
+    wait: float | None = None
+    should_retry: str | None = None
+    maybe_billed: bool = False
+
+    @property
+    def bad_key(self) -> bool:
+        return self.status in (401, 403) or bool(_BAD_KEY.search(self.details))
+
+    @property
+    def no_model(self) -> bool:
+        return self.status == 404 or (self.status < 500 and bool(_NO_MODEL.search(self.details)))
+
+    @property
+    def unsupported(self) -> bool:
+        return bool(_UNSUPPORTED.search(self.details))
+
+    @property
+    def context(self) -> int | None:
+        found = _CONTEXT.search(self.details)
+        return int(found[1]) if found else None
+
+    @property
+    def kind(self) -> ErrorKind:
+        if self.status == 402:  # OpenRouter states a wait if only calls in flight hold the credit
+            return "billing" if self.wait is None else "retry"
+        if _BILLING.search(self.details):
+            return "billing"
+        if self.status == 413 or _TOO_LONG.search(self.details):
+            return "too_long"
+        if self.status in (400, 403, 422, 451) and _REFUSED.search(self.details):
+            return "refused"
+        if self.should_retry in ("true", "false"):
+            return "retry" if self.should_retry == "true" else "config"
+        passing = self.status in (408, 409, 425, 429, 498, 499) or (self.status >= 500 and self.status != 501)
+        return "retry" if passing else "config"
+
+
+def error_in(data: Any) -> Any:
+    """The error that a body reports, whatever the HTTP status; None if it reports none."""
+    data = dig(data, 0) or data
+    choice = dig(data, "choices", 0)
+    if dig(data, "object") == "error":
+        return data
+    if dig(choice, "finish_reason") == "error" and not dig(choice, "error") and not dig(data, "error"):
+        return "generation failed part of the way through"
+    return dig(data, "error") or dig(choice, "error") or None
+
+
+def read_failure(status: int, headers: Mapping[str, str], data: Any, text: str) -> Failure:
+    """`data` is the body as JSON, if it is that, and `text` the body itself."""
+    error = error_in(data) or data or re.sub(r"<[^<>]*>", " ", text[:20_000])
+    details = (error if isinstance(error, str) else json.dumps(error, ensure_ascii=False))[:20_000]
+    # A gateway that gave up waiting, or an error after a 200, leaves a generation behind.
+    maybe_billed = status in (504, 524)
+    if status < 300:
+        code = count_at(error, "code") or 0
+        status = code if 400 <= code < 600 else _STATUS_OF_TYPE.get(text_at(error, "type"), 502)
+        maybe_billed = status >= 500
+    message = text_at(error, "message") or text_at(error, "detail") or details
+    message += " " + text_at(error, "metadata", "raw")  # what OpenRouter's upstream said
+    details = details.lower()
+    return Failure(status, message, details, _wait(headers, details), headers.get("x-should-retry"), maybe_billed)
+
+
+def _wait(headers: Mapping[str, str], details: str) -> float | None:
+    in_body = re.search(r"retrydelay\W+([\d.]+)s", details)
+    after = headers.get("retry-after", "")
+    if (milliseconds := _seconds(headers.get("retry-after-ms", ""))) is not None:
+        return milliseconds / 1000
+    if (seconds := _seconds(after)) is not None:
+        return seconds
+    if (date := parsedate_tz(after)) and 1970 <= date[0] <= 9999:
+        return max(0.0, mktime_tz(date) - time.time())
+    return _seconds(in_body[1]) if in_body else None
+
+
+def _seconds(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text.strip()) else None

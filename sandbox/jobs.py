@@ -77,8 +77,11 @@ class Job:
     """One confined run in a fresh scratch folder, which is its working directory, HOME and TMPDIR."""
 
     action: Call | Command
-    files: Mapping[str, bytes | File] = field(default_factory=dict)
-    """Written to the scratch folder first, by relative name. Folders are made as needed."""
+    files: Mapping[str, bytes | File | Path] = field(default_factory=dict)
+    """Written to the scratch folder first, by relative name. Folders are made as needed.
+
+    A `Path` becomes a link to that file or folder. The link grants nothing: see `read`.
+    """
     read: Sequence[str | Path] = ()
     """More read-only paths, for this job alone. Each lies within the sandbox's `read` or `private`."""
     collect: Sequence[str] = ()

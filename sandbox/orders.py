@@ -19,7 +19,8 @@ def order(job: Job, read: list[str], devices: list[Path], connected: bool) -> by
     caps = {"stderr": limits.output_kb << 10, "value": wire.VALUE_BYTES}
     if not connected:
         caps["stdout"] = (stdout_kb or limits.output_kb) << 10
-    given = sum(len(file.data) + BLOCK * (2 + name.count("/")) for name, file in _files(job).items())
+    given = sum(len(file.data) for file in _files(job).values())
+    given += sum(BLOCK * (2 + name.count("/")) for name in job.files)
     disk = int(limits.disk_mb * _MB) + given
     fields = {
         "seconds": limits.seconds,
@@ -42,6 +43,7 @@ def payload(job: Job) -> bytes:
         "env": {**({} if job.gpu is None else {"CUDA_VISIBLE_DEVICES": _gpu(job.gpu)}), **job.env},
         "seed": job.seed,
         "files": [(_relative(name), len(file.data), file.mode & 0o777) for name, file in files.items()],
+        "links": [(_relative(name), str(to.absolute())) for name, to in job.files.items() if isinstance(to, Path)],
     }
     if isinstance(action, Command):
         fields["argv"] = [os.fspath(word) for word in action.argv]
@@ -53,7 +55,8 @@ def payload(job: Job) -> bytes:
 
 
 def _files(job: Job) -> dict[str, File]:
-    return {name: file if isinstance(file, File) else File(file) for name, file in job.files.items()}
+    files = {name: File(file) if isinstance(file, bytes) else file for name, file in job.files.items()}
+    return {name: file for name, file in files.items() if isinstance(file, File)}
 
 
 def _relative(name: str) -> str:

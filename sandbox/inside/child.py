@@ -63,13 +63,17 @@ def _unpack(payload: int) -> dict[str, Any]:
     data = wire.read_all(payload)
     start = data.index(b"\n") + 1
     job: dict[str, Any] = json.loads(data[:start])
-    for name, size, mode in job["files"]:
+    # Links come last, so that nothing is written through one while this process is still unconfined.
+    for name, *_ in job["files"] + job["links"]:
         if "/" in name:
             os.makedirs(os.path.dirname(name), exist_ok=True)
+    for name, size, mode in job["files"]:
         fd = os.open(name, os.O_WRONLY | os.O_CREAT, mode)
         wire.write_all(fd, data[start : start + size])
         os.close(fd)
         start += size
+    for name, target in job["links"]:
+        os.symlink(target, name)
     return job
 
 

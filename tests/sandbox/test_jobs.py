@@ -63,6 +63,19 @@ async def test_a_module_is_imported_with_its_neighbours(sandbox, host):
     assert result.value == [42, "prog"]
 
 
+async def test_a_path_is_linked_into_the_scratch_folder(sandbox, host):
+    (host / "task/linked.py").write_text(
+        "import os\ndef f(): return os.path.relpath(__file__), open('in/b.txt').read()"
+    )
+    files = {"src/linked.py": host / "task/linked.py", "in": host / "hidden/more"}
+    action = Call("src/linked.py", "f")
+    assert (await sandbox.run(Job(action, files, read=[files["in"]]))).value == ["src/linked.py", "hidden/more/b.txt"]
+    assert (await sandbox.run(Job(action, files))).status == "crashed"
+    with pytest.raises(SandboxError):
+        await sandbox.run(Job(action, {**files, "in/new": b""}))
+    assert [path.name for path in files["in"].iterdir()] == ["b.txt"]
+
+
 async def test_the_seed_sets_the_generators(sandbox):
     body = "import random, numpy; return random.random(), numpy.random.rand(), hash('a')"
     first, second = [await value(sandbox, body, seed=seed) for seed in (1, 2)]

@@ -10,11 +10,11 @@ TextId = NewType("TextId", str)
 """The content hash under which a program, prompt, reply or file is stored once."""
 
 
-class Part(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     """A value inside an event."""
 
 
-class Event(Part):
+class Event(Part, frozen=True):
     """Something that happened in a run. Its `type` in the log is its class name in snake case."""
 
     type: ClassVar[str]

@@ -3,19 +3,19 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from .base import Event, Part, TextId
+from .base import Part, TextId
 
 Direction = Literal["maximize", "minimize"]
 
 
-class DataFile(Part):
+class DataFile(Part, frozen=True):
     """A file too large to store in the log, held by reference."""
 
     sha256: str
     size: int
 
 
-class Task(Part, kw_only=True):
+class Task(Part, frozen=True, kw_only=True):
     name: str
     format: str
     """How it is evaluated: `native`, `openevolve` and so on, or `imported` if it cannot be."""
@@ -43,9 +43,5 @@ class Task(Part, kw_only=True):
     spec: dict[str, Any] = {}
     """Whatever else its format needs, limits included."""
 
-
-class TaskRecorded(Event):
-    task: Task
-
     def texts(self) -> Iterable[TextId | None]:
-        return (self.task.initial, *self.task.files.values(), *self.task.templates.values())
+        return (self.initial, *self.files.values(), *self.templates.values())

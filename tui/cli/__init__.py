@@ -1,0 +1,58 @@
+"""The `evolog` command. A command's module is imported only when it is needed, which keeps start-up quick."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import click
+
+from ...engine.errors import InputError, SetupError, unknown
+from ...eventlog.errors import LogError, WrongLog
+from ..text import literal
+
+COMMANDS = {
+    "run": "running:run",
+    "resume": "running:resume",
+    "fork": "running:fork",
+    "pause": "steering:pause",
+    "stop": "steering:stop",
+    "hint": "steering:hint",
+    "runs": "listing:runs",
+    "show": "showing:show",
+    "best": "best:best",
+    "replay": "auditing:replay",
+    "verify": "auditing:verify",
+    "sql": "sql:sql",
+    "init": "tasks:init",
+    "check": "tasks:check",
+    "doctor": "doctor:doctor",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            raise unknown("command", cmd_name, COMMANDS)
+        command: click.Command = resolve_name(f"{__name__}.{COMMANDS[cmd_name]}")
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except BrokenPipeError:
+            raise
+        except (InputError, SetupError, LogError, OSError, UnicodeError) as error:
+            click.echo(f"Error: {literal(str(error))}", err=True)
+            ctx.exit(2 if isinstance(error, InputError | WrongLog | UnicodeError) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="evolog")
+def main() -> None:
+    """Improve programs by LLM-driven search. Try: evolog run circle26"""

@@ -1,0 +1,116 @@
+"""The Python API. docs/python.md describes it."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any, Self
+
+from ..eventlog.listing import RunInfo, list_runs, status_of
+from ..eventlog.query import query
+from ..eventlog.reader import END, Log
+from ..eventlog.records import Record
+from . import launch
+from .dossier import Dossier, dossier
+from .errors import InputError
+from .loop import Engine
+from .replay import replay
+from .state import State
+from .summary import Summary, summarise
+
+_Path = str | Path | None
+
+
+async def run_async(
+    task: str | Path,
+    *,
+    db: _Path = None,
+    name: str | None = None,
+    evaluator: _Path = None,
+    config: _Path = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Summary:
+    """Run a search to its end. `options` are those of `evolog run`, and `settings` those of `--set`."""
+    given = _given(settings, options)
+    paths = {"db": _path(db), "evaluator": _path(evaluator), "config": _path(config)}
+    return await _finish(launch.start(str(task), given, name=name, **paths))
+
+
+def run(task: str | Path, **options: Any) -> Summary:
+    """`run_async`, for code that has no event loop."""
+    return asyncio.run(run_async(task, **options))
+
+
+def resume(
+    run: str | None = None, *, db: _Path = None, settings: Mapping[str, Any] | None = None, **options: Any
+) -> Summary:
+    return asyncio.run(_finish(launch.resume(run, _given(settings, options), db=_path(db))))
+
+
+def fork(
+    run: str | None = None,
+    at: int | None = None,
+    *,
+    db: _Path = None,
+    name: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Summary:
+    return asyncio.run(_finish(launch.fork(run, at, _given(settings, options), db=_path(db), name=name)))
+
+
+class History:
+    """A log, open for reading. Wherever `run` may be left out, it is the latest."""
+
+    def __init__(self, path: _Path = None) -> None:
+        self._log = Log(path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._log.close()
+
+    def runs(self) -> list[RunInfo]:
+        return list_runs(self._log)
+
+    def state(self, run: str | None = None, at: int = END) -> State:
+        return replay(self._log, self._log.find_run(run), at).run
+
+    def summary(self, run: str | None = None) -> Summary:
+        state = self.state(run)
+        return summarise(state, status_of(self._log, state.name))
+
+    def candidate(self, number: int, run: str | None = None) -> Dossier:
+        return dossier(self._log, self.state(run), number)
+
+    def best(self, run: str | None = None) -> Dossier:
+        state = self.state(run)
+        if state.best is None:
+            raise InputError(f"Run '{state.name}' has no scored candidate.")
+        return dossier(self._log, state, state.best.id)
+
+    def events(self, run: str | None = None) -> list[Record]:
+        return list(self._log.records(self._log.find_run(run)))
+
+    def sql(self, statement: str, parameters: Sequence[object] = ()) -> list[dict[str, Any]]:
+        return query(self._log, statement, parameters).as_dicts()
+
+
+async def _finish(launching: AbstractAsyncContextManager[Engine]) -> Summary:
+    async with launching as engine:
+        return summarise(await engine.run())
+
+
+def _given(settings: Mapping[str, Any] | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    keys = {"model": "models", "base_url": "model.base_url"}
+    named = {keys.get(key, key): str(value) if isinstance(value, Path) else value for key, value in options.items()}
+    return {**(settings or {}), **named}
+
+
+def _path(path: _Path) -> Path | None:
+    return None if path is None else Path(path)

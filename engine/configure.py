@@ -1,0 +1,75 @@
+"""A run's settings, from the defaults, the task, the user's file and the user's flags, in rising order."""
+
+import os
+import secrets
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from .errors import InputError
+from .generators.providers import provider_of
+from .generators.secrets import redact
+from .overrides import Overrides, user_settings, with_overrides
+from .plugins import load_plugins, locate
+from .registry import SEARCH_METHODS, Plugins
+from .settings import Settings
+from .tasks.contract import Host
+from .trust import powers
+
+
+def for_new_run(suggested: Overrides, given: Overrides) -> tuple[Settings, Plugins]:
+    if suggested.get("search", "best-of-n") not in SEARCH_METHODS:
+        raise InputError(f"A task may not choose the search method '{suggested['search']}'. Give it with --search.")
+    settings = with_overrides(Settings(seed=secrets.randbelow(2**31)), suggested, {})
+    if overreach := powers(settings):
+        raise InputError(f"A task may not set {', '.join(overreach)}. Remove that from its files, and use a flag.")
+    own = user_settings()
+    if "models" in given and _leaves_server(own.get("models", ()), given["models"]):
+        own.pop("model.base_url", None)
+    return changed(settings, {**own, **given})
+
+
+def changed(settings: Settings, given: Overrides) -> tuple[Settings, Plugins]:
+    """Settings that the user stands behind, with their further changes."""
+    search = locate(str(given.get("search", settings.search)))
+    plugins = load_plugins(search)
+    new = with_overrides(settings, {**given, "search": search}, plugins)
+    if _leaves_server(settings.models, new.models):
+        kept = {key: value for key, value in new.model.items() if not key.endswith("_url") or f"model.{key}" in given}
+        new = replace(new, model=kept)
+    if any(redact(name) != name for name in new.language_models):
+        raise InputError("A model's name is recorded in the log, so it must not hold a key. Use the environment.")
+    allow_read = tuple(str(Path(path).expanduser().absolute()) for path in new.allow_read)
+    return replace(new, python=find_interpreter(new.python), allow_read=allow_read), plugins
+
+
+def host_of(settings: Settings) -> Host:
+    return Host(
+        python=settings.python,
+        sandbox=settings.sandbox,
+        workers=settings.workers,
+        allow_read=settings.allow_read,
+        allow_env=settings.allow_env,
+        allow_network=settings.allow_network,
+    )
+
+
+def _leaves_server(old: Any, new: Any) -> bool:
+    """Whether the new models all name a provider that no old one did, so that the old server is not theirs."""
+    before = {provider_of(name) for name in ([old] if isinstance(old, str) else old)}
+    return all(provider_of(name) not in {None, *before} for name in ([new] if isinstance(new, str) else new))
+
+
+def find_interpreter(python: str) -> str:
+    """A path that is not resolved, since a virtual environment's interpreter is a link."""
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if not python:
+        return (active and shutil.which("python", path=f"{active}/bin")) or sys.executable
+    path = Path(python).expanduser()
+    found = shutil.which(str(path / "bin" / "python") if path.is_dir() else str(path))
+    if found is None:
+        raise InputError(f"There is no Python at '{python}'. Give --python an interpreter or a virtual environment.")
+    return str(Path(found).absolute())

@@ -1,0 +1,184 @@
+"""What happens next. A pure function of the fold, which is what lets `replay --check` derive a run again."""
+
+from random import Random
+
+import msgspec
+
+from ..eventlog import events as ev
+from . import calls, ending, evaluating, limits, writing
+from .allocation.allocator import Allocator, in_full
+from .errors import SetupError
+from .fold import Fold
+from .forewarning import warning
+from .policy import Action, Ask, Policy, Script
+from .prompts.operators import OPERATORS
+from .routing import Router
+from .search.method import SearchMethod
+from .settings import MUTATE
+from .state import INITIAL, State, Work
+
+
+def decide(fold: Fold) -> ev.Event | None:
+    """The next decision, or None if the run must wait for a result or for its user."""
+    run = fold.run
+    if run.status not in ("running", "paused"):
+        return None
+    if event := _take_stock(run):
+        return event
+    if run.ending:
+        return ending.finish(run, run.ending)
+    if event := limits.must_end(run):
+        return event
+    if run.status == "paused" or run.winding_down_since is not None or (run.settings.sequential and run.flight):
+        return None
+    if not run.candidates and run.task.initial:
+        return ev.CandidateChosen(0, INITIAL, None, ev.Choice(operator=INITIAL, reason="the task's own program"))
+    return _advance_work(fold) or _search(fold)
+
+
+def _rng(run: State, purpose: str) -> Random:
+    return Random(f"{run.settings.seed} {run.decisions} {purpose}")
+
+
+def _take_stock(run: State) -> ev.Event | None:
+    """Draw the conclusions that cost nothing. They go on even in a pause, so that no result lies unread."""
+    best = run.best
+    if run.announced != (standing := (best.id, best.score) if best else (None, None)):
+        return ev.BestChanged(*standing)
+    event: ev.Event | None
+    for work in run.work.values():
+        candidate = run.candidates[work.candidate]
+        if candidate.code:
+            event = None if candidate.id in run.flight.evaluations else evaluating.verdict(run, work)
+        else:
+            due = work.replies or work.refusal or candidate.model in (None, MUTATE)
+            event = writing.conclude(run, work, _rng(run, "write")) if due and not _calling(run, work) else None
+        if event:
+            return event
+    return ending.judge_recheck(run) or warning(run)
+
+
+def _advance_work(fold: Fold) -> ev.Event | None:
+    """Fill free slots, oldest candidate first."""
+    run = fold.run
+    free_worker = len(run.flight.evaluations) < run.settings.workers
+    free_call = calls.has_slot(run) and not _awaiting_initial(run)
+    calling = {call.candidate for call in run.flight.calls.values() if call.asker is None}
+    for work in run.work.values():
+        candidate, event = run.candidates[work.candidate], None
+        if candidate.code and free_worker and candidate.id not in run.flight.evaluations:
+            event = _evaluate(fold, work)
+        elif not candidate.code and free_call and candidate.id not in calling:
+            event = _call(fold, work)
+        if event:
+            return event
+    return None
+
+
+def _call(fold: Fold, work: Work) -> ev.Event | None:
+    run = fold.run
+    assert work.chosen
+    if run.candidates[work.candidate].model not in run.settings.models:
+        model = fold.policy("router", Router).route(run, work.chosen.choice, _rng(run, "route"))
+        return ev.CandidateRerouted(work.candidate, model)
+    return writing.next_call(run, work)
+
+
+def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
+    run = fold.run
+    if work.allocation or evaluating.wants_repeat(run, work):
+        return evaluating.next_evaluation(run, work)
+    if run.candidates[work.candidate].operator == INITIAL:
+        return in_full(work, "the initial program is always evaluated", "warm-up")
+    if work.chosen is None:
+        return in_full(work, "the checker has changed", "re-check")
+    allocator = fold.policy("allocator", Allocator)
+    allocation = allocator.allocate(run, work, _rng(run, "allocate"))
+    if not isinstance(allocation, Ask):
+        return allocation
+    request = _carry_out(run, allocator, allocation)
+    return request or (None if run.flight.calls else in_full(work, "--max-cost allows no further question"))
+
+
+def _search(fold: Fold) -> ev.Event | None:
+    """Let the policies act, then propose. With nothing in flight and nothing to do, the search is over."""
+    run = fold.run
+    spent, short_of_money = limits.spent(run), False
+    if not _awaiting_initial(run) and not run.backlog:
+        for role, policy in fold.policies.items():
+            action = None if run.awaits(policy.name) else policy.act(run, _rng(run, role))
+            if isinstance(action, ev.Event):
+                return action
+            if action and not spent:
+                if request := _carry_out(run, policy, action):
+                    return request
+                short_of_money = True
+        if not spent and _has_room(run) and (chosen := _propose(fold)):
+            if writing.affordable(run, chosen):
+                return chosen
+            short_of_money = True
+    if run.flight:
+        return None
+    if spent is None and (short_of_money or run.work):
+        return ev.SearchEnded("max_cost", "Another call could cost more than is left of --max-cost.")
+    return spent or ev.SearchEnded("search", "The search method has nothing more to try.")
+
+
+def _has_room(run: State) -> bool:
+    """Candidates may wait for a worker while others are written, but only as many as there are call slots."""
+    settings = run.settings
+    if settings.sequential:
+        return not run.work
+    unwritten = sum(run.candidates[each].code is None for each in run.work)
+    return unwritten < settings.call_slots and len(run.work) < settings.call_slots + settings.workers
+
+
+def _propose(fold: Fold) -> ev.CandidateChosen | None:
+    run, method = fold.run, fold.policy("search", SearchMethod)
+    choice = method.choose(run, _rng(run, "choose"))
+    if choice is None:
+        return None
+    choice = _checked(run, method, choice)
+    model = choice.model or fold.policy("router", Router).route(run, choice, _rng(run, "route"))
+    return ev.CandidateChosen(len(run.candidates), method.name, model, choice)
+
+
+def _checked(run: State, method: Policy, choice: ev.Choice) -> ev.Choice:
+    """A user's own method can be wrong, and a choice that cannot be read back must never reach the log."""
+    try:
+        choice = msgspec.json.decode(msgspec.json.encode(choice), type=ev.Choice)
+    except (TypeError, msgspec.ValidationError) as error:
+        raise SetupError(f"The search method '{method.name}' made a malformed choice: {error}.") from error
+    shown = (*choice.parents, *choice.context)
+    if choice.operator not in OPERATORS:
+        fault = f"the operator is not one of {', '.join(OPERATORS)}"
+    elif len(choice.parents) != OPERATORS[choice.operator]:
+        fault = f"{choice.operator} takes {OPERATORS[choice.operator]} parent(s)"
+    elif not all(0 <= each < len(run.candidates) for each in (*shown, *choice.memory)):
+        fault = "it names a candidate that does not exist"
+    elif not all(run.candidates[each].code for each in shown):
+        fault = "it shows a candidate that has no program"
+    elif choice.model not in (None, *run.settings.models):
+        fault = "its model is not one of the run's"
+    else:
+        return choice
+    raise SetupError(f"The search method '{method.name}' chose {choice}, but {fault}.")
+
+
+def _carry_out(run: State, policy: Policy, action: Action) -> ev.Event | None:
+    """The request for a policy's question or script, if there is a slot and money for it."""
+    if isinstance(action, Script):
+        code, args = run.texts.put(action.code), run.texts.put(msgspec.json.encode(action.args))
+        seed = _rng(run, "script").getrandbits(31)
+        return ev.ScriptRequested(run.requests, policy.name, action.purpose, code, action.function, args, seed)
+    assert isinstance(action, Ask)
+    return calls.request(run, action, policy.name) if calls.has_slot(run) else None
+
+
+def _calling(run: State, work: Work) -> bool:
+    return any(call.candidate == work.candidate and call.asker is None for call in run.flight.calls.values())
+
+
+def _awaiting_initial(run: State) -> bool:
+    """No money is spent before the initial program has shown that the set-up works."""
+    return run.initial is not None and run.initial.status == "pending"

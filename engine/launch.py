@@ -1,0 +1,204 @@
+"""Starting, resuming and forking runs. Everything that can be refused is refused before the log is written."""
+
+import os
+import platform
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from ..eventlog import events as ev
+from ..eventlog.locks import hold_run
+from ..eventlog.reader import END, Log
+from ..eventlog.writer import Writer
+from . import configure, trust
+from .calls import require_prices
+from .errors import InputError, SetupError, unknown
+from .generators.model import ModelError
+from .generators.providers import connect
+from .loop import Engine
+from .overrides import Overrides, differences, split_task
+from .patience import PatientModel
+from .prompts import templates
+from .registry import Plugins
+from .replay import replay
+from .settings import Settings
+from .task_changes import TaskPolicy, task_update
+from .tasks.contract import Evaluator, LoadedTask
+from .tasks.evaluators import open_evaluator
+from .tasks.loading import load_task
+
+LONGEST_NAME = 200
+
+
+@dataclass
+class _Launch:
+    """What the three ways to launch have to agree on."""
+
+    task: ev.Task
+    settings: Settings
+    plugins: Plugins
+    notes: list[str]
+    contents: dict[ev.TextId, bytes] = field(default_factory=dict)
+    changes: list[ev.Event] = field(default_factory=list)
+
+
+@asynccontextmanager
+async def start(
+    source: str | LoadedTask,
+    given: Overrides,
+    *,
+    db: Path | None = None,
+    name: str | None = None,
+    evaluator: Path | None = None,
+    config: Path | None = None,
+) -> AsyncIterator[Engine]:
+    for_task, for_run = split_task(given)
+    loaded = source if isinstance(source, LoadedTask) else load_task(source, evaluator, config, for_task)
+    settings, plugins = configure.for_new_run(loaded.settings, for_run)
+    launch = _Launch(loaded.task, settings, plugins, loaded.notes, loaded.contents)
+    async with AsyncExitStack() as stack:
+        models, terms = _connect(stack, launch)
+        log = stack.enter_context(Writer(db))
+        scorer = await _open_evaluator(stack, log, launch)
+        with log.transaction():
+            run = _free_name(log, name, loaded.task.name)
+            stack.enter_context(hold_run(log.path, run))
+            _record(
+                log, run, launch, ev.RunStarted(launch.task, msgspec.to_builtins(settings)), _started(scorer, terms)
+            )
+        yield _engine(log, run, launch, models, scorer)
+
+
+@asynccontextmanager
+async def resume(
+    run: str | None, given: Overrides, *, db: Path | None = None, changed_task: TaskPolicy = "refuse"
+) -> AsyncIterator[Engine]:
+    async with AsyncExitStack() as stack:
+        log, run = _existing(stack, db, run)
+        stack.enter_context(hold_run(log.path, run))
+        launch = _continuation(log, run, END, given, changed_task)
+        models, terms = _connect(stack, launch)
+        scorer = await _open_evaluator(stack, log, launch)
+        with log.transaction():
+            _record(log, run, launch, _started(scorer, terms), *launch.changes)
+        yield _engine(log, run, launch, models, scorer)
+
+
+@asynccontextmanager
+async def fork(
+    source: str | None,
+    at: int | None,
+    given: Overrides,
+    *,
+    db: Path | None = None,
+    name: str | None = None,
+    changed_task: TaskPolicy = "refuse",
+) -> AsyncIterator[Engine]:
+    """The history is copied, its texts shared, so that a fork reads and replays like any other run."""
+    async with AsyncExitStack() as stack:
+        log, source = _existing(stack, db, source)
+        last = log.span(source)[1]
+        if at is not None and at > last:
+            raise InputError(f"Run '{source}' has no event {at}. Its last is {last}.")
+        at = last if at is None else at
+        launch = _continuation(log, source, at, given, changed_task)
+        models, terms = _connect(stack, launch)
+        scorer = await _open_evaluator(stack, log, launch)
+        with log.transaction():
+            run = _free_name(log, name, f"{source}-fork")
+            stack.enter_context(hold_run(log.path, run))
+            for record in log.records(source, until=at):
+                log.append(run, record.event, at=record.time, origin=record.seq)
+            _record(log, run, launch, ev.RunForked(source, at), _started(scorer, terms), *launch.changes)
+        yield _engine(log, run, launch, models, scorer)
+
+
+def _existing(stack: AsyncExitStack, db: Path | None, run: str | None) -> tuple[Writer, str]:
+    with Log(db) as reader:  # A writer would create a log that is not there.
+        run = reader.find_run(run)
+    return stack.enter_context(Writer(db)), run
+
+
+def _continuation(log: Log, run: str, at: int, given: Overrides, changed_task: TaskPolicy) -> _Launch:
+    state = replay(log, run, at).run
+    if state.task.format == "imported":
+        raise InputError(f"Run '{run}' was imported, and has no task to go on with. Start a run on its best program.")
+    for_task, for_run = split_task(given)
+    inherited, notes = trust.inherit(log, run, state.settings, for_run)
+    settings, plugins = configure.changed(inherited, for_run)
+    launch = _Launch(state.task, settings, plugins, notes)
+    if changes := differences(state.settings, settings):
+        launch.changes.append(ev.SettingsChanged(msgspec.to_builtins(settings), changes))
+    if update := task_update(state, for_task, changed_task):
+        loaded, events = update
+        launch.task, launch.contents = loaded.task, loaded.contents
+        launch.changes += events
+    return launch
+
+
+def _connect(stack: AsyncExitStack, launch: _Launch) -> tuple[dict[str, PatientModel], dict[str, ev.ModelTerms]]:
+    settings, models, terms = launch.settings, {}, {}
+    if settings.only_mutate and not launch.task.initial:
+        raise InputError("This task has no initial program for `mutate` to change. Name a model with --model.")
+    for name in launch.task.templates.keys() - templates.names():
+        raise unknown("prompt template", name, templates.names())
+    for name in settings.language_models:
+        options = settings.model_options(name)
+        try:
+            model = connect(name, options)
+        except ModelError as error:
+            raise SetupError(str(error)) from error
+        stack.push_async_callback(model.aclose)
+        models[name] = PatientModel(model, options.patience)
+        terms[name] = msgspec.convert(model.terms, ev.ModelTerms, from_attributes=True)
+    require_prices(settings, terms)
+    return models, terms
+
+
+async def _open_evaluator(stack: AsyncExitStack, log: Log, launch: _Launch) -> Evaluator:
+    def read(key: ev.TextId) -> bytes:
+        return launch.contents[key] if key in launch.contents else log.texts.raw(key)
+
+    return await stack.enter_async_context(open_evaluator(launch.task, read, configure.host_of(launch.settings)))
+
+
+def _free_name(log: Log, name: str | None, stem: str) -> str:
+    taken = set(log.run_names())
+    if name is None:
+        return next(each for number in count(1) if (each := f"{stem}-{number}") not in taken)
+    if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
+        raise InputError(f"A run's name must be printable text of 1 to {LONGEST_NAME} characters.")
+    if name in taken:
+        raise InputError(f"There is already a run '{name}'. Resume it, or choose another --name.")
+    return name
+
+
+def _started(scorer: Evaluator, terms: dict[str, ev.ModelTerms]) -> ev.EngineStarted:
+    versions = {
+        "evolog": metadata.version("evolog"),
+        "python": platform.python_version(),
+        "sqlite": sqlite3.sqlite_version,
+        "kernel": platform.release(),
+    }
+    return ev.EngineStarted(versions, scorer.sandbox, terms, platform.node(), os.getpid())
+
+
+def _record(log: Writer, run: str, launch: _Launch, *events: ev.Event) -> None:
+    for content in launch.contents.values():
+        log.texts.put(content)
+    for event in events:
+        log.append(run, event)
+    trust.remember(log, run, launch.settings)
+
+
+def _engine(log: Writer, run: str, launch: _Launch, models: dict[str, PatientModel], scorer: Evaluator) -> Engine:
+    fold = replay(log, run, plugins=launch.plugins)
+    engine = Engine(log, fold, models, scorer)
+    engine.notes = [*launch.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.run))]
+    return engine

@@ -1,0 +1,79 @@
+"""The prompt that asks for a candidate, trimmed to fit its model."""
+
+from collections.abc import Iterator
+
+from ...eventlog.events import CandidateChosen, Choice, Quote
+from ..calls import room, size_of
+from ..policy import Ask, Pieces
+from ..regions import find_regions, has_markers
+from ..state import State
+from . import sections
+from .templates import render
+
+OPERATORS = {"draft": 0, "improve": 1, "debug": 1, "crossover": 2}
+"""How many parents each takes."""
+SHORT_PROGRAM = 40
+"""Up to this many lines that may change, a rewrite costs no more than edits and fails less."""
+_DETAIL = (4000, 1000, 200)
+
+
+def prompt_for(run: State, chosen: CandidateChosen, model: str) -> Ask:
+    """The fullest prompt that fits. If none does, the shortest: only the server knows for sure."""
+    system = system_prompt(run, chosen)
+    spare = room(run, model) - size_of(run, system)
+    for user in _fullest_first(run, chosen.choice):
+        if size_of(run, user) <= spare:
+            break
+    return Ask(chosen.choice.operator, model, system, user, chosen.candidate)
+
+
+def system_prompt(run: State, chosen: CandidateChosen) -> Pieces:
+    system = render(run, "system", language=run.task.language, task=run.task.description.strip(), goal=goal(run))
+    if chosen.guidance and chosen.guidance.text:
+        system += ["\n\n", Quote(chosen.guidance.text)]
+    return system
+
+
+def goal(run: State) -> str:
+    return f"A {'lower' if run.task.direction == 'minimize' else 'higher'} score is better."
+
+
+def _fullest_first(run: State, choice: Choice) -> Iterator[Pieces]:
+    """Context programs go first, then the oldest attempts, then most of the parent's feedback."""
+    context, memory, details = choice.context, choice.memory, list(_DETAIL)
+    while True:
+        yield _user_prompt(run, choice, context, memory, details[0])
+        if context:
+            context = context[:-1]
+        elif memory:
+            memory = memory[(len(memory) + 1) // 2 :]
+        elif len(details) > 1:
+            del details[0]
+        else:
+            return
+
+
+def _user_prompt(run: State, choice: Choice, context: tuple[int, ...], memory: tuple[int, ...], detail: int) -> Pieces:
+    titles = zip(("Current program", "Second program"), choice.parents, strict=False)
+    parents = [piece for title, each in titles for piece in sections.program(run, title, run.candidates[each], detail)]
+    others = [piece for each in context for piece in sections.program(run, "Another program", run.candidates[each])]
+    advice = [choice.cue, run.hint and f"Advice from the person who runs this search: {run.hint}"]
+    return render(
+        run,
+        choice.operator,
+        parents=parents,
+        context=others,
+        memory=sections.attempts(run, memory),
+        advice=[piece for text in advice if text for piece in (text, "\n\n")],
+        format=_format(run, choice),
+        interface=sections.fenced(run, run.task.initial) if run.task.initial and not choice.parents else "",
+    )
+
+
+def _format(run: State, choice: Choice) -> Pieces:
+    code = run.texts[run.candidates[choice.parents[0]].code if choice.parents else run.task.initial]
+    edit = run.settings.edit
+    if edit == "auto":
+        edit = "diff" if sum(end - start for start, end in find_regions(code)) > SHORT_PROGRAM else "rewrite"
+    regions = [*render(run, "regions"), " "] if has_markers(code) else []
+    return render(run, edit if choice.parents else "rewrite", language=run.task.language, regions=regions)

@@ -1,0 +1,61 @@
+"""How candidates are shown to a model."""
+
+import re
+from collections.abc import Sequence
+
+from ...eventlog.events import Quote, TextId
+from ..state import Candidate, State
+
+MOST_METRICS = 20
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end, where an error names its cause."""
+    text = text.strip()
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]} […] {text[len(text) - limit // 2 :]}"
+
+
+def fenced(run: State, code: TextId | None, language: str | None = None) -> list[str | Quote]:
+    text = run.texts[code]
+    fence = "`" * max([2, *map(len, re.findall("`{3,}", text))]) + "`"
+    body = [Quote(code)] if code else []
+    return [f"{fence}{language or run.task.language}\n", *body, "\n" * (not text.endswith("\n")) + f"{fence}\n"]
+
+
+def verdict(candidate: Candidate) -> str:
+    if candidate.score is not None:
+        return f"score {candidate.score:.10g}"
+    return "not evaluated in full" if candidate.status == "discarded" else candidate.status.replace("_", " ")
+
+
+def program(run: State, title: str, candidate: Candidate, detail: int = 0) -> list[str | Quote]:
+    """A program under a heading, with up to `detail` characters each of its feedback and its output."""
+    pieces = [f"## {title} ({verdict(candidate)})\n\n", *fenced(run, candidate.code)]
+    if detail and candidate.metrics:
+        metrics = list(candidate.metrics.items())[:MOST_METRICS]
+        pieces.append("\nMetrics: " + ", ".join(f"{clip(name, 60)} = {value:.6g}" for name, value in metrics) + "\n")
+    for label, text in (("Feedback", candidate.feedback), ("Output", candidate.output)):
+        if detail and (shown := clip(run.texts[text], detail)):
+            pieces += [f"\n{label}:\n", shown, "\n"]
+    return [*pieces, "\n"]
+
+
+def attempts(run: State, memory: Sequence[int]) -> list[str]:
+    """What earlier candidates tried and how they fared. A plan is a reply's prose, never its reasoning trace."""
+    lines = []
+    for candidate in (run.candidates[each] for each in memory):
+        outcome = verdict(candidate)
+        before = None if candidate.parent is None else run.candidates[candidate.parent].score
+        if candidate.score is None:
+            outcome += f": {_one_line(run.texts[candidate.feedback], 300)}" * bool(candidate.feedback)
+        elif before is not None:
+            better, worse = run.beats(candidate.score, before), run.beats(before, candidate.score)
+            outcome += f", {'better than' if better else 'worse than' if worse else 'the same as'} its parent"
+        lines.append(f"- {_one_line(run.texts[candidate.plan], 300) or 'An attempt'} -> {outcome}\n")
+    return ["## Earlier attempts\n\n", "".join(lines), "\n"] if lines else []
+
+
+def _one_line(text: str, limit: int) -> str:
+    return " ".join(clip(text, limit).split())

@@ -1,0 +1,51 @@
+"""The policies by name. Each is imported when a run first needs it."""
+
+from collections.abc import Mapping
+from functools import cache
+from pkgutil import resolve_name
+
+import msgspec
+
+from .policy import Options, Policy
+from .settings import Settings
+
+SEARCH_METHODS = {
+    "best-of-n": "search.best_of_n:BestOfN",
+}
+ALLOCATORS = {
+    "full": "allocation.allocator:Full",
+}
+ROUTERS = {
+    "weighted": "routing:Router",
+}
+BUILT_IN = SEARCH_METHODS | ALLOCATORS | ROUTERS
+
+Plugins = Mapping[str, type[Policy]]
+"""Users' own search methods, by the name in the settings. Only what a user has asked for is ever loaded."""
+
+
+def roles(settings: Settings) -> dict[str, str]:
+    """The name of the policy in each role. They act in this order."""
+    return {"allocator": settings.allocator, "router": "weighted", "search": settings.search}
+
+
+@cache
+def built_in(name: str) -> type[Policy]:
+    kind: type[Policy] = resolve_name(f"{__package__}.{BUILT_IN[name]}")
+    return kind
+
+
+def policy_class(name: str, plugins: Plugins) -> type[Policy]:
+    """A policy that is not at hand is stood in for by one that does nothing, so that its run can still be read."""
+    return built_in(name) if name in BUILT_IN else plugins.get(name, Policy)
+
+
+def options_class(kind: type[Policy]) -> type[Options]:
+    return type(kind().options)
+
+
+def create(kind: type[Policy], settings: Settings) -> Policy:
+    wanted = options_class(kind)
+    given = settings.options.get(kind.name, {})
+    known = {key: value for key, value in given.items() if key in wanted.__struct_fields__}
+    return kind(options=msgspec.convert(known, wanted))

@@ -1,0 +1,44 @@
+"""Scoring a task's initial program as a run would, without a log."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from . import configure
+from .overrides import Overrides, split_task
+from .tasks.contract import Trial
+from .tasks.evaluators import open_evaluator
+from .tasks.loading import load_task
+
+
+class Rehearsal(msgspec.Struct, frozen=True):
+    task: str
+    format: str
+    direction: str
+    sandbox: dict[str, Any]
+    notes: list[str]
+    status: str = "absent"
+    """That of a candidate, or `absent` if the task has no initial program."""
+    score: float | None = None
+    seconds: float = 0.0
+    metrics: dict[str, float] = {}
+    cases: tuple[float | None, ...] = ()
+    feedback: str = ""
+    output: str = ""
+    fault: str = ""
+
+
+async def rehearse(source: str, evaluator: Path | None, config: Path | None, given: Overrides) -> Rehearsal:
+    for_task, for_run = split_task(given)
+    loaded = load_task(source, evaluator, config, for_task)
+    task, (settings, _) = loaded.task, configure.for_new_run(loaded.settings, for_run)
+    async with open_evaluator(task, loaded.contents.__getitem__, configure.host_of(settings)) as scorer:
+        found = Rehearsal(task.name, task.format, task.direction, scorer.sandbox, loaded.notes)
+        if task.initial is None:
+            return found
+        began = time.monotonic()
+        outcome = await scorer.evaluate(Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0))
+        shared = {name: value for name, value in vars(outcome).items() if name in Rehearsal.__struct_fields__}
+        return msgspec.structs.replace(found, seconds=round(time.monotonic() - began, 4), **shared)

@@ -1,0 +1,21 @@
+"""What a search method is."""
+
+from random import Random
+
+from ...eventlog.events import Choice
+from ..policy import Policy
+from ..state import State
+
+
+class SearchMethod(Policy):
+    def choose(self, run: State, rng: Random) -> Choice | None:
+        """Name the next candidate's operator, parents and context. None waits for work in flight."""
+        raise NotImplementedError
+
+
+def fresh_start(run: State) -> Choice:
+    """What to try while nothing has a score."""
+    if run.initial is None:
+        return Choice(operator="draft", reason="nothing has a score yet")
+    operator = "debug" if run.initial.buggy and not run.settings.only_mutate else "improve"
+    return Choice(operator=operator, parents=(run.initial.id,), reason="nothing has a score yet")

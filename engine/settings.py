@@ -1,0 +1,106 @@
+"""A run's settings. Those of a search method or an allocator stand beside it, as its `Options`."""
+
+import math
+import os
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from .generators.model import ModelOptions
+
+MUTATE = "mutate"
+DEFAULT_BUDGET = 100
+DEFAULT_MUTATE_SECONDS = 55
+STOP_RULES = ("budget", "max_evals", "max_cost", "max_time", "target")
+
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+_Slots = Annotated[int, Meta(ge=1, le=4096)]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1)] = (MUTATE,)
+    guide: str | None = None
+    """The model for guidance and reflection. By default, the first of `models`."""
+    model: dict[str, Any] = {}
+    """Options of every model."""
+    per_model: dict[str, dict[str, Any]] = {}
+
+    search: str = "best-of-n"
+    allocator: str = "full"
+    options: dict[str, dict[str, Any]] = {}
+    """Each policy's options, by its name."""
+
+    budget: Annotated[int, Meta(ge=0)] | None = None
+    max_evals: Count | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
+    max_time: Annotated[float, Meta(gt=0)] | None = None
+    target: float | None = None
+
+    workers: _Slots = msgspec.field(default_factory=cores)
+    model_calls: _Slots | None = None
+    seed: int = 0
+
+    edit: Literal["auto", "diff", "rewrite"] = "auto"
+    """What a prompt asks for. `auto` asks for a rewrite of a short program and for edits to a long one."""
+    max_code_length: Count = 200_000
+    """Characters. A longer program is not evaluated."""
+    recheck_tolerance: Annotated[float, Meta(ge=0)] = 0.05
+    """The share of its score that the winner may lose on its re-check and still hold."""
+    noise_repeats: Count = 3
+    """How often a would-be best of a noisy task is measured again."""
+
+    python: str = ""
+    sandbox: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
+    allow_read: tuple[str, ...] = ()
+    allow_env: tuple[str, ...] = ()
+    allow_network: bool = False
+
+    def __post_init__(self) -> None:
+        for rule in ("max_cost", "max_time", "target", "recheck_tolerance"):
+            if not math.isfinite(getattr(self, rule) or 0):
+                raise ValueError(f"{rule} must be a finite number")
+
+    def model_options(self, name: str) -> ModelOptions:
+        return msgspec.convert(self.model | self.per_model.get(name, {}), ModelOptions)
+
+    @property
+    def language_models(self) -> list[str]:
+        """Every model that the run may call."""
+        return [name for name in dict.fromkeys((self.guide, *self.models)) if name and name != MUTATE]
+
+    @property
+    def guide_model(self) -> str | None:
+        return next(iter(self.language_models), None)
+
+    @property
+    def only_mutate(self) -> bool:
+        return all(name == MUTATE for name in self.models)
+
+    @property
+    def sequential(self) -> bool:
+        return self.workers == 1 and self.model_calls is None
+
+    @property
+    def call_slots(self) -> int:
+        return self.model_calls or self.workers
+
+    @property
+    def candidate_limit(self) -> int | None:
+        """The budget in force: the user's, or the default if nothing else bounds the run."""
+        return DEFAULT_BUDGET if self._unbounded and not self.only_mutate else self.budget
+
+    @property
+    def proposing_seconds(self) -> float | None:
+        """For how long `mutate` proposes if nothing else bounds the run."""
+        return DEFAULT_MUTATE_SECONDS if self._unbounded and self.only_mutate else None
+
+    @property
+    def _unbounded(self) -> bool:
+        capped_cost = self.max_cost is not None and not self.only_mutate
+        return self.budget is None and self.max_evals is None and self.max_time is None and not capped_cost

@@ -1,0 +1,134 @@
+-- Everything here can be dropped: the next writer builds it again. It must work in sqlite3 3.37, so no `->>`.
+
+CREATE TABLE snapshots (run TEXT NOT NULL, seq INTEGER NOT NULL, shape TEXT NOT NULL, state BLOB NOT NULL,
+    UNIQUE (run, shape, seq));
+
+CREATE INDEX events_by_run ON events (run);
+CREATE INDEX events_by_type ON events (run, type);
+CREATE INDEX events_by_candidate ON events (run, candidate, type) WHERE candidate IS NOT NULL;
+CREATE INDEX events_by_call ON events (run, call, type) WHERE call IS NOT NULL;
+CREATE INDEX run_starts ON events (run) WHERE type = 'run_started';
+
+CREATE VIEW runs AS
+SELECT started.run,
+    json_extract(task.data, '$.task.name') AS task,
+    json_extract(settings.data, '$.settings.search') AS search,
+    CASE life.type
+        WHEN 'pause_requested' THEN 'paused'
+        ELSE coalesce(json_extract(life.data, '$.status'), 'running')
+    END AS status,
+    best.score AS best_score,
+    best.candidate AS best_candidate,
+    coalesce((SELECT max(candidate) + 1 FROM events WHERE run = started.run AND candidate IS NOT NULL), 0)
+        AS candidates,
+    coalesce(json_extract(task.data, '$.task.direction'), 'maximize') AS direction,
+    json_extract(task.data, '$.task.fingerprint') AS fingerprint,
+    json_extract(settings.data, '$.settings.models') AS models,
+    json_extract(forked.data, '$.source') AS forked_from,
+    coalesce(forked.time, started.time) AS started,
+    started.seq
+FROM events AS started
+JOIN events AS task ON task.seq =
+    (SELECT max(seq) FROM events WHERE run = started.run AND type IN ('run_started', 'task_changed'))
+JOIN events AS settings ON settings.seq =
+    (SELECT max(seq) FROM events WHERE run = started.run AND type IN ('run_started', 'settings_changed'))
+LEFT JOIN events AS life ON life.seq = (SELECT max(last) FROM (
+    SELECT (SELECT max(seq) FROM events WHERE run = started.run AND type = value) AS last
+    FROM json_each('["engine_started", "pause_requested", "resume_requested", "stop_requested",
+                     "run_finished", "run_interrupted"]')))
+LEFT JOIN events AS best ON best.seq = (SELECT max(seq) FROM events WHERE run = started.run AND type = 'best_changed')
+LEFT JOIN events AS forked ON forked.seq = (SELECT max(seq) FROM events WHERE run = started.run AND type = 'run_forked')
+WHERE started.type = 'run_started';
+
+CREATE VIEW candidates AS
+SELECT chosen.run, chosen.candidate, chosen.seq,
+    json_extract(chosen.data, '$.choice.parents[0]') AS parent,
+    json_extract(chosen.data, '$.choice.operator') AS operator,
+    json_extract(coalesce(
+        (SELECT data FROM events WHERE run = chosen.run AND candidate = chosen.candidate
+            AND type = 'candidate_rerouted' ORDER BY seq DESC),
+        chosen.data), '$.model') AS model,
+    coalesce(json_extract(settled.data, '$.status'), 'pending') AS status,
+    settled.score,
+    (SELECT text FROM texts WHERE id = json_extract(written.data, '$.code')) AS code,
+    json_extract(chosen.data, '$.choice.parents[1]') AS second_parent,
+    json_extract(chosen.data, '$.choice.reason') AS reason,
+    (SELECT text FROM texts WHERE id = json_extract(written.data, '$.plan')) AS plan,
+    (SELECT text FROM texts WHERE id = json_extract(settled.data, '$.feedback')) AS feedback,
+    json_extract(settled.data, '$.spread') AS spread,
+    CASE WHEN json_extract(chosen.data, '$.guidance.text') IS NOT NULL
+        THEN json_extract(chosen.data, '$.guidance.gene') END AS gene,
+    json_extract(chosen.data, '$.choice.tags') AS tags,
+    chosen.time,
+    chosen.origin IS NOT NULL AS inherited
+FROM events AS chosen
+LEFT JOIN events AS written ON written.seq = (SELECT max(seq) FROM events
+    WHERE run = chosen.run AND candidate = chosen.candidate AND type = 'candidate_written')
+LEFT JOIN events AS settled ON settled.seq = (SELECT max(seq) FROM events
+    WHERE run = chosen.run AND candidate = chosen.candidate AND type = 'candidate_settled')
+    AND (written.seq IS NULL OR json_extract(settled.data, '$.status') = 'duplicate' OR settled.seq >
+        (SELECT coalesce(max(seq), 0) FROM events WHERE run = chosen.run AND type = 'scores_withdrawn'))
+WHERE chosen.type = 'candidate_chosen';
+
+CREATE VIEW model_calls AS
+SELECT run, candidate, purpose, model, system_prompt || char(10, 10) || user_prompt AS prompt, reply,
+    input_tokens, output_tokens, cost, system_prompt, user_prompt, reasoning, finish, seconds, call, seq, inherited
+FROM (
+    SELECT answered.run, answered.candidate, answered.call, answered.seq,
+        json_extract(requested.data, '$.purpose') AS purpose,
+        json_extract(requested.data, '$.model') AS model,
+        (SELECT coalesce(group_concat(CASE piece.type WHEN 'text' THEN piece.value
+            ELSE (SELECT text FROM texts WHERE texts.id = json_extract(piece.value, '$.text')) END, ''), '')
+            FROM json_each(requested.data, '$.system') AS piece) AS system_prompt,
+        (SELECT coalesce(group_concat(CASE piece.type WHEN 'text' THEN piece.value
+            ELSE (SELECT text FROM texts WHERE texts.id = json_extract(piece.value, '$.text')) END, ''), '')
+            FROM json_each(requested.data, '$.user') AS piece) AS user_prompt,
+        (SELECT text FROM texts WHERE id = json_extract(answered.data, '$.reply')) AS reply,
+        (SELECT text FROM texts WHERE id = json_extract(answered.data, '$.reasoning')) AS reasoning,
+        json_extract(answered.data, '$.input_tokens') AS input_tokens,
+        json_extract(answered.data, '$.output_tokens') AS output_tokens,
+        json_extract(answered.data, '$.cost') AS cost,
+        json_extract(answered.data, '$.finish') AS finish,
+        json_extract(answered.data, '$.seconds') AS seconds,
+        answered.origin IS NOT NULL AS inherited
+    FROM events AS answered
+    LEFT JOIN events AS requested ON requested.seq = (SELECT max(seq) FROM events
+        WHERE run = answered.run AND call = answered.call AND type = 'call_requested')
+    WHERE answered.type = 'call_answered'
+);
+
+CREATE VIEW evaluations AS
+SELECT run, candidate,
+    json_extract(data, '$.kind') AS kind,
+    json_extract(data, '$.reason') AS reason,
+    json_extract(data, '$.status') AS status,
+    score,
+    json_extract(data, '$.seconds') AS seconds,
+    json_extract(data, '$.metrics') AS metrics,
+    json_extract(data, '$.cases') AS cases,
+    json_extract(data, '$.hidden.test') AS test_score,
+    (SELECT text FROM texts WHERE id = json_extract(data, '$.feedback')) AS feedback,
+    (SELECT text FROM texts WHERE id = json_extract(data, '$.output')) AS output,
+    seq,
+    origin IS NOT NULL AS inherited
+FROM events WHERE type = 'evaluation_finished';
+
+CREATE VIEW allocations AS
+SELECT run, candidate,
+    json_extract(data, '$.decided') AS decision,
+    json_extract(data, '$.reason') AS reason,
+    json_extract(data, '$.detail') AS detail,
+    seq
+FROM events WHERE type = 'allocated';
+
+CREATE VIEW improvements AS
+SELECT run, candidate, score, seq, time FROM events WHERE type = 'best_changed';
+
+CREATE VIEW policy_changes AS
+SELECT run, seq,
+    json_extract(data, '$.policy') AS policy,
+    json_extract(data, '$.change') AS change,
+    json_extract(data, '$.reason') AS reason,
+    json_extract(data, '$.detail') AS detail,
+    (SELECT text FROM texts WHERE id = json_extract(data, '$.text')) AS text
+FROM events WHERE type = 'policy_changed';

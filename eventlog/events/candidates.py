@@ -1,0 +1,100 @@
+"""A candidate is chosen, written and settled."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from .base import Event, Part, TextId
+
+Status = Literal[
+    "pending",
+    "scored",
+    "invalid",
+    "crashed",
+    "timeout",
+    "out_of_memory",
+    "unparsable",
+    "duplicate",
+    "discarded",
+]
+Tags = dict[str, int | float | str]
+
+
+class Choice(Part, frozen=True, kw_only=True):
+    """What a search method wants made next."""
+
+    operator: str
+    """`draft`, `improve`, `debug` or `crossover`."""
+    reason: str
+    parents: tuple[int, ...] = ()
+    context: tuple[int, ...] = ()
+    """Candidates whose programs the prompt shows beside the parents'."""
+    memory: tuple[int, ...] = ()
+    """Candidates whose plans and outcomes the prompt lists."""
+    cue: str = ""
+    """An instruction for this prompt alone."""
+    model: str | None = None
+    """The generator, if the method insists on one."""
+    tags: Tags = {}
+    """The method's own notes, such as an island. They come back on the candidate."""
+
+
+class Guidance(Part, frozen=True):
+    """What the gene policy adds to a system prompt. With no text, the candidate is a control for the gene."""
+
+    gene: str
+    text: TextId | None = None
+
+
+class CandidateChosen(Event, frozen=True):
+    decision = True
+    candidate: int
+    method: str
+    model: str | None
+    choice: Choice
+    guidance: Guidance | None = None
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.guidance.text,) if self.guidance else ()
+
+
+class CandidateRerouted(Event, frozen=True):
+    """Its model left the run before it had replied."""
+
+    decision = True
+    candidate: int
+    model: str
+
+
+class CandidateWritten(Event, frozen=True):
+    decision = True
+    candidate: int
+    code: TextId
+    digest: str
+    """Equal for programs that differ only in blanks."""
+    plan: TextId | None = None
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.code, self.plan)
+
+
+class CandidateSettled(Event, frozen=True):
+    """A candidate's verdict. A failed re-check gives it a later one that replaces this."""
+
+    decision = True
+    candidate: int
+    status: Status
+    score: float | None = None
+    spread: float | None = None
+    """The standard deviation of the measurements of a noisy score."""
+    feedback: TextId | None = None
+    counted: bool = True
+    """False if no model replied, so that it costs no budget."""
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.feedback,)
+
+
+class BestChanged(Event, frozen=True):
+    decision = True
+    candidate: int | None
+    score: float | None

@@ -1,0 +1,56 @@
+"""Events as rows: encoding, upgrading and the hash chain."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+
+import msgspec
+
+from .errors import LogError
+from .events import EVENT_TYPES, Event
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """An event with its place in the log."""
+
+    seq: int
+    time: float
+    event: Event
+
+
+class Row(msgspec.Struct, frozen=True):
+    """A row of `events`, less its hash. `candidate`, `call` and `score` repeat the data, for indexes."""
+
+    seq: int
+    run: str
+    time: float
+    type: str
+    version: int
+    data: str
+    candidate: int | None
+    call: int | None
+    score: float | None
+    origin: int | None
+
+    def chained_to(self, previous: str) -> str:
+        return hashlib.sha256(ascii((previous, *msgspec.structs.astuple(self))).encode()).hexdigest()[:32]
+
+
+ROW_COLUMNS = ", ".join(Row.__struct_fields__)
+
+
+@cache
+def decoder(type_: str, version: int) -> Callable[[str], Event]:
+    kind = EVENT_TYPES.get(type_)
+    if kind is None or version > kind.version:
+        raise LogError(f"The log holds an event from a newer evolog ({type_} version {version}). Upgrade evolog.")
+    if version == kind.version:
+        return msgspec.json.Decoder(kind).decode
+
+    def upgraded(text: str) -> Event:
+        data = msgspec.json.decode(text)
+        for old in range(version, kind.version):
+            data = kind.upgrade(old, data)
+        return msgspec.convert(data, kind)
+
+    return upgraded

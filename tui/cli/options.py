@@ -1,0 +1,77 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    def decorate(command: _F) -> _F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+common = _all_of(
+    click.option("--db", type=PATH, metavar="PATH", help="The log. Default: $EVOLOG_DB, else ./evolog.db."),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."),
+)
+a_run = click.argument("run", required=False)
+
+host_options = _all_of(
+    click.option("--python", metavar="PATH", help="The task's interpreter. Default: the active environment's."),
+    click.option("--sandbox", metavar="NAME", help="auto, landlock, bubblewrap or none."),
+    click.option("--allow-read", multiple=True, metavar="PATH", help="Let candidates read this path. Repeatable."),
+    click.option("--allow-env", multiple=True, metavar="NAME", help="Pass this variable to candidates. Repeatable."),
+    click.option("--allow-network", is_flag=True, default=None, help="Let candidates use the network."),
+    click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting. Repeatable."),
+)
+stop_rules = _all_of(
+    click.option("--budget", metavar="N", help="Candidates to propose. Default: 100, or a minute's worth of mutate."),
+    click.option("--max-evals", metavar="N", help="Full evaluations, the first and the final re-check included."),
+    click.option("--max-cost", metavar="DOLLARS", help="Spend no more than this on models."),
+    click.option("--max-time", metavar="TIME", help="Such as 90s, 30m or 2h."),
+    click.option("--target", metavar="SCORE", help="Stop at this score."),
+)
+run_options = _all_of(
+    click.option(
+        "--model", "models", multiple=True, metavar="NAME", help="mutate, PROVIDER/NAME or command:… Repeatable."
+    ),
+    click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for the models."),
+    click.option("--guide", metavar="NAME", help="The model for guidance and reflection. Default: the first."),
+    click.option("--search", metavar="NAME", help="The search method, or a .py file with your own."),
+    click.option("--allocator", metavar="NAME", help="How much evaluation each candidate gets."),
+    stop_rules,
+    click.option("--workers", metavar="N", help="Evaluations in flight. Default: one a core. 1 is sequential."),
+    click.option("--model-calls", metavar="N", help="Model calls in flight. Default: as many as workers."),
+    click.option("--seed", metavar="N", help="Default: a random one, which is recorded."),
+    host_options,
+)
+task_arguments = _all_of(
+    click.argument("task"),
+    click.argument("evaluator", required=False, type=PATH),
+    click.option("--config", type=PATH, metavar="FILE", help="An OpenEvolve or SkyDiscover config.yaml."),
+)
+changed_task = _all_of(
+    click.option("--rescore", is_flag=True, help="Take the task as it is now, and evaluate every program again."),
+    click.option("--keep-task", is_flag=True, help="Go on with the recorded task, whatever has changed since."),
+)
+
+
+def overrides(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, by their `--set` keys."""
+    from ...engine.overrides import Typed, parse_assignment
+
+    given: dict[str, Any] = dict(map(parse_assignment, flags.get("assignments", ())))
+    for flag, value in flags.items():
+        if flag != "assignments" and value not in (None, ()):
+            given["model.base_url" if flag == "base_url" else flag] = Typed(value) if isinstance(value, str) else value
+    return given

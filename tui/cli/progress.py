@@ -1,0 +1,86 @@
+"""Plain progress lines, for a pipe, a log file or `--plain`."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+from ...engine.state import State
+from ...eventlog import events as ev
+from ...eventlog.records import Record
+from .. import text
+from .output import say
+
+HEARTBEAT = 10.0
+QUIET = 1.0
+"""Seconds between lines on new bests, which can come by the hundred."""
+
+
+@dataclass
+class Progress:
+    err: bool = False
+    """Whether standard output is kept for JSON."""
+    _last_line: float = -QUIET
+    _shown_best: int | None = None
+    _shown_count: int = 0
+    _last_delay: float = -HEARTBEAT
+
+    def begin(self, run: State, notes: list[str]) -> None:
+        settings = run.settings
+        sandbox = run.engine.sandbox.get("backend") if run.engine else None
+        self._say(
+            f"Run {run.name}: {run.task.name}, {settings.search}, {text.counted(settings.workers, 'worker')},"
+            f" sandbox {sandbox}, seed {settings.seed}."
+        )
+        if settings.only_mutate:
+            self._say(
+                "Generator: mutate, which makes blind edits and calls no model. To use one, add"
+                " --model openai/NAME, anthropic/NAME, ollama/NAME, or NAME --base-url URL."
+            )
+        else:
+            self._say(f"Generator: {', '.join(settings.models)}.")
+        for note in notes:
+            self._say(f"Note: {note}")
+        self._shown_best, self._last_line = run.announced[0], run.elapsed - QUIET
+
+    def __call__(self, run: State, records: list[Record]) -> None:
+        for record in records:
+            if line := self._news(run, record.event):
+                self._line(run, line)
+        best, quiet = run.best, run.elapsed - self._last_line
+        settled = len(run.candidates) - run.statuses.get("pending", 0)
+        if best and best.id != self._shown_best and (quiet >= QUIET or not run.settings.only_mutate or run.ending):
+            self._shown_best = best.id
+            what = "initial program" if best is run.initial else f"new best, candidate {best.id}"
+            self._line(run, f"{what}: {text.score(best.score)}")
+        elif quiet >= HEARTBEAT and settled != self._shown_count:
+            self._shown_count = settled
+            counts = ", ".join(f"{count} {status}" for status, count in run.statuses.items() if count)
+            cost = f"; cost {text.dollars(run.usage.cost, run.usage.unpriced_calls)}" * bool(run.usage.calls)
+            self._line(run, f"best {text.score(run.best_score)}; {counts}{cost}")
+
+    def _news(self, run: State, event: ev.Event) -> str | None:
+        match event:
+            case ev.Warned():
+                return f"Warning: {event.text}"
+            case ev.CallDelayed() if run.elapsed - self._last_delay >= HEARTBEAT:
+                self._last_delay = run.elapsed
+                return f"Waiting {text.duration(event.wait)} for the model, at no cost to the budget: {event.cause}"
+            case ev.PauseRequested():
+                return "Paused. `evolog resume` goes on."
+            case ev.ResumeRequested():
+                return "Resumed."
+            case ev.WinnerChecked(held=False):
+                outcome = event.status if event.score is None else text.score(event.score)
+                return f"Candidate {event.candidate} did not hold on its re-check ({outcome})."
+        return None
+
+    def _line(self, run: State, line: str) -> None:
+        self._last_line = run.elapsed
+        limit = run.settings.candidate_limit
+        self._say(f"[{text.duration(run.elapsed):>6} {run.usage.proposed:>5}{f'/{limit}' if limit else ''}] {line}")
+
+    def _say(self, line: str) -> None:
+        try:
+            say(line, err=self.err)
+        except OSError:  # The terminal or the pipe is gone, which is no reason to end a run.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if self.err else sys.stdout).fileno())

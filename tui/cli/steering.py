@@ -1,0 +1,52 @@
+"""`pause`, `stop` and `hint`."""
+
+from pathlib import Path
+
+import click
+
+from . import options
+from .output import say, say_json
+
+
+@click.command()
+@options.a_run
+@options.common
+def pause(run: str | None, db: Path | None, as_json: bool) -> None:
+    """Let a live run finish its work in flight, and start no more."""
+    from ...engine import control
+
+    _confirm(control.pause(db, run), "paused", "is paused. `evolog resume` goes on.", as_json)
+
+
+@click.command()
+@options.a_run
+@options.common
+def stop(run: str | None, db: Path | None, as_json: bool) -> None:
+    """End a live run. It can be resumed.
+
+    Replies in flight get a few seconds, and the winner is checked again. A second `stop` skips both.
+    """
+    from ...engine import control
+
+    _confirm(control.stop(db, run), "stopping", "will stop once its winner has been checked.", as_json)
+
+
+@click.command()
+@click.argument("text")
+@options.a_run
+@options.common
+def hint(text: str, run: str | None, db: Path | None, as_json: bool) -> None:
+    """Give a live run's model advice for the coming prompts.
+
+    It replaces the last hint, and "" withdraws it.
+    """
+    from ...engine import control
+
+    _confirm(control.hint(db, run, text), "hinted", "has the hint." if text.strip() else "has no hint now.", as_json)
+
+
+def _confirm(run: str, status: str, sentence: str, as_json: bool) -> None:
+    if as_json:
+        say_json({"run": run, "status": status})
+    else:
+        say(f"Run '{run}' {sentence}")

@@ -1,0 +1,51 @@
+"""A run's result, as the commands print it."""
+
+from ...engine.state import State
+from ...engine.summary import summarise
+from .. import text
+from .output import say_fields, say_json
+
+
+def say_summary(run: State, as_json: bool, status: str | None = None) -> None:
+    summary, usage = summarise(run, status), run.usage
+    if as_json:
+        say_json(summary)
+        return
+    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    if usage.uncounted_calls:
+        tokens = "tokens unknown" if usage.uncounted_calls == usage.calls else f"over {tokens}"
+    cost = text.dollars(usage.cost, usage.unpriced_calls)
+    counts = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
+    partial = f", {usage.partial_evaluations} partial" * bool(usage.partial_evaluations)
+    say_fields([
+        ("Run", f"{run.name} ({run.task.name}, {summary.search}, {', '.join(summary.models)})"),
+        ("Status", f"{summary.status}. {summary.reason}"),
+        ("Best", _best(run)),
+        ("Re-check", _recheck(run)),
+        ("Candidates", f"{summary.candidates}: {counts}" if counts else 0),
+        ("Evaluations", f"{usage.full_evaluations} full{partial}, {text.duration(usage.evaluation_seconds)}"),
+        ("Model calls", f"{usage.calls}, {tokens}, cost {cost}" if usage.calls else None),
+        ("Time", f"{text.duration(run.elapsed)}, up to event {run.seq}"),
+    ])  # fmt: skip
+
+
+def _best(run: State) -> str:
+    best, initial = run.best, run.initial
+    if best is None or best.score is None:
+        return "nothing has a score"
+    line = text.score(best.score) + (f" ± {best.spread:.2g}" if best.spread is not None else "")
+    if best is initial:
+        return f"{line}, the initial program"
+    line += f", candidate {best.id}"
+    if initial and initial.score is not None:
+        change = f", {(best.score - initial.score) / abs(initial.score):+.1%}" if initial.score else ""
+        line += f" (initial {text.score(initial.score)}{change})"
+    return line
+
+
+def _recheck(run: State) -> str | None:
+    check = run.checks.get(run.best.id) if run.best else None
+    if check is None:
+        return "not made" if run.best and run.ending else None
+    outcome = "held" if check.held else f"lowered from {text.score(check.recorded)}"
+    return f"{outcome}: {text.score(check.score)} with a fresh seed, tolerance {check.tolerance:.2g}"

@@ -1,0 +1,58 @@
+"""`init` and `check`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from .. import text
+from . import options
+from .output import say, say_fields, say_json
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.PATH)
+@options.common
+def init(folder: Path, db: Path | None, as_json: bool) -> None:
+    """Write a small working task, to make your own from."""
+    from ...engine.tasks.scaffold import init_task
+
+    files = [str(path) for path in init_task(folder)]
+    if as_json:
+        say_json({"task": str(folder), "files": files})
+        return
+    say("\n".join(f"Wrote {file}" for file in files))
+    say(f"\nEdit them, then: evolog check {shlex.quote(str(folder))}")
+
+
+@click.command()
+@options.task_arguments
+@options.host_options
+@options.common
+def check(task: str, evaluator: Path | None, config: Path | None, db: Path | None, as_json: bool, **flags: Any) -> None:
+    """Score a task's initial program, and record nothing."""
+    import asyncio
+
+    from ...engine.rehearsal import rehearse
+
+    found = asyncio.run(rehearse(task, evaluator, config, options.overrides(flags)))
+    for note in found.notes:
+        say(f"Note: {note}", err=True)
+    if as_json:
+        say_json(msgspec.structs.asdict(found))
+    else:
+        say_fields([
+            ("Task", f"{found.task} ({found.format}, {found.direction}), sandbox {found.sandbox.get('backend')}"),
+            ("Status", found.status),
+            ("Score", text.score(found.score)),
+            ("Cases", len(found.cases) or None),
+            ("Time", text.duration(found.seconds)),
+            ("Metrics", "\n".join(f"{name} = {text.score(value)}" for name, value in found.metrics.items())),
+            ("Feedback", found.feedback.strip()),
+            ("Output", found.output.strip()),
+        ])  # fmt: skip
+    if found.fault:
+        say(f"Error: a run would stop here, as the checker or the environment is at fault: {found.fault}", err=True)
+    raise click.exceptions.Exit(1 if found.fault or found.status not in ("scored", "absent") else 0)

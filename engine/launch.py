@@ -3,8 +3,8 @@
 import os
 import platform
 import sqlite3
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
 from itertools import count
@@ -19,7 +19,7 @@ from ..eventlog.writer import Writer
 from . import configure, trust
 from .calls import require_prices
 from .errors import InputError, SetupError, unknown
-from .generators.model import ModelError
+from .generators.model import Model, ModelError, ModelOptions
 from .generators.providers import connect
 from .loop import Engine
 from .overrides import Overrides, differences, split_task
@@ -29,11 +29,24 @@ from .registry import Plugins
 from .replay import replay
 from .settings import Settings
 from .task_changes import TaskPolicy, task_update
-from .tasks.contract import Evaluator, LoadedTask
+from .tasks.contract import Evaluator, Host, LoadedTask
 from .tasks.evaluators import open_evaluator
 from .tasks.loading import load_task
 
 LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class Outside:
+    """How a run reaches models and evaluations. A simulation brings its own."""
+
+    connect: Callable[[str, ModelOptions], Model] = connect
+    open_evaluator: Callable[[ev.Task, Callable[[ev.TextId], bytes], Host], AbstractAsyncContextManager[Evaluator]] = (
+        open_evaluator
+    )
+
+
+REAL = Outside()
 
 
 @dataclass
@@ -57,15 +70,16 @@ async def start(
     name: str | None = None,
     evaluator: Path | None = None,
     config: Path | None = None,
+    outside: Outside = REAL,
 ) -> AsyncIterator[Engine]:
     for_task, for_run = split_task(given)
     loaded = source if isinstance(source, LoadedTask) else load_task(source, evaluator, config, for_task)
     settings, plugins = configure.for_new_run(loaded.settings, for_run)
     launch = _Launch(loaded.task, settings, plugins, loaded.notes, loaded.contents)
     async with AsyncExitStack() as stack:
-        models, terms = _connect(stack, launch)
+        models, terms = _connect(stack, launch, outside)
         log = stack.enter_context(Writer(db))
-        scorer = await _open_evaluator(stack, log, launch)
+        scorer = await _open_evaluator(stack, log, launch, outside)
         with log.transaction():
             run = _free_name(log, name, loaded.task.name)
             stack.enter_context(hold_run(log.path, run))
@@ -77,14 +91,19 @@ async def start(
 
 @asynccontextmanager
 async def resume(
-    run: str | None, given: Overrides, *, db: Path | None = None, changed_task: TaskPolicy = "refuse"
+    run: str | None,
+    given: Overrides,
+    *,
+    db: Path | None = None,
+    changed_task: TaskPolicy = "refuse",
+    outside: Outside = REAL,
 ) -> AsyncIterator[Engine]:
     async with AsyncExitStack() as stack:
         log, run = _existing(stack, db, run)
         stack.enter_context(hold_run(log.path, run))
         launch = _continuation(log, run, END, given, changed_task)
-        models, terms = _connect(stack, launch)
-        scorer = await _open_evaluator(stack, log, launch)
+        models, terms = _connect(stack, launch, outside)
+        scorer = await _open_evaluator(stack, log, launch, outside)
         with log.transaction():
             _record(log, run, launch, _started(scorer, terms), *launch.changes)
         yield _engine(log, run, launch, models, scorer)
@@ -99,6 +118,7 @@ async def fork(
     db: Path | None = None,
     name: str | None = None,
     changed_task: TaskPolicy = "refuse",
+    outside: Outside = REAL,
 ) -> AsyncIterator[Engine]:
     """The history is copied, its texts shared, so that a fork reads and replays like any other run."""
     async with AsyncExitStack() as stack:
@@ -108,8 +128,8 @@ async def fork(
             raise InputError(f"Run '{source}' has no event {at}. Its last is {last}.")
         at = last if at is None else at
         launch = _continuation(log, source, at, given, changed_task)
-        models, terms = _connect(stack, launch)
-        scorer = await _open_evaluator(stack, log, launch)
+        models, terms = _connect(stack, launch, outside)
+        scorer = await _open_evaluator(stack, log, launch, outside)
         with log.transaction():
             run = _free_name(log, name, f"{source}-fork")
             stack.enter_context(hold_run(log.path, run))
@@ -142,7 +162,9 @@ def _continuation(log: Log, run: str, at: int, given: Overrides, changed_task: T
     return launch
 
 
-def _connect(stack: AsyncExitStack, launch: _Launch) -> tuple[dict[str, PatientModel], dict[str, ev.ModelTerms]]:
+def _connect(
+    stack: AsyncExitStack, launch: _Launch, outside: Outside
+) -> tuple[dict[str, PatientModel], dict[str, ev.ModelTerms]]:
     settings, models, terms = launch.settings, {}, {}
     if settings.only_mutate and not launch.task.initial:
         raise InputError("This task has no initial program for `mutate` to change. Name a model with --model.")
@@ -151,7 +173,7 @@ def _connect(stack: AsyncExitStack, launch: _Launch) -> tuple[dict[str, PatientM
     for name in settings.language_models:
         options = settings.model_options(name)
         try:
-            model = connect(name, options)
+            model = outside.connect(name, options)
         except ModelError as error:
             raise SetupError(str(error)) from error
         stack.push_async_callback(model.aclose)
@@ -161,11 +183,12 @@ def _connect(stack: AsyncExitStack, launch: _Launch) -> tuple[dict[str, PatientM
     return models, terms
 
 
-async def _open_evaluator(stack: AsyncExitStack, log: Log, launch: _Launch) -> Evaluator:
+async def _open_evaluator(stack: AsyncExitStack, log: Log, launch: _Launch, outside: Outside) -> Evaluator:
     def read(key: ev.TextId) -> bytes:
         return launch.contents[key] if key in launch.contents else log.texts.raw(key)
 
-    return await stack.enter_async_context(open_evaluator(launch.task, read, configure.host_of(launch.settings)))
+    host = configure.host_of(launch.settings)
+    return await stack.enter_async_context(outside.open_evaluator(launch.task, read, host))
 
 
 def _free_name(log: Log, name: str | None, stem: str) -> str:

@@ -85,12 +85,13 @@ class Engine:
         return records
 
     def _record_inputs(self) -> list[Record]:
-        """What has come from outside the fold: results, a deadline, a signal."""
+        """What has come from outside the fold: results, a deadline, a signal, news of other runs."""
         inputs = self._effects.take_results(self.log.texts)
         if self._interruption:
             inputs.append(self._interruption)
         elif self._deadline_passed():
             inputs.append(ev.ClockTicked())
+        inputs += filter(None, (policy.sense(self.log, self.fold.run) for policy in self.fold.policies.values()))
         return [self.log.append(self.fold.run.name, event) for event in inputs]
 
     def _deadline_passed(self) -> bool:

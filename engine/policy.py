@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from ..eventlog import events as ev
+from ..eventlog.reader import Log
 from .state import Candidate, State
 
 Pieces = Sequence[str | ev.Quote]
@@ -54,6 +55,13 @@ class Policy(msgspec.Struct):
         """A decision of the policy's own accord. It is asked again after every event, so this must be cheap.
 
         It is not asked while it awaits a reply or a script. A question that the budget does not allow is dropped.
+        """
+        return None
+
+    def sense(self, log: Log, run: State) -> ev.Event | None:
+        """What the policy needs from other runs, as an event, so that a replay sees the same.
+
+        It is the one method that may read the log. It is called once a turn, and never in a replay.
         """
         return None
 

@@ -25,7 +25,7 @@ def mutate(code: str, rng: Random, other: str | None = None) -> Edit:
     kinds = {
         change_number: min(numbers, 4),
         change_numbers: min(numbers, 8) / 2 if len(sites.numbers) > 1 else 0,
-        change_expression: min(sum(expression.weight for expression in sites.expressions), 2),
+        change_expression: min(sum(expression.weight for expression in sites.expressions), 3 / (1 + numbers / 2) + 0.3),
         change_operator: min(sum(operator.weight for operator in sites.operators), 0.3),
     }
     for _ in range(_ATTEMPTS if any(kinds.values()) else 0):

@@ -14,7 +14,10 @@ def change_number(sites: Sites, rng: Random) -> list[Change]:
     if rng.random() < 0.1 or 0 < abs(number.value) < 1e-5:
         factor = rng.choice((0.1, 0.5, 2, 10, -1, rng.lognormvariate(0, 1)))
         return [rewrite(number, (number.value or 1) * factor)]
-    return [rewrite(number, number.value + _step_size(number, rng) * rng.gauss(0, 1))]
+    size = _step_size(number, rng)
+    if rng.random() < 0.3:  # steps in proportion to a constant can never take it across zero
+        size *= _scale(_pick(sites.numbers, rng)) / _scale(number)
+    return [rewrite(number, number.value + size * rng.gauss(0, 1))]
 
 
 def change_numbers(sites: Sites, rng: Random) -> list[Change]:
@@ -30,8 +33,7 @@ def change_numbers(sites: Sites, rng: Random) -> list[Change]:
         return [rewrite(number, value) for number in equal]
     floats = [n for n in sites.numbers if isinstance(n.value, float) and n.weight >= first.weight / 2]
     if first not in floats:
-        pair = change_number(sites, rng) + change_number(sites, rng)
-        return pair if pair[0].start != pair[1].start else pair[:1]
+        return _transfer(first, sites, rng)
     if kind == "near":
         at, count = floats.index(first), rng.randint(2, 4)
         start = max(0, at - rng.randrange(count))
@@ -44,7 +46,17 @@ def change_numbers(sites: Sites, rng: Random) -> list[Change]:
     if rng.random() < 0.15:
         factor = 1 + size * rng.gauss(0, 1)
         return [rewrite(number, number.value * factor) for number in floats]
-    return [rewrite(number, number.value + size * _scale(number) * rng.gauss(0, 1)) for number in floats]
+    shared = _scale(first) if rng.random() < 0.5 else None
+    return [rewrite(n, n.value + size * (shared or _scale(n)) * rng.gauss(0, 1)) for n in floats]
+
+
+def _transfer(giver: Number, sites: Sites, rng: Random) -> list[Change]:
+    """Move a unit between two integers of one statement, whose sum often has to stay."""
+    takers = [n for n in sites.numbers if n.group == giver.group and n != giver and n.weight == giver.weight]
+    if not takers:
+        return change_number(sites, rng)
+    taker = rng.choice(takers)
+    return [rewrite(giver, giver.value - 1), rewrite(taker, taker.value + 1)]
 
 
 def rewrite(number: Number, value: float) -> Change:

@@ -18,7 +18,7 @@ class ChatModel(RemoteModel):
         headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
         super().__init__(endpoint, options, "/chat/completions", headers)
         # Other servers may ignore the newer name without a word, which would lift the limit.
-        modern = endpoint.provider is OPENAI and endpoint.official
+        modern = endpoint.provider.name == OPENAI.name and endpoint.official
         self._limit_field = "max_completion_tokens" if modern else "max_tokens"
         self._has_system_role = True
 

@@ -37,6 +37,7 @@ class RemoteModel(ABC):
         self._sampling = {"temperature": options.temperature, "top_p": options.top_p}
         self._ceiling: int | None = None
         self._has_answered = False
+        self._longest_prompt = 0
         self._notes: dict[str, str] = {}
         self._told: set[str] = set()
 
@@ -183,7 +184,9 @@ class RemoteModel(ABC):
         if not tokens:
             return
         context = 1 << (tokens - 1).bit_length()
-        if self.endpoint.provider is OLLAMA and tokens > 2000 and context - tokens <= 2:
+        self._longest_prompt = max(self._longest_prompt, tokens)
+        fills_context = 2000 < tokens <= self._longest_prompt <= context <= tokens + 2
+        if self.endpoint.provider is OLLAMA and fills_context and characters > 4.5 * tokens:
             raise ModelError(
                 "too_long",
                 f"Ollama at {self._transport.url} cut the prompt to {tokens} tokens. "

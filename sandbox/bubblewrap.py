@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .inside.mounts import SCRATCH
+from .inside.mounts import DEVICES, SCRATCH
 from .jobs import SandboxError
 
 
@@ -21,7 +21,7 @@ def command(paths: list[Path], devices: list[Path], network: bool) -> list[str]:
     argv += ["--uid", "0", "--gid", "0", "--cap-add", "ALL", "--new-session"]
     argv += [] if network else ["--unshare-net"]
     argv += ["--proc", "/proc", "--tmpfs", "/dev", "--dir", "/dev/shm", "--dir", "/tmp", "--dir", SCRATCH]
-    for device in (*(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")), *devices):
+    for device in (*DEVICES, *devices):
         argv += ["--dev-bind", str(device), str(device)]
     for name, target in {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}.items():
         argv += ["--symlink", f"/proc/self/fd{target}", f"/dev/{name}"]

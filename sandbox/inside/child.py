@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # without the enums, which cost a fork 0.3 ms
 import json
 import os
 import resource
-import signal
 import socket
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -53,7 +53,6 @@ def _detach(order: dict[str, Any]) -> None:
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # the user's own limit is lower still
         resource.setrlimit(resource.RLIMIT_FSIZE, (order["disk_cap"], order["disk_cap"]))
 

@@ -10,7 +10,6 @@ from typing import Any, Iterator
 
 from . import kernel, landlock, mounts, processes, scratch, seccomp
 
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 # Not all of /proc, where the command line of every process can be read.
 _MACHINE_FACTS = ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems", "sys/vm")
 
@@ -49,14 +48,9 @@ class Landlocked(Unconfined):
         grants += [(path, landlock.LIST) for path in config["listed"]]
         grants += [(f"/proc/{name}", landlock.READ) for name in _MACHINE_FACTS]
         grants.append(("/sys/fs/cgroup", landlock.READ))  # joblib sees that it exists, and must then read it
-        grants += [(path, landlock.DEVICE) for path in _DEVICES]
+        grants += [(path, landlock.DEVICE) for path in mounts.DEVICES]
         self._rules = landlock.Rules(abi, grants)
-        self._filter = seccomp.Filter(
-            network=config["network"],
-            unix_sockets=abi >= landlock.ABI_UNIX_PATHS,
-            signals=abi >= landlock.ABI_SCOPES,
-            truncation=abi >= landlock.ABI_TRUNCATE,
-        )
+        self._filter = seccomp.Filter(config["network"], abi, namespaces=False)
 
     def confine(self, folder: str, order: dict[str, Any]) -> list[int]:
         grants = [(folder, landlock.OWN), ("/proc" if order["devices"] else "/proc/self", landlock.READ)]
@@ -65,7 +59,7 @@ class Landlocked(Unconfined):
             grants += landlock.readable(path, [p for p in self.config["private"] if not landlock.within(path, p)])
         kernel.drop_privileges()
         self._rules.enforce(grants)
-        return [self._filter.enforce()]
+        return self._filter.enforce()
 
 
 class Bubblewrapped(Unconfined):
@@ -73,17 +67,16 @@ class Bubblewrapped(Unconfined):
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
-        abi, network = config["landlock_abi"], config["network"]
+        abi = config["landlock_abi"]
         # Landlock adds one thing here: sockets and pipes in a read-only folder are out of reach.
         grants = [("/", landlock.READ), ("/dev", landlock.DEVICE)]
-        self._rules = landlock.Rules(abi, grants) if abi >= 2 else None
-        unix_sockets = not network or abi >= landlock.ABI_SCOPES
-        self._filter = seccomp.Filter(network=network, unix_sockets=unix_sockets, signals=True, truncation=True)
+        self._rules = landlock.Rules(abi, grants) if abi >= 2 else None  # ABI 1 would forbid moving files
+        self._filter = seccomp.Filter(config["network"], abi, namespaces=True)
 
     def fork_keeper(self) -> int:
         pid = mounts.fork_as_init()
         if pid == 0:
-            self._mounts = mounts.KeeperMounts(self.config["network"])
+            self._mounts = mounts.KeeperMounts(self.config["network"], self.config["devices"])
         return pid
 
     @contextmanager
@@ -96,7 +89,7 @@ class Bubblewrapped(Unconfined):
         kernel.drop_privileges()
         if self._rules:
             self._rules.enforce([(folder, landlock.OWN)])
-        return [self._filter.enforce()]
+        return self._filter.enforce()
 
     def kill(self, members: list[processes.Process]) -> None:
         assert os.getpid() == 1  # so "every process" is this job and nothing else

@@ -11,6 +11,7 @@ from .landlock import within
 from .scratch import BLOCK
 
 SCRATCH = "/.scratch"
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 _NEW_MOUNTS, _NEW_PIDS, _NEW_NETWORK = 0x20000, 0x20000000, 0x40000000
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC, _REMOUNT, _BIND, _RECURSIVE = 1, 2, 4, 8, 32, 4096, 16384
@@ -33,9 +34,11 @@ def fork_as_init() -> int:
 
 
 class KeeperMounts:
-    def __init__(self, network: bool) -> None:
+    def __init__(self, network: bool, gpus: list[str]) -> None:
         call("unshare", _NEW_MOUNTS | (0 if network else _NEW_NETWORK))
         _mount("proc", "/proc", _READ_ONLY | _PLAIN | _NO_EXEC, b"proc")
+        for device in (*DEVICES, *gpus):  # still usable, but root cannot change their modes
+            _mount("", device, _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | _NO_EXEC)
         self._between_jobs = os.open("/proc/self/ns/mnt", os.O_RDONLY)
 
     @contextmanager
@@ -57,7 +60,7 @@ def _cover(path: str, shown: list[str]) -> None:
     """Hide a path, all but the paths within it that are `shown`."""
     if not os.path.isdir(path):
         _mount("/dev/null", path, _BIND)
-        _mount("", path, _REMOUNT | _BIND | _READ_ONLY | _PLAIN)  # with no devices, opening it fails
+        _mount("", path, _REMOUNT | _BIND | _READ_ONLY | _PLAIN | _NO_EXEC)  # so opening it fails
         return
     held = [(target, os.open(target, os.O_PATH)) for target in sorted(shown)]
     _mount("tmpfs", path, _PLAIN, b"tmpfs", "mode=755")

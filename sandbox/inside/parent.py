@@ -6,6 +6,7 @@ import gc
 import importlib
 import json
 import os
+import resource
 import select
 import signal
 import socket
@@ -26,6 +27,7 @@ def main() -> None:
     channel = socket.socket(fileno=config["channel"])
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # should the machine run out of memory, a job goes before the engine
     for name in config["preload"]:

@@ -11,6 +11,7 @@ from typing import Sequence
 
 from . import syscalls
 from .kernel import call
+from .landlock import ABI_SCOPES, ABI_TRUNCATE, ABI_UNIX_PATHS
 
 _ALLOW, _ASK_KEEPER, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
 _DENY, _MISSING, _UNSUPPORTED = _ERRNO | errno.EPERM, _ERRNO | errno.ENOSYS, _ERRNO | errno.EOPNOTSUPP
@@ -27,12 +28,15 @@ _FIXED = {
     # A filter cannot see the arguments of these, and their callers fall back on calls that it can.
     _MISSING: "clone3 openat2 io_uring_setup memfd_secret",
     # fallocate can take disk space past the file size limit.
-    _UNSUPPORTED: "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr fallocate",
-    # Landlock does not govern these, and copying a file fails if they are refused.
-    _IGNORE: "chown fchown lchown fchownat utime utimes futimesat utimensat",
+    _UNSUPPORTED: "fallocate",
+}
+# Landlock does not govern these. Read-only mounts and a PID namespace do.
+_FIXED_WITHOUT_NAMESPACES = {
+    _UNSUPPORTED: "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
+    _IGNORE: "chown fchown lchown fchownat utime utimes futimesat utimensat",  # refusing would break copying
     _ASK_KEEPER: "chmod fchmod fchmodat setpriority",
 }
-SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+_SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 _TUNE_A_PROCESS = ("prlimit64", "sched_setaffinity", "sched_setparam", "sched_setscheduler", "sched_setattr")
 
 _NEW_NAMESPACES, _CLONE_PARENT = 0x7E020000, 0x8000
@@ -55,30 +59,43 @@ def _when(argument: int, values: Sequence[int], then: int, otherwise: int, mask:
     return [*load, *tests, _step(_RETURN, otherwise), _step(_RETURN, then)]
 
 
+def _by_name(table: dict[int, str]) -> dict[str, int]:
+    return {name: action for action, names in table.items() for name in names.split()}
+
+
+def _policy(network: bool, abi: int, namespaces: bool) -> tuple[dict[str, int], dict[str, list[bytes]]]:
+    """The calls with a fixed answer, and those whose arguments decide."""
+    # Unix sockets are allowed only where they cannot lead out of the job.
+    unix_sockets = (not network or abi >= ABI_SCOPES) if namespaces else abi >= ABI_UNIX_PATHS
+    families = [socket.AF_INET, socket.AF_INET6] * network + [socket.AF_UNIX] * unix_sockets
+    fixed = _by_name(_FIXED)
+    checked = {
+        "socket": _when(0, families, _ALLOW, _DENY),
+        "clone": _when(0, [0], _ALLOW, _DENY, _NEW_NAMESPACES | _CLONE_PARENT),
+        "ioctl": _when(1, _TERMINAL_INPUT_IOCTLS + _SIGNAL_OWNER_IOCTLS + _FILE_FLAG_IOCTLS, _DENY, _ALLOW),
+        "fcntl": _when(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], _DENY, _ALLOW),
+        "prctl": _when(0, [_PR_SET_DUMPABLE], _DENY, _ALLOW),
+    }
+    if not unix_sockets:  # one of a pair of datagram sockets can still send to any address
+        checked["socketpair"] = _when(1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], _ALLOW, _DENY, 0xF)
+    if namespaces:  # the only outsider in sight is the keeper, process 1
+        checked.update(dict.fromkeys(_TUNE_A_PROCESS, _when(0, [1], _DENY, _ALLOW)))
+        return fixed, checked
+    fixed.update(_by_name(_FIXED_WITHOUT_NAMESPACES))
+    checked.update(dict.fromkeys(_TUNE_A_PROCESS, _when(0, [0], _ALLOW, _ASK_KEEPER)))
+    if abi < ABI_SCOPES:
+        fixed.update(dict.fromkeys(_SIGNALS, _ASK_KEEPER), pidfd_send_signal=_MISSING)
+    if abi < ABI_TRUNCATE:  # opening to write is governed, but O_TRUNC works without that
+        fixed["truncate"] = _DENY
+        for name, flags in (("open", 1), ("openat", 2)):
+            checked[name] = _when(flags, [os.O_TRUNC, os.O_TRUNC | 3], _DENY, _ALLOW, os.O_TRUNC | 3)
+    return fixed, checked
+
+
 class Filter:
-    """The flags say what the user allowed (`network`) and what other means already keep within the job."""
-
-    def __init__(self, *, network: bool, unix_sockets: bool, signals: bool, truncation: bool) -> None:
-        fixed = {name: action for action, names in _FIXED.items() for name in names.split()}
-        families = [socket.AF_INET, socket.AF_INET6] * network + [socket.AF_UNIX] * unix_sockets
-        ioctls = _TERMINAL_INPUT_IOCTLS + _SIGNAL_OWNER_IOCTLS + _FILE_FLAG_IOCTLS
-        checked = {
-            "socket": _when(0, families, _ALLOW, _DENY),
-            "clone": _when(0, [0], _ALLOW, _DENY, _NEW_NAMESPACES | _CLONE_PARENT),
-            "ioctl": _when(1, ioctls, _DENY, _ALLOW),
-            "fcntl": _when(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], _DENY, _ALLOW),
-            "prctl": _when(0, [_PR_SET_DUMPABLE], _DENY, _ALLOW),
-            **{name: _when(0, [0], _ALLOW, _ASK_KEEPER) for name in _TUNE_A_PROCESS},
-        }
-        if not unix_sockets:  # one of a pair of datagram sockets can still send to any address
-            checked["socketpair"] = _when(1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], _ALLOW, _DENY, 0xF)
-        if not signals:
-            fixed.update(dict.fromkeys(SIGNALS, _ASK_KEEPER), pidfd_send_signal=_MISSING)
-        if not truncation:
-            fixed["truncate"] = _DENY
-            for name, flags in (("open", 1), ("openat", 2)):
-                checked[name] = _when(flags, [os.O_TRUNC, os.O_TRUNC | 3], _DENY, _ALLOW, os.O_TRUNC | 3)
-
+    def __init__(self, network: bool, landlock_abi: int, *, namespaces: bool) -> None:
+        fixed, checked = _policy(network, landlock_abi, namespaces)
+        self._flags = 0 if namespaces else _NEW_LISTENER
         numbers = syscalls.numbers()
         steps = [
             _step(_LOAD, 4),
@@ -99,6 +116,7 @@ class Filter:
         self._program = struct.pack("HP", len(steps), ctypes.addressof(self._code))
         self._seccomp = numbers["seccomp"]
 
-    def enforce(self) -> int:
-        """Filter this process. Returns the descriptor on which its keeper hears the calls to judge."""
-        return call("syscall", self._seccomp, _SET_MODE_FILTER, _NEW_LISTENER, self._program)
+    def enforce(self) -> list[int]:
+        """Filter this process. If its keeper must judge some calls, returns the descriptor that brings them."""
+        listener = call("syscall", self._seccomp, _SET_MODE_FILTER, self._flags, self._program)
+        return [listener] if self._flags else []

@@ -60,8 +60,17 @@ async def test_nothing_outside_can_be_changed(sandbox, host):
     ignored = ["os.utime(args[0], (0, 0))", "os.chown(args[0], 1, 1)"]
     for path in (host / "task/data.txt", host / "home/.env"):
         before = path.stat().st_ctime_ns, path.read_text()
-        assert await allowed(sandbox, changes + ignored, str(path)) == ignored
+        assert await allowed(sandbox, changes + ignored, str(path)) in ([], ignored)
         assert (path.stat().st_ctime_ns, path.read_text()) == before
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap"], indirect=True)
+async def test_under_bubblewrap_only_the_scratch_folder_is_mounted_writable(sandbox):
+    body = """
+        points = {line.split()[4].replace("\\\\040", " ") for line in open("/proc/self/mountinfo")}
+        return sorted(p for p in points if os.path.exists(p) and not os.statvfs(p).f_flag & os.ST_RDONLY)
+    """
+    assert await value(sandbox, body) == ["/.scratch", "/dev/shm"]
 
 
 async def test_a_job_has_no_capabilities_even_after_an_exec(sandbox):
@@ -93,7 +102,8 @@ async def test_another_process_cannot_be_read_signalled_or_tuned(sandbox):
 async def test_a_job_cannot_stop_or_open_its_keeper(sandbox):
     body = """
         for act in (lambda: os.kill(os.getppid(), signal.SIGSTOP), lambda: os.kill(os.getppid(), signal.SIGKILL),
-                    lambda: print(open(f"/proc/{os.getppid()}/mem"))):
+                    lambda: print(open(f"/proc/{os.getppid()}/mem")),
+                    lambda: print(__import__("resource").prlimit(os.getppid(), 7, (1, 1)))):
             try: act()
             except OSError: pass
     """

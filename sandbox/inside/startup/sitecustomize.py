@@ -118,4 +118,6 @@ if __name__ == "sitecustomize":
     AfterImport("_multiprocessing", _move_semaphores)
     AfterImport("_posixshmem", _move_shared_memory)
     AfterImport("multiprocessing.heap", lambda heap: heap.Arena._dir_candidates.clear())
+    # joblib's workers look for their own leaks in /proc, which only a job's first process may read.
+    AfterImport("joblib.externals.loky.process_executor", lambda loky: setattr(loky, "_USE_PSUTIL", False))
     _run_the_shadowed_sitecustomize()

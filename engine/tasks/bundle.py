@@ -1,0 +1,60 @@
+"""Several files as one text, so that a candidate is one atomic change to them.
+
+Each file follows a header line. A file without EVOLVE-BLOCK markers is wrapped in a pair, so the
+headers always lie outside the regions that an edit may change.
+"""
+
+import re
+from collections.abc import Mapping
+
+from ...eventlog.events.task import Task
+from ..regions import has_markers, join_lines, split_lines
+from .languages import language_of
+
+_HEADER = re.compile(r"\s*(?:#|//) ={3,} FILE: (.+?) ={3,}\s*")
+_WRAPPER = re.compile(r"\s*(?:#|//) EVOLVE-BLOCK-(?:START|END) \(whole file\)\s*")
+_HASH_COMMENTS = {"python", "bash", "julia", "perl", "r", "ruby", "text"}
+
+
+class BundleError(ValueError):
+    """A candidate's files are not those that the task lists."""
+
+
+def join(files: Mapping[str, str]) -> str:
+    if len(files) == 1:
+        return next(iter(files.values()))
+    comment = "#" if language_of(next(iter(files))) in _HASH_COMMENTS else "//"
+    start, end = (f"{comment} EVOLVE-BLOCK-{edge} (whole file)" for edge in ("START", "END"))
+    lines = []
+    for name, text in files.items():
+        body = split_lines(text) if has_markers(text) else [start, *split_lines(text), end]
+        lines += [f"{comment} ===== FILE: {name} =====", *body]
+    return join_lines(lines)
+
+
+def program_files(task: Task) -> list[str]:
+    """The names of the files that may change."""
+    return [str(name) for name in task.spec.get("programs") or [task.program]]
+
+
+def split(task: Task, code: str) -> dict[str, str]:
+    """A candidate's files by name. Raises `BundleError` unless they are exactly the listed ones."""
+    names = program_files(task)
+    if len(names) == 1:
+        return {names[0]: code}
+    files: dict[str, list[str]] = {}
+    body: list[str] = []
+    for line in split_lines(code):
+        if header := _HEADER.fullmatch(line):
+            if header[1] not in names:
+                raise BundleError(f"{header[1]} is not a file that may change. Those are: {', '.join(names)}.")
+            if header[1] in files:
+                raise BundleError(f"{header[1]} appears twice.")
+            body = files[header[1]] = []
+        elif not files and line.strip():
+            raise BundleError("There is text above the first FILE header.")
+        elif not _WRAPPER.fullmatch(line):
+            body.append(line)
+    if missing := [name for name in names if name not in files]:
+        raise BundleError(f"The FILE header of {missing[0]} is missing.")
+    return {name: join_lines(files[name]) for name in names}

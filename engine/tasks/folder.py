@@ -1,0 +1,202 @@
+"""Which of a folder's files belong to a task, and how they are read."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from ..errors import InputError
+
+MAX_FILES = 200_000
+MAX_DEPTH = 32
+MAX_TEXT_BYTES = 1 << 20
+
+_JUNK_FILE = re.compile(
+    r".*\.(log|db|db-\w+|db\.\w+|py[co]|swp)|.*~|nohup\.out|programs\.sqlite.*|thumbs\.db|desktop\.ini"
+    r"|best_program(_info)?\.\w+",
+    re.I | re.S,
+)
+_JUNK_FOLDER = re.compile(
+    r"__pycache__|__macosx|node_modules|logs|wandb|mlruns|.*\.(egg-info|db-locks)|.*(openevolve|skydiscover)_output.*",
+    re.I | re.S,
+)
+# A folder with one of these inside is a virtual environment, a cache or another tool's output.
+_JUNK_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "programs.sqlite", "best/best_program_info.json")
+
+_IGNORED = "is ignored by git"
+
+Rules = list[tuple[Path, GitIgnoreSpec]]
+
+
+@dataclass
+class Folder:
+    """The files of a task's folder, by relative name with forward slashes."""
+
+    root: Path
+    sizes: dict[str, int] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Files and folders that a task might have wanted, each with the reason."""
+
+    def find(self, *patterns: str) -> str | None:
+        """The first file that a pattern matches, in any letter case. `*` stays within one folder."""
+        for pattern in patterns:
+            for name in self.sizes:
+                if name.count("/") == pattern.count("/") and fnmatchcase(name.lower(), pattern):
+                    return name
+        return None
+
+    def text(self, name: str) -> str:
+        return read_text(self.root / name)
+
+    def text_of(self, *patterns: str) -> str:
+        """The text of the file that `find` finds, or nothing."""
+        name = self.find(*patterns)
+        return self.text(name) if name else ""
+
+    def add(self, name: str, role: str) -> str:
+        """Take in a file that the task names, even if git ignores it."""
+        name = tidy_name(name)
+        path = self.root / name
+        if not path.is_file():
+            raise InputError(f"The {role} {name} is not in {self.root}.")
+        if not path.resolve().is_relative_to(self.root):
+            raise InputError(f"The {role} {name} is a link that leads outside {self.root}. Copy it there.")
+        if any(part.startswith(".") for part in name.split("/")):
+            raise InputError(f"The {role} {name} is a dotfile, and those are never recorded. Rename it.")
+        self.sizes[name] = path.stat().st_size
+        self.left_out.pop(name, None)
+        return name
+
+    def select(self, patterns: Iterable[str], key: str) -> list[str]:
+        """The files that the setting `key` names, singly, by folder or by wildcard, even if git ignores them."""
+        chosen: set[str] = set()
+        for given in patterns:
+            pattern = tidy_name(given)
+            for name, reason in list(self.left_out.items()):
+                if reason == _IGNORED and (covers(pattern, name) or covers(name, pattern)):
+                    del self.left_out[name]
+                    self.take(self.root / name, None)
+            found = {name for name in self.sizes if covers(pattern, name)}
+            if not found:
+                reason = self.left_out.get(pattern, "matches no file")
+                raise InputError(f"'{given}' in `{key}` {reason} (the task's folder is {self.root}).")
+            chosen |= found
+        return sorted(chosen)
+
+    def take(self, path: Path, rules: Rules | None) -> None:
+        """List a file or everything in a folder. With `rules` None, git's rules do not apply."""
+        name = path.relative_to(self.root).as_posix()
+        is_folder = path.is_dir()
+        if path.name.startswith(".") or (_JUNK_FOLDER if is_folder else _JUNK_FILE).fullmatch(path.name):
+            return
+        if not name.isprintable() or "\\" in name:
+            self.left_out[ascii(name)] = "has a name that cannot be recorded"
+        elif path.is_symlink() and not self._is_plain_link(path):
+            self.left_out[name] = "is a link that leads outside the task's files"
+        elif rules and _ignored(path, rules):
+            self.left_out[name] = _IGNORED
+        elif not os.access(path, os.R_OK):
+            self.left_out[name] = "is not readable"
+        elif is_folder:
+            if name.count("/") >= MAX_DEPTH:
+                raise InputError(f"{path} is nested more than {MAX_DEPTH} folders deep.")
+            if not any((path / sign).exists() for sign in _JUNK_SIGNS):
+                self.take_all(path, rules)
+        elif path.is_file():
+            self.sizes[name] = path.stat().st_size
+            if len(self.sizes) > MAX_FILES:
+                raise InputError(
+                    f"{self.root} holds more than {MAX_FILES:,} files. Give the task a folder of its own, "
+                    "and reach larger data with --allow-read."
+                )
+
+    def take_all(self, path: Path, rules: Rules | None) -> None:
+        inner = None if rules is None else rules + _rules_in(path)
+        for child in sorted(path.iterdir()):
+            self.take(child, inner)
+
+    def _is_plain_link(self, link: Path) -> bool:
+        """True if it leads to something in the folder that is neither hidden nor above the link."""
+        target = Path(os.path.realpath(link))
+        if not target.is_relative_to(self.root) or link.parent.resolve().is_relative_to(target):
+            return False
+        parts = target.relative_to(self.root).parts
+        return not any(part.startswith(".") for part in parts) and not _JUNK_FILE.fullmatch(target.name)
+
+
+def list_folder(path: Path, obey_git: bool = True) -> Folder:
+    folder = Folder(path.resolve())
+    folder.take_all(folder.root, _rules_above(folder.root) if obey_git else None)
+    return folder
+
+
+def covers(pattern: str, name: str) -> bool:
+    """True if the pattern names this file, or a folder above it."""
+    if f"{name}/".startswith(f"{pattern}/"):
+        return True
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
+
+
+def tidy_name(typed: str) -> str:
+    """A relative path or pattern, however a person typed it."""
+    return relative_name(str(PurePosixPath(typed.strip().replace("\\", "/"))))
+
+
+def matching(patterns: Iterable[str], names: Iterable[str]) -> set[str]:
+    tidied = [tidy_name(pattern) for pattern in patterns]
+    return {name for name in names if any(covers(pattern, name) for pattern in tidied)}
+
+
+def relative_name(name: str) -> str:
+    """Refuse a file name that could lead out of the folder that it is joined to."""
+    path = PurePosixPath(name)
+    if not path.parts or path.is_absolute() or ".." in path.parts or str(path) != name or not name.isprintable():
+        raise InputError(f"{name!r} must be a plain path inside the task's folder, such as data/train.csv.")
+    return name
+
+
+def read_text(path: Path) -> str:
+    """A file that a person wrote, without its byte order mark and with Unix line ends."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MB for such a file.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _rules_in(folder: Path, name: str = ".gitignore") -> Rules:
+    if not (folder / name).is_file():
+        return []
+    lines = (folder / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    try:
+        return [(folder, GitIgnoreSpec.from_lines(lines))]
+    except ValueError as error:
+        raise InputError(f"Cannot read {folder / name}: {error}") from None
+
+
+def _rules_above(root: Path) -> Rules:
+    """The rules of the repository around `root`. Git itself is not run: a repository's config can run commands."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    if top is None:
+        return []
+    rules = _rules_in(top, ".git/info/exclude")
+    for folder in reversed(root.parents):
+        if folder.is_relative_to(top):
+            rules += _rules_in(folder)
+    # A task kept in an ignored folder is not the repository's business.
+    return [] if root != top and _ignored(root, rules) else rules
+
+
+def _ignored(path: Path, rules: Rules) -> bool:
+    for base, spec in reversed(rules):
+        verdict = spec.check_file(path.relative_to(base).as_posix() + "/" * path.is_dir()).include
+        if verdict is not None:
+            return verdict
+    return False

@@ -1,0 +1,147 @@
+"""A native task's Python checker, which runs in jobs of its own."""
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ....sandbox import Call, Job, Result
+from ...errors import InputError
+from ..bench import Bench
+from ..contract import Outcome
+from ..folder import matching
+from ..outcomes import clip, from_verdict, numbers
+from ..snapshot import View, inside
+from .candidates import Answer, Instance
+from .native_spec import NativeSpec
+
+_HARNESS = "evolog_checking.py"
+
+
+class CheckerError(Exception):
+    """The checker itself failed, on whatever it was given."""
+
+
+class PythonChecker:
+    def __init__(self, bench: Bench, spec: NativeSpec) -> None:
+        self._bench = bench
+        self._spec = spec
+        snapshot, harness = bench.snapshot, {_HARNESS: inside("checking")}
+        if spec.checker and spec.checker not in snapshot.stored:
+            raise InputError(f"The task's checker, {spec.checker}, is not among its recorded files.")
+        held_out = matching(spec.holdout, snapshot.names)
+        source = snapshot.stored.get(spec.checker, b"")
+        self._view = snapshot.view(set(snapshot.names) - held_out, harness)
+        self._holdout_view = snapshot.view(snapshot.names, harness) if b"\ndef holdout(" in b"\n" + source else None
+        self._links = {view.root: view.links() for view in (self._view, self._holdout_view) if view}
+        self._inputs = snapshot.inputs()
+        self._instances: dict[tuple[int, int], Instance] = {}
+        self._making = asyncio.Lock()
+        self._folder = snapshot.root / "instances"
+        self._folder.mkdir()
+        self._makes_instances = bool(self._inputs) or re.search(rb"\binstance\b", source) is not None
+
+    async def instance(self, stage: int, case: int) -> Instance:
+        """Made once, with a seed of its own, so that every candidate meets the same."""
+        if not self._makes_instances:
+            return Instance()
+        if (stage, case) not in self._instances:
+            async with self._making:
+                if (stage, case) not in self._instances:
+                    self._instances[stage, case] = await self._make_instance(stage, case)
+        return self._instances[stage, case]
+
+    async def check(self, stage: int, answers: Mapping[int, tuple[Answer, Instance]]) -> dict[int, Outcome]:
+        """An outcome for each case, up to the first that ends the evaluation."""
+        if not self._spec.checker:  # The scores are self-reported.
+            return dict.fromkeys(answers, Outcome("scored", 0.0))
+        go_on = self._spec.failed_score is not None
+        verdicts = await self._judge(self._view, "check", stage, answers, go_on)
+        outcomes = dict(zip(answers, map(self._outcome, verdicts), strict=False))
+        scored = {case: answers[case] for case, outcome in outcomes.items() if outcome.status == "scored"}
+        if self._holdout_view and scored:
+            for case, (hidden, fault) in zip(scored, await self._hold_out(stage, scored), strict=True):
+                outcomes[case] = replace(outcomes[case], hidden=hidden, fault=fault)
+        return outcomes
+
+    async def _hold_out(
+        self, stage: int, answers: Mapping[int, tuple[Answer, Instance]]
+    ) -> list[tuple[dict[str, float], str]]:
+        """Hidden scores and faults. No text leaves that job, as an error message could quote a label."""
+        assert self._holdout_view
+        fault = "The checker's `holdout` failed. It must return numbers, such as {'test': 0.9}."
+        try:
+            verdicts = await self._judge(self._holdout_view, "holdout", stage, answers, True)
+        except CheckerError:
+            return [({}, fault)] * len(answers)
+        values = [numbers(verdict.get("value")) for verdict in verdicts]
+        return [(hidden, "" if hidden else fault) for hidden in values]
+
+    async def _make_instance(self, stage: int, case: int) -> Instance:
+        if self._inputs:
+            name = self._inputs[case]
+            content = self._bench.snapshot.content(name)
+            if self._spec.run:
+                return Instance(stdin=content, file=name)
+            raw = content.read_bytes() if isinstance(content, Path) else content
+            return Instance((raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n"),), file=name)
+        args = [self._spec.checker, case, self._spec.parameters_at(stage)]
+        made = (await self._run(self._view, "make_instance", args, {}, case)).value
+        if not made:
+            self._makes_instances = False
+            return Instance()
+        file = self._folder / f"{stage}-{case}.evolog.json"
+        file.write_text(json.dumps(made))
+        given = made["instance"]
+        if self._spec.run:
+            return Instance(stdin=(given if isinstance(given, str) else json.dumps(given)).encode(), file=str(file))
+        return Instance((given,), file=str(file))
+
+    async def _judge(
+        self, view: View, function: str, stage: int, answers: Mapping[int, tuple[Answer, Instance]], go_on: bool
+    ) -> list[dict[str, Any]]:
+        names: dict[bytes, str] = {}
+        cases = []
+        for case, (answer, instance) in answers.items():
+            name = f"answer{len(names)}.evolog.{'json' if answer.is_json else 'txt'}"
+            cases.append([case, names.setdefault(answer.content, name), instance.file])
+        args = [self._spec.checker, function, cases, self._spec.parameters_at(stage), go_on]
+        files = {name: content for content, name in names.items()}
+        verdicts: list[dict[str, Any]] = (await self._run(view, "judge", args, files, 0)).value
+        return verdicts
+
+    async def _run(
+        self, view: View, function: str, args: Sequence[Any], files: Mapping[str, bytes], seed: int
+    ) -> Result:
+        job = Job(
+            Call(_HARNESS, function, args),
+            {**self._links[view.root], **files},
+            read=(*view.read, self._folder),
+            limits=self._bench.trusted_limits(self._spec.limits.checker_seconds),
+            seed=seed,
+        )
+        result = await self._bench.run(job)
+        if result.status != "ok":
+            raise CheckerError(f"{self._spec.checker} failed ({result.status}): {result.error}")
+        return result
+
+    def _outcome(self, verdict: dict[str, Any]) -> Outcome:
+        if "rejected" in verdict:
+            return Outcome("invalid", feedback=clip(verdict["rejected"]))
+        if "error" in verdict:
+            feedback = f"The checker could not read the answer. {clip(self._bench.tidy(verdict['error']), 400)}"
+            fault = f"{self._spec.checker} raised an exception:\n{self._bench.tidy(verdict['traceback'])}"
+            return Outcome("invalid", feedback=feedback, fault=clip(fault))
+        value = verdict["value"] if isinstance(verdict["value"], dict) else {"score": verdict["value"]}
+        if isinstance(value.get("score"), bool):
+            value["score"] = float(value["score"])
+        strays = value.keys() - {"score", "metrics", "feedback", "picture"}
+        if strays or not isinstance(value.get("score"), int | float):
+            raise CheckerError(
+                f"check() in {self._spec.checker} returned {verdict['value']!r:.200}. It must return a number, "
+                "or a dict with `score` and any of `metrics`, `feedback` and `picture`."
+            )
+        return from_verdict(value)

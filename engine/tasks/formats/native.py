@@ -1,0 +1,169 @@
+"""Read a native task: task.toml, a program and a checker."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ....eventlog.events.task import Task
+from ...errors import InputError, unknown
+from .. import bundle
+from ..contract import LoadedTask
+from ..folder import Folder, read_text
+from ..languages import language_of
+from ..recording import Recording
+from ..spec import parse_spec
+from .descriptions import describe
+from .native_spec import MAX_CASES, NativeSpec
+
+# What a candidate's score depends on, besides files.
+_SCORING = (
+    *("direction", "checker", "entry", "build", "run", "answer", "readable"),
+    *("cases", "inputs", "failed_score", "parameters", "interactive", "self_reported"),
+)
+
+
+def load_native(
+    recording: Recording, start: Path | None, overrides: Mapping[str, Any], python: str | None
+) -> LoadedTask:
+    """`start` is a program that takes the place of the task's own."""
+    folder = recording.folder
+    where = str(folder.root / "task.toml")
+    try:
+        raw = tomllib.loads(folder.text(folder.add("task.toml", "task file")))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{where} is not valid TOML: {error}.") from None
+    name, text, settings = raw.pop("name", folder.root.name), raw.pop("description", ""), raw.pop("settings", {})
+    if not (isinstance(name, str) and isinstance(text, str) and isinstance(settings, dict)):
+        raise InputError(f"{where}: `name` and `description` must be text, and `settings` a table.")
+    if raw.get("self_reported") and not folder.find("checker.py"):
+        raw.setdefault("checker", "")
+    spec = parse_spec(NativeSpec, raw, overrides, where, also=("name", "description", "settings"))
+    spec = replace(spec, program=tuple(folder.add(program, "program") for program in spec.programs))
+    programs = {program: folder.text(program) for program in spec.programs}
+    if start and programs:
+        programs[start.name if start.name in programs else spec.programs[0]] = read_text(start)
+    loaded = record_native(recording, spec, programs, name, lambda spec: describe(text, spec, folder, python))
+    loaded.settings.update(_flatten(settings))
+    if spec.self_reported:
+        loaded.notes.append("Scores are self-reported: each is the candidate's own word, and no checker confirms it.")
+    return loaded
+
+
+def record_native(
+    recording: Recording,
+    spec: NativeSpec,
+    programs: Mapping[str, str],
+    name: str,
+    description: Callable[[NativeSpec], str],
+    format: str = "native",
+) -> LoadedTask:
+    """Record a task that the native scorer runs, whichever format it was written in."""
+    folder = recording.folder
+    spec = replace(spec, checker=spec.checker and folder.add(spec.checker, "checker"))
+    _check(spec, folder, programs)
+    inputs = sorted(folder.select(spec.inputs, "inputs"), key=_natural_order)
+    if len(inputs) > MAX_CASES or spec.cases > len(inputs) > 0:
+        raise InputError(f"`inputs` matches {len(inputs)} files: at least `cases`, and at most {MAX_CASES}.")
+    inputs = inputs[: spec.cases or None]
+    holdout, data = set(folder.select(spec.holdout, "holdout")), folder.select(spec.data, "data")
+    driver = [folder.add(spec.entry_file, "entry file")] if spec.entry_file not in programs else []
+    readable = {*folder.select(spec.readable, "readable"), *driver} - programs.keys()
+    if secret := readable & {*holdout, spec.checker}:
+        raise InputError(f"`readable` covers {min(secret)}, which a candidate must not see. Narrow it.")
+    spec = replace(spec, cases=len(inputs) or spec.cases)
+    stems = {file.rpartition(".")[0] for file in inputs}
+    expected = {file for file in folder.sizes if file.rpartition(".")[0] in stems}
+    scoring = {spec.checker, *readable, *expected, *inputs, *data} - holdout - programs.keys() - {""}
+    recording.record(
+        scoring,
+        programs=programs.keys() & folder.sizes.keys(),
+        unscored={"task.toml", *holdout},
+        by_reference={*data, *holdout} - programs.keys(),
+    )
+    if spec.has_cpp_checker and "testlib.h" in folder.text(spec.checker) and "testlib.h" not in folder.sizes:
+        recording.include("testlib.h", read_text(_find_testlib(folder.root, spec.testlib)))
+    settings = msgspec.to_builtins(spec)
+    decisive = {key: settings[key] for key in _SCORING}
+    if spec.failed_score is not None:
+        decisive["limits"] = (spec.limits.seconds, spec.limits.cpu_seconds, spec.limits.memory_mb)
+    for program, code in programs.items():
+        recording.put_program(code, program)
+    task = Task(
+        name=name,
+        format=format,
+        fingerprint=recording.fingerprint(decisive),
+        description=recording.clean(description(spec)),
+        direction=spec.direction,
+        max_score=spec.max_score,
+        language=language_of(spec.programs[0]),
+        program=spec.programs[0],
+        initial=recording.put(bundle.join(programs)),
+        source=str(folder.root),
+        files=recording.files,
+        data=recording.data,
+        templates=recording.templates(),
+        cases=spec.cases,
+        stages=len(spec.fidelities) + bool(spec.fidelities),
+        noisy=spec.noisy,
+        spec={"settings": settings, "programs": list(programs), "inputs": inputs, "code": recording.code()},
+    )
+    return recording.loaded(task)
+
+
+def _check(spec: NativeSpec, folder: Folder, programs: Mapping[str, str]) -> None:
+    """Refuse now what would otherwise look like a failure of every candidate."""
+    if not programs:
+        raise InputError("`program` lists no file.")
+    is_script = spec.programs[0].endswith(".py") and (spec.answer or spec.self_reported)
+    if (spec.entry and spec.run) or not (spec.entry or spec.run or is_script):
+        raise InputError(
+            'Say how a candidate runs, in one way: `entry = "solve"` calls a Python function, '
+            'and `run = "./solution"` runs a command.'
+        )
+    if spec.build and not spec.run:
+        raise InputError("`build` needs `run`, the command that starts what was built.")
+    if spec.has_cpp_checker and not (spec.inputs and spec.run):
+        raise InputError("A C++ checker needs `run` and `inputs`, the files of the cases.")
+    is_python = spec.checker.endswith(".py") or (spec.self_reported and not spec.checker)
+    if not spec.has_cpp_checker and (spec.interactive or not is_python):
+        raise InputError("`checker` must be a Python file or a C++ one, and an interactive task's is C++.")
+    if spec.checker in programs:
+        raise InputError(f"{spec.checker} cannot be both the checker and a file that may change.")
+    if spec.entry:
+        file, function = spec.entry_file, spec.entry.rpartition(":")[2]
+        code = programs[file] if file in programs else folder.text(folder.add(file, "entry file"))
+        if not file.endswith(".py"):
+            raise InputError(f"`entry` calls Python, but {file} is not. Use `build` and `run`.")
+        if not re.search(rf"\b{re.escape(function)}\b", code):
+            defined = re.findall(r"^def (\w+)", code, re.M)
+            raise InputError(f"`entry` is not in {file}. {unknown('function', function, defined)}")
+    for key in {key for fidelity in spec.fidelities for key in fidelity} - spec.parameters.keys():
+        raise InputError(f"In `fidelities`: {unknown('parameter', key, spec.parameters)}")
+    for key in spec.parameters.keys() & {"case", "instance", "reference", "path"}:
+        raise InputError(f"A parameter cannot be called '{key}': the checker is given that already.")
+
+
+def _find_testlib(root: Path, setting: str) -> Path:
+    given = root / Path(setting).expanduser()
+    usual = [folder / "judge" / "include" for folder in root.parents]
+    for place in [given if given.is_dir() else given.parent] if setting else usual:
+        if (place / "testlib.h").resolve().name == "testlib.h" and (place / "testlib.h").is_file():
+            return place / "testlib.h"
+    raise InputError("The checker needs testlib.h. Say where it is: --set task.testlib=/path/to/testlib.h")
+
+
+def _natural_order(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,112 @@
+"""Read an OpenEvolve or SkyDiscover task."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ...errors import InputError
+from ...generators.endpoints import OPENAI, PROVIDERS
+from ..contract import LoadedTask
+from ..folder import read_text
+from ..spec import parse_spec
+from .configs import Config
+from .foreign import ForeignSpec, Parts, model_names, record_foreign
+
+_SKYDISCOVER_KEYS = {"diff_based_generation", "max_solution_length", "max_parallel_iterations", "search.type"}
+_MODEL_OPTIONS = {"temperature": float, "top_p": float, "max_tokens": int, "timeout": float, "reasoning_effort": str}
+
+
+class _Model(msgspec.Struct):
+    name: str
+    weight: float | None = None
+    api_base: str | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    timeout: float | None = None
+    reasoning_effort: str | None = None
+
+
+def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
+    config, source = Config(parts.config), parts.folder.text(parts.evaluator)
+    is_sky = bool(_SKYDISCOVER_KEYS & config.values.keys()) or bool(re.search(r"from skydiscover\b", source))
+    thresholds = config.get(list[float], "evaluator.cascade_thresholds")
+    if thresholds is None:
+        thresholds = [0.3, 0.6] if is_sky else [0.5, 0.75]
+    stages = 0
+    if config.get(bool, "evaluator.cascade_evaluation") is not False:
+        while stages < min(len(thresholds) + 1, 2 if is_sky else 3) and _defines(source, f"evaluate_stage{stages + 1}"):
+            stages += 1
+    if not stages and not _defines(source, "evaluate") and "import *" not in source:
+        raise InputError(f"{parts.folder.root / parts.evaluator} must define `evaluate(program_path)`.")
+    given = {
+        "evaluator": parts.evaluator,
+        "cascade_thresholds": thresholds[: max(stages - 1, 0)],
+        "features": config.get(list[str], "database.feature_dimensions") or [],
+        "limits": {"seconds": config.get(float, "evaluator.timeout") or (360 if is_sky else 300)},
+    }
+    spec = parse_spec(ForeignSpec, given, overrides, str(parts.config))
+    if len(spec.cascade_thresholds) < stages - 1:
+        raise InputError(f"task.cascade_thresholds needs {stages - 1} numbers, one for each stage but the last.")
+    loaded = record_foreign(parts, spec, "skydiscover" if is_sky else "openevolve", _description(config), stages)
+    settings = _run_settings(config) | _model_settings(config, is_sky)
+    loaded.settings.update({key: value for key, value in settings.items() if value is not None})
+    loaded.notes.extend(config.notes())
+    return loaded
+
+
+def _defines(source: str, name: str) -> bool:
+    return bool(re.search(rf"^((async )?def {name}\b|{name} *=|from .* import .*\b{name}\b| +{name},$)", source, re.M))
+
+
+def _description(config: Config) -> str:
+    """The system message, which may name a file beside the config or a template."""
+    message = config.get(str, "prompt.system_message", "llm.system_message") or ""
+    templates = config.get(str, "prompt.template_dir") or "."
+    if config.path and re.fullmatch(r"[\w./-]{0,200}", message):
+        home = config.path.parent.resolve()
+        template = f"{message or 'system_message'}.txt"
+        for name in (message, f"{templates}/{template}", f"{templates.rstrip('/').split('/')[-1]}/{template}"):
+            path = (home / name).resolve()
+            if path.is_file() and path.is_relative_to(home) and "/." not in f"/{path.relative_to(home)}":
+                return read_text(path)
+    return message
+
+
+def _run_settings(config: Config) -> dict[str, Any]:
+    by_diff = config.get(bool, "diff_based_evolution", "diff_based_generation")
+    return {
+        "budget": config.get(int, "max_iterations"),
+        "seed": config.get(int, "random_seed"),
+        "workers": config.get(int, "evaluator.parallel_evaluations", "max_parallel_iterations"),
+        "target": config.get(float, "target_score"),
+        "edit": None if by_diff is None else "diff" if by_diff else "rewrite",
+        "max_code_length": config.get(int, "max_code_length", "max_solution_length"),
+    }
+
+
+def _model_settings(config: Config, is_sky: bool) -> dict[str, Any]:
+    models = config.get(list[_Model], "llm.models") or []
+    for rank, usual in (("primary", 1.0), ("secondary", 0.2)):
+        name, weight = config.get(str, f"llm.{rank}_model"), config.get(float, f"llm.{rank}_model_weight")
+        if name:
+            models.append(_Model(name, usual if weight is None else weight))
+    models = [model for model in models if model.weight != 0]
+    settings: dict[str, Any] = {f"model.{key}": config.get(kind, f"llm.{key}") for key, kind in _MODEL_OPTIONS.items()}
+    shared_url = config.get(str, "llm.api_base")
+    for model in models:
+        # The address goes with the config's own models, so that --model is free to choose another provider.
+        url = model.api_base or shared_url or (_usual_url(model.name) if is_sky else OPENAI.url)
+        own = {key: getattr(model, key) for key in (*_MODEL_OPTIONS, "weight")} | {"task_url": url}
+        settings |= {f"model.{model.name}.{key}": value for key, value in own.items()}
+    if not models:
+        settings["model.task_url"] = shared_url
+    return settings | {"models": model_names([model.name for model in models], config.path) or None}
+
+
+def _usual_url(name: str) -> str | None:
+    """SkyDiscover tells a bare name's provider by how it starts."""
+    urls = (provider.url for provider in PROVIDERS.values() if name.lower().startswith(provider.families))
+    return None if "/" in name else next(urls, None)

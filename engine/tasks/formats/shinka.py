@@ -1,0 +1,113 @@
+"""Read a ShinkaEvolve task, and score a candidate with its evaluate.py."""
+
+import ast
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ...errors import InputError
+from ..bench import Bench
+from ..contract import LoadedTask, Outcome, Trial
+from ..outcomes import clip, failure, from_verdict, numbers, printed, rejection
+from ..spec import parse_spec
+from .configs import Config
+from .foreign import ForeignSpec, Harness, Parts, record_foreign
+
+_STAND_INS = dict.fromkeys(("shinka/core/__init__.py", "shinka/core/wrap_eval.py"), "shinka_core")
+_USUAL_SECONDS = 3600
+
+
+def is_shinka_evaluator(source: str) -> bool:
+    return "--program_path" in source and "--results_dir" in source
+
+
+def load_shinka(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
+    config = Config(parts.config)
+    launcher = parts.folder.find("run_evo.py", "run_*.py")
+    literals = _keyword_literals(parts.folder.text(launcher)) if launcher else {}
+    extra = config.table("job_config.extra_cmd_args") or literals.get("extra_cmd_args")
+    given = {
+        "evaluator": parts.evaluator,
+        "arguments": [word for key, value in _table(extra).items() for word in (f"--{key}", str(value))],
+        "limits": {"seconds": _seconds(config.get(object, "job_config.time") or literals.get("time"))},
+    }
+    spec = parse_spec(ForeignSpec, given, overrides, str(parts.config or launcher))
+    description = config.get(str, "evo_config.task_sys_msg") or str(literals.get("task_sys_msg") or "")
+    loaded = record_foreign(parts, spec, "shinka", description)
+    generations = config.get(int, "evo_config.num_generations") or literals.get("num_generations")
+    settings = {
+        "budget": generations - 1 if isinstance(generations, int) else None,  # Its count includes the initial program.
+        "workers": config.get(int, "max_evaluation_jobs"),
+        "model.max_tokens": config.get(int, "evo_config.llm_kwargs.max_tokens"),
+    }
+    loaded.settings.update({key: value for key, value in settings.items() if value})
+    loaded.notes.extend(config.notes())
+    return loaded
+
+
+def _keyword_literals(source: str) -> dict[str, Any]:
+    """The constant settings of a launch script, which is parsed and never run."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+    named = {
+        n.targets[0].id: n.value for n in nodes if isinstance(n, ast.Assign) and isinstance(n.targets[0], ast.Name)
+    }
+    messages = [value for name, value in named.items() if name.lower().endswith("task_sys_msg")]
+    wanted = {"task_sys_msg": messages[0]} if messages else {}
+    for node in nodes:
+        if isinstance(node, ast.keyword) and node.arg:
+            wanted[node.arg] = named.get(node.value.id, node.value) if isinstance(node.value, ast.Name) else node.value
+    literals = {}
+    for name, value in wanted.items():
+        with suppress(ValueError, TypeError):
+            literals[name] = ast.literal_eval(value)
+    return literals
+
+
+def _seconds(time: object) -> float:
+    """From HH:MM:SS, which YAML may already have turned into seconds."""
+    if isinstance(time, int | float):
+        return time
+    if time and not re.fullmatch(r"\d+(:\d+){2}", str(time)):
+        raise InputError(f"The job's time limit, {time!r:.40}, is not of the form HH:MM:SS.")
+    return sum(int(part) * 60**i for i, part in enumerate(reversed(str(time or _USUAL_SECONDS).split(":"))))
+
+
+def _table(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+class ShinkaScorer:
+    def __init__(self, bench: Bench, spec: ForeignSpec) -> None:
+        self._bench = bench
+        self._spec = spec
+        self._harness = Harness(bench, spec, _STAND_INS)
+
+    async def score(self, trial: Trial, files: Mapping[str, bytes], gpu: int | None) -> Outcome:
+        if trial.earlier:
+            return trial.earlier
+        args = [self._spec.evaluator, self._bench.task.program, self._spec.arguments]
+        result = await self._harness.run("run_script", args, files, trial.seed, gpu)
+        if result.status != "ok":
+            outcome = failure(result)
+            in_evaluator = result.exception and self._bench.task.program not in outcome.feedback
+            return replace(outcome, fault=outcome.feedback) if in_evaluator else outcome
+        metrics, verdict = _table(_table(result.value).get("metrics")), _table(_table(result.value).get("correct"))
+        feedback = self._bench.tidy(str(metrics.get("text_feedback") or ""))
+        if not verdict:
+            fault = f"{self._spec.evaluator} wrote no correct.json in its results folder."
+            return Outcome("invalid", feedback=fault, fault=fault, output=printed(result))
+        if not verdict.get("correct"):
+            error = self._bench.tidy(str(verdict.get("error") or "The evaluator found the program incorrect."))
+            return rejection(clip(f"{error}\n{feedback}"), error, "")
+        public = _table(metrics.get("public"))
+        lines = [f"{name}: {clip(value, 600)}" for name, value in public.items() if isinstance(value, str)]
+        score = metrics.get("combined_score", 0.0)
+        outcome = from_verdict({"score": score, "metrics": public, "feedback": "\n".join([feedback, *lines])})
+        # Evaluators print their private metrics, so standard output is not kept.
+        hidden = {f"private.{name}": value for name, value in numbers(metrics.get("private")).items()}
+        return replace(outcome, hidden=hidden, output=clip(result.stderr))

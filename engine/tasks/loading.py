@@ -1,0 +1,148 @@
+"""Read a task from a folder, whatever its format. Nothing of the task is run or imported."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...eventlog.events.task import Task
+from ..errors import InputError, unknown
+from .bundled import bundled_tasks, load_bundled
+from .contract import LoadedTask
+from .folder import Folder, list_folder
+from .formats.foreign import Parts
+from .formats.frontier import is_frontier, load_frontier
+from .formats.native import load_native
+from .formats.openevolve import load_openevolve
+from .formats.shinka import is_shinka_evaluator, load_shinka
+from .recording import Recording
+
+__all__ = ["bundled_tasks", "load_task", "reload_task"]
+
+_PROGRAMS = ("initial_program.py", "initial_program.*", "initial.*", "init_program.*", "initial_*.*")
+_EVALUATORS = ("evaluator.py", "evaluator/evaluator.py", "evaluate.py", "evaluator*.py", "eval.py")
+
+
+def load_task(
+    source: str,
+    evaluator: Path | None = None,
+    config: Path | None = None,
+    overrides: Mapping[str, Any] = {},
+    python: str | None = None,
+) -> LoadedTask:
+    """`source` is a folder or a bundled task's name. With `evaluator`, a file or a task, it is the program.
+
+    `python` is the task's interpreter, whose packages a description may list.
+    """
+    changes = _task_keys(overrides)
+    program = _existing(Path(source)) if evaluator else None
+    config = config and _existing(config)
+    home = _locate(str(evaluator or source), is_evaluator=bool(evaluator))
+    try:
+        if isinstance(home, Path):
+            loaded = _load(home, program, config, changes, python)
+        else:
+            _refuse_config(config, home)
+            loaded = load_bundled(home, program, changes, python)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    paths = {"source": program or home, "evaluator": evaluator and home, "config": config, "python": python}
+    origin = {key: str(path) for key, path in paths.items() if path}
+    # Through JSON and back, so that the task equals what the log will return.
+    spec = msgspec.json.decode(msgspec.json.encode(loaded.task.spec | {"origin": origin, "overrides": changes}))
+    bundled = {"name": home, "source": home} if isinstance(home, str) else {}
+    return replace(loaded, task=msgspec.structs.replace(loaded.task, spec=spec, **bundled))
+
+
+def reload_task(task: Task, overrides: Mapping[str, Any] = {}) -> LoadedTask | None:
+    """Read a task again from where it came from. None if it is no longer there."""
+    origin = {key: str(value) for key, value in task.spec.get("origin", {}).items()}
+    places = {origin.get(key) for key in ("source", "evaluator", "config")} - {*bundled_tasks()}
+    if "source" not in origin or not all(Path(place).exists() for place in places if place):
+        return None
+    evaluator, config = (Path(origin[key]) if key in origin else None for key in ("evaluator", "config"))
+    changes = task.spec.get("overrides", {}) | _task_keys(overrides)
+    return load_task(origin["source"], evaluator, config, changes, origin.get("python"))
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    return path.resolve()
+
+
+def _refuse_config(config: Path | None, task: str | Path) -> None:
+    if config:
+        raise InputError(f"--config is for OpenEvolve, SkyDiscover and ShinkaEvolve tasks, and {task} is none.")
+
+
+def _task_keys(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix("task."): value for key, value in overrides.items()}
+
+
+def _locate(given: str, is_evaluator: bool) -> Path | str:
+    """A path, or the name of a bundled task. A task's folder of the same name wins."""
+    path = Path(given).expanduser()
+    if path.name == "task.toml" and path.is_file():
+        return path.parent.resolve()
+    is_task = any(any(path.glob(pattern)) for pattern in ("task.toml", *_EVALUATORS))
+    if given.lower() in bundled_tasks() and not is_task:
+        return given.lower()
+    if path.is_dir() or (is_evaluator and path.is_file()):
+        return path.resolve()
+    if path.is_file():
+        raise InputError(f"{given} is a file. Give its folder, or the program and then its evaluator.")
+    if is_evaluator:
+        raise InputError(f"There is no file {given}.")
+    if "/" in given:
+        raise InputError(f"There is no folder {given}. `evolog init {given}` starts a task there.")
+    raise unknown("task", given, bundled_tasks())
+
+
+def _load(
+    home: Path, program: Path | None, config: Path | None, changes: dict[str, Any], python: str | None
+) -> LoadedTask:
+    if home.is_file():
+        assert program
+        # SkyDiscover keeps the evaluator in a folder of its own, beside the program.
+        folder = list_folder(home.parent.parent if home.parent.parent == program.parent else home.parent)
+        evaluator = folder.add(home.relative_to(folder.root).as_posix(), "evaluator")
+        return _load_foreign(Parts(folder, program, evaluator, config), changes)
+    folder = list_folder(home)
+    is_native = (home / "task.toml").is_file()
+    if is_native or is_frontier(folder):
+        _refuse_config(config, home)
+    if is_native:
+        return load_native(Recording(folder), program, changes, python)
+    if is_frontier(folder):
+        return load_frontier(folder, program, changes)
+    return _load_foreign_folder(folder, program, config, changes)
+
+
+def _load_foreign_folder(
+    folder: Folder, program: Path | None, config: Path | None, changes: dict[str, Any]
+) -> LoadedTask:
+    evaluator, initial = folder.find(*_EVALUATORS), folder.find(*_PROGRAMS)
+    if not evaluator:
+        raise InputError(
+            f"{folder.root} is not a task: it has no task.toml, evaluator.py, evaluate.py or statement.txt. "
+            "`evolog init DIR` starts one."
+        )
+    if not (program or initial):
+        raise InputError(f"{folder.root} has no initial_program file. Give the program and then its evaluator.")
+    usual = folder.find("config.yaml", "config.yml", "shinka.yaml")
+    config = config or (folder.root / usual if usual else None)
+    loaded = _load_foreign(Parts(folder, program or folder.root / str(initial), evaluator, config), changes)
+    others = [name for name in folder.sizes if name.endswith((".yaml", ".yml"))]
+    if others and not config:
+        loaded.notes.append(f"No config is in use. Choose one with --config: {', '.join(others[:8])}.")
+    return loaded
+
+
+def _load_foreign(parts: Parts, changes: dict[str, Any]) -> LoadedTask:
+    if not parts.evaluator.endswith(".py"):
+        raise InputError(f"The evaluator, {parts.evaluator}, must be a Python file. The program comes first.")
+    is_shinka = is_shinka_evaluator(parts.folder.text(parts.evaluator))
+    return (load_shinka if is_shinka else load_openevolve)(parts, changes)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..eventlog import events as ev
 from ..eventlog.records import Record
 from .settings import Settings
-from .state import INITIAL, RECHECK, Candidate, Flight, State, Work
+from .state import ANALYZE, INITIAL, RECHECK, Candidate, Flight, State, Work
 
 _Step = TypeVar("_Step", bound=Callable[[State, Any], None])
 _STEPS: dict[type[ev.Event], Callable[[State, Any], None]] = {}
@@ -277,6 +277,8 @@ def _call_answered(run: State, event: ev.CallAnswered) -> None:
             work = run.work[request.candidate]
             work.replies.append((request, event))
             work.refusal = None
+        elif request.purpose == ANALYZE:
+            _change(run, request.candidate, analysis=event.reply)
 
 
 @_step

@@ -12,6 +12,8 @@ from .settings import Settings
 INITIAL = "initial"
 """The operator and the method of the program that the task came with."""
 RECHECK = "re-check"
+ANALYZE = "analyze"
+"""The purpose of a call whose reply becomes its candidate's `analysis`."""
 BUGGY = frozenset({"invalid", "crashed", "timeout", "out_of_memory"})
 
 Request = ev.CallRequested | ev.EvaluationRequested | ev.ScriptRequested
@@ -38,6 +40,8 @@ class Candidate(msgspec.Struct, frozen=True, array_like=True, gc=False):
     metrics: dict[str, float] = {}
     feedback: TextId | None = None
     output: TextId | None = None
+    analysis: TextId | None = None
+    """A model's summary of its output. It never sets a score."""
     seconds: float = 0.0
     """Spent on evaluating it."""
     cost: float = 0.0

@@ -1,5 +1,6 @@
 """Mutations that draw on a second program."""
 
+import builtins
 import re
 from collections import Counter
 from difflib import SequenceMatcher
@@ -84,4 +85,4 @@ def _shape(lines: list[str]) -> str:
 
 def _unbound(code: str) -> frozenset[str]:
     binds, uses = global_names(code)
-    return uses - binds
+    return uses - binds - set(dir(builtins))

@@ -72,10 +72,11 @@ class CommandModel:
     async def _run(self, prompt: bytes) -> tuple[int | None, "_Output"]:
         with contextlib.ExitStack() as cleanup:
             with _process_group() as group:
-                process, output = await asyncio.get_running_loop().subprocess_exec(
-                    _Output, *self._arguments, process_group=group
-                )
-                cleanup.callback(process.close)
+                loop = asyncio.get_running_loop()
+                start = loop.create_task(loop.subprocess_exec(_Output, *self._arguments, process_group=group))
+                cleanup.callback(start.add_done_callback, _close)
+                # Cancelled half-way, asyncio would wait for the command's children, which only we can kill.
+                process, output = await asyncio.shield(start)
                 stdin = process.get_pipe_transport(0)
                 assert isinstance(stdin, asyncio.WriteTransport)
                 stdin.write(prompt)
@@ -106,6 +107,11 @@ class _Output(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.drained.set()
+
+
+def _close(start: asyncio.Future[tuple[asyncio.SubprocessTransport, _Output]]) -> None:
+    if not start.cancelled() and start.exception() is None:
+        start.result()[0].close()
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@ import asyncio
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,16 @@ async def test_children_end_on_cancel(tmp_path):
     assert not is_gone(child)
     call.cancel()
     await until(lambda: is_gone(child) and call.cancelled())
+
+
+@pytest.mark.parametrize("turns", range(1, 6))
+async def test_a_cancel_during_the_start_is_prompt(tmp_path, turns):
+    call = asyncio.create_task(shell(lingering(tmp_path / "pid") + "; wait").complete(ASK))
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    time.sleep(0.03)  # the command gets ahead while the event loop is busy
+    call.cancel()
+    await until(call.cancelled)
 
 
 async def test_children_end_when_the_engine_is_killed(tmp_path):

@@ -1,0 +1,81 @@
+"""A run in the log as a recording. It undoes `recorder`, and works on evolog's own runs too."""
+
+import msgspec
+from msgspec.structs import replace
+
+from ...eventlog import events as ev
+from ...eventlog.reader import Log
+from ..replay import replay
+from ..state import RECHECK, Candidate, State
+from ..tasks.bundle import program_files
+from .model import Details, Entry, Heading, Id, Nature, Recording
+from .recorder import IMPORTED, SOURCE_ID, presumed_operator, presumed_status
+
+
+def recall(log: Log, name: str) -> Recording:
+    """Candidates that have no verdict yet are left out, and their children pass to the nearest ancestor."""
+    run = replay(log, name).run
+    results: dict[int, ev.EvaluationFinished] = {}
+    times: dict[int, float] = {}
+    for record in log.records(name, until=run.seq, types=(ev.EvaluationFinished.type, ev.CandidateSettled.type)):
+        if isinstance(event := record.event, ev.CandidateSettled):
+            times.setdefault(event.candidate, record.time)
+        elif isinstance(event, ev.EvaluationFinished) and event.reason != RECHECK:
+            results[event.candidate] = event
+    is_timed = run.task.format != IMPORTED or run.elapsed > 0
+    heading = _heading(run)
+    ids: dict[int | None, Id | None] = {None: None}
+    entries: list[Entry] = []
+    for candidate in run.candidates:
+        if candidate.status == "pending":
+            ids[candidate.id] = ids[candidate.parent]
+            continue
+        own = candidate.tags.get(SOURCE_ID) if run.task.format == IMPORTED else None
+        ids[candidate.id] = own = own if isinstance(own, Id) else candidate.id
+        result = results.get(candidate.id)
+        details = replace(
+            _details(run, candidate, result),
+            model=None if candidate.model == heading.generator else candidate.model,
+            mates=tuple(mate for each in candidate.parents[1:] if (mate := ids[each]) is not None),
+            time=times[candidate.id] if is_timed else None,
+        )
+        code = run.texts[candidate.code] if candidate.code else None
+        entry = Entry(own, ids[candidate.parent], candidate.score, result.cases if result else (), code, details)
+        if candidate.operator != presumed_operator(entry, not entries):
+            entry = replace(entry, details=replace(details, operator=candidate.operator))
+        entries.append(entry)
+    return Recording(name, heading, entries, _nature(run.task))
+
+
+def _heading(run: State) -> Heading:
+    task = run.task
+    if task.format == IMPORTED:
+        return msgspec.convert(task.spec.get("heading", {}), Heading)
+    return Heading(
+        task=task.name,
+        generator=", ".join(run.settings.models),
+        search=run.settings.search,
+        direction=task.direction,
+        max_score=task.max_score,
+    )
+
+
+def _nature(task: ev.Task) -> Nature:
+    files = tuple(program_files(task))
+    return Nature(
+        programs=() if files == ("program.py",) else files, self_reported=bool(task.spec.get("self_reported"))
+    )
+
+
+def _details(run: State, candidate: Candidate, result: ev.EvaluationFinished | None) -> Details:
+    assert candidate.status != "pending"
+    return Details(
+        status=None if candidate.status == presumed_status(candidate.score) else candidate.status,
+        seconds=candidate.seconds,
+        spread=candidate.spread,
+        metrics=candidate.metrics,
+        hidden=result.hidden if result else {},
+        plan=run.texts[candidate.plan],
+        feedback=run.texts[candidate.feedback],
+        tags={key: value for key, value in candidate.tags.items() if key != SOURCE_ID},
+    )

@@ -1,0 +1,51 @@
+"""JSON as other programs write it: with NaN, lone surrogates and any depth."""
+
+import json
+import re
+from typing import Any
+
+DEEPEST = 100
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def parse_json(text: str, deepest: int = DEEPEST) -> Any:
+    """NaN and the infinities become None. A `ValueError` says what is wrong."""
+    too_deep = ValueError(f"it is nested more than {deepest} deep")
+    try:
+        value = json.loads(text, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})") from error
+    except RecursionError:
+        raise too_deep from None
+    if text.count("[") + text.count("{") > deepest and _is_deeper(value, deepest):
+        raise too_deep
+    if _SURROGATE.search(text):
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
+
+
+def _is_deeper(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit):
+        inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    return bool(level)
+
+
+def table(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def words(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def amount(value: Any, most: float = 1e11) -> float | None:
+    """A time, a count or a cost, if the value can be one."""
+    return float(value) if type(value) in (int, float) and 0 <= value <= most else None
+
+
+def whole(value: Any) -> int | None:
+    found = amount(value)
+    return None if found is None else int(found)

@@ -7,6 +7,7 @@ from ..calls import room, size_of
 from ..policy import Ask, Pieces
 from ..regions import find_regions, has_markers
 from ..state import State
+from ..tasks.bundle import program_files
 from . import sections
 from .templates import render
 
@@ -14,7 +15,8 @@ OPERATORS = {"draft": 0, "improve": 1, "debug": 1, "crossover": 2}
 """How many parents each takes."""
 SHORT_PROGRAM = 40
 """Up to this many lines that may change, a rewrite costs no more than edits and fails less."""
-_DETAIL = (4000, 1000, 200)
+DETAIL = (4000, 1000, 200)
+"""Characters of feedback and of output to show, from the most to the least."""
 
 
 def prompt_for(run: State, chosen: CandidateChosen, model: str) -> Ask:
@@ -40,7 +42,7 @@ def goal(run: State) -> str:
 
 def _fullest_first(run: State, choice: Choice) -> Iterator[Pieces]:
     """Context programs go first, then the oldest attempts, then most of the parent's feedback."""
-    context, memory, details = choice.context, choice.memory, list(_DETAIL)
+    context, memory, details = choice.context, choice.memory, list(DETAIL)
     while True:
         yield _user_prompt(run, choice, context, memory, details[0])
         if context:
@@ -66,8 +68,16 @@ def _user_prompt(run: State, choice: Choice, context: tuple[int, ...], memory: t
         memory=sections.attempts(run, memory),
         advice=[piece for text in advice if text for piece in (text, "\n\n")],
         format=_format(run, choice),
-        interface=sections.fenced(run, run.task.initial) if run.task.initial and not choice.parents else "",
+        interface="" if choice.parents else _interface(run),
     )
+
+
+def _interface(run: State) -> Pieces:
+    """A draft sees the initial program for its signatures, and for the fixed text around its regions."""
+    if not run.task.initial:
+        return []
+    verdict = sections.verdict(run.initial) if run.initial else "not scored"
+    return [*render(run, "interface", verdict=verdict, program=sections.fenced(run, run.task.initial)), "\n"]
 
 
 def _format(run: State, choice: Choice) -> Pieces:
@@ -75,5 +85,6 @@ def _format(run: State, choice: Choice) -> Pieces:
     edit = run.settings.edit
     if edit == "auto":
         edit = "diff" if sum(end - start for start, end in find_regions(code)) > SHORT_PROGRAM else "rewrite"
-    regions = [*render(run, "regions"), " "] if has_markers(code) else []
+    rules = {"regions": has_markers(code), "files": len(program_files(run.task)) > 1}
+    regions = [piece for rule, holds in rules.items() if holds for piece in (*render(run, rule), " ")]
     return render(run, edit if choice.parents else "rewrite", language=run.task.language, regions=regions)

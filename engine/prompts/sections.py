@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from ...eventlog.events import Quote, TextId
-from ..state import Candidate, State
+from ..state import INITIAL, Candidate, State
 
 MOST_METRICS = 20
+LONGEST_ANALYSIS = 600
 
 
 def clip(text: str, limit: int) -> str:
@@ -27,7 +28,8 @@ def fenced(run: State, code: TextId | None, language: str | None = None) -> list
 def verdict(candidate: Candidate) -> str:
     if candidate.score is not None:
         return f"score {candidate.score:.10g}"
-    return "not evaluated in full" if candidate.status == "discarded" else candidate.status.replace("_", " ")
+    words = {"discarded": "not evaluated in full", "pending": "being evaluated"}
+    return words.get(candidate.status) or candidate.status.replace("_", " ")
 
 
 def program(run: State, title: str, candidate: Candidate, detail: int = 0) -> list[str | Quote]:
@@ -39,6 +41,8 @@ def program(run: State, title: str, candidate: Candidate, detail: int = 0) -> li
     for label, text in (("Feedback", candidate.feedback), ("Output", candidate.output)):
         if detail and (shown := clip(run.texts[text], detail)):
             pieces += [f"\n{label}:\n", shown, "\n"]
+    if detail and (analysis := _one_line(run.texts[candidate.analysis], min(detail, LONGEST_ANALYSIS))):
+        pieces += ["\nAnalysis: ", analysis, "\n"]
     return [*pieces, "\n"]
 
 
@@ -53,8 +57,12 @@ def attempts(run: State, memory: Sequence[int]) -> list[str]:
         elif before is not None:
             better, worse = run.beats(candidate.score, before), run.beats(before, candidate.score)
             outcome += f", {'better than' if better else 'worse than' if worse else 'the same as'} its parent"
-        lines.append(f"- {_one_line(run.texts[candidate.plan], 300) or 'An attempt'} -> {outcome}\n")
-    return ["## Earlier attempts\n\n", "".join(lines), "\n"] if lines else []
+        plan = _one_line(run.texts[candidate.plan], 300)
+        plan = plan or ("The initial program" if candidate.operator == INITIAL else "An attempt")
+        lines.append(f"- {plan} -> {outcome}\n")
+        if analysis := _one_line(run.texts[candidate.analysis], LONGEST_ANALYSIS):
+            lines.append(f"  Analysis: {analysis}\n")
+    return ["## Earlier attempts\n\n", *lines, "\n"] if lines else []
 
 
 def _one_line(text: str, limit: int) -> str:

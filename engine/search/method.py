@@ -1,6 +1,7 @@
 """What a search method is."""
 
 from random import Random
+from typing import ClassVar
 
 from ...eventlog.events import Choice
 from ..policy import Policy
@@ -8,6 +9,9 @@ from ..state import State
 
 
 class SearchMethod(Policy):
+    cued: ClassVar[bool] = False
+    """Whether its prompts carry the complexity cue unless the user says otherwise."""
+
     def choose(self, run: State, rng: Random) -> Choice | None:
         """Name the next candidate's operator, parents and context. None waits for work in flight."""
         raise NotImplementedError

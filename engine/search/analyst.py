@@ -1,0 +1,50 @@
+"""The analyze operator: a model sums up how a candidate fared, for the memory of later prompts."""
+
+from random import Random
+from typing import ClassVar
+
+from ...eventlog.events import CallRequested
+from ..calls import room, size_of
+from ..policy import Ask, Policy
+from ..prompts import sections
+from ..prompts.operators import DETAIL, goal
+from ..prompts.templates import render
+from ..settings import MUTATE
+from ..state import ANALYZE, Candidate, State
+
+MOST_WAITING = 16
+"""Memory favours recent candidates, so older ones that are still waiting are not worth a call."""
+
+
+class Analyst(Policy):
+    name: ClassVar[str] = "analyze"
+    concurrent: ClassVar[bool] = True
+    waiting: list[int] = []
+
+    def notes(self, run: State) -> list[str]:
+        return ["analyze is off: only a language model would read it."] if run.settings.only_mutate else []
+
+    def act(self, run: State, rng: Random) -> Ask | None:
+        model = run.settings.guide_model
+        if model is None or run.settings.only_mutate or len(run.flight.calls) >= run.settings.call_slots:
+            return None
+        asked = {call.candidate for call in run.flight.calls.values() if call.purpose == ANALYZE}
+        due = next((each for each in self.waiting if each not in asked), None)
+        return None if due is None else _question(run, run.candidates[due], model)
+
+    def settled(self, run: State, candidate: Candidate) -> None:
+        has_run = candidate.score is not None or candidate.buggy
+        if has_run and candidate.model != MUTATE and candidate.analysis is None:
+            self.waiting = [*self.waiting, candidate.id][-max(MOST_WAITING, 2 * run.settings.call_slots) :]
+
+    def answered(self, run: State, call: CallRequested, reply: str) -> None:
+        self.waiting = [each for each in self.waiting if each != call.candidate]
+
+
+def _question(run: State, candidate: Candidate, model: str) -> Ask:
+    system = render(run, "analyze-system", task=run.task.description.strip(), goal=goal(run))
+    for detail in DETAIL:
+        user = render(run, "analyze", program=sections.program(run, "The program", candidate, detail))
+        if size_of(run, system) + size_of(run, user) <= room(run, model):
+            break
+    return Ask(ANALYZE, model, system, user, candidate.id)

@@ -181,7 +181,8 @@ class Sandbox:
                     ends.callback(os.close, fd)
                 tasks.append(asyncio.create_task(self._attempt(job, ends, pipes)))
             try:
-                return await asyncio.gather(tasks[0], tasks[1])
+                one, other = await asyncio.gather(*tasks)
+                return one, other
             except Exception:
                 for task in tasks:
                     task.cancel()

@@ -33,26 +33,29 @@ async def timed(sandbox, job, count):
 
 
 async def measure(backend):
+    """One round, in the order of the table's columns."""
     start = time.perf_counter()
     async with Sandbox(backend, preload=["numpy"]) as sandbox:
-        row = [f"{time.perf_counter() - start:.2f} s"]
-        for job, count in ((CALL, 300), (COMMAND, 100), (FRESH, 7)):
-            row.append(f"{statistics.median(await timed(sandbox, job, count)) * 1000:.1f} ms")
-        rates = []
-        for _ in range(5):
-            start = time.perf_counter()
-            await asyncio.gather(timed(sandbox, CALL, 100), timed(sandbox, CALL, 100))
-            rates.append(200 / (time.perf_counter() - start))
-        peaks = [(await sandbox.run(GLUTTON)).peak_memory_mb for _ in range(7)]
-        return [*row, f"{statistics.median(rates):.0f}", f"{max(peaks) - GLUTTON.limits.memory_mb:.0f} MB"]
+        row = [time.perf_counter() - start]
+        for job, count in ((CALL, 60), (COMMAND, 30), (FRESH, 1)):
+            row.append(statistics.median(await timed(sandbox, job, count)) * 1000)
+        start = time.perf_counter()
+        await asyncio.gather(timed(sandbox, CALL, 100), timed(sandbox, CALL, 100))
+        row.append(200 / (time.perf_counter() - start))
+        return [*row, (await sandbox.run(GLUTTON)).peak_memory_mb - GLUTTON.limits.memory_mb]
 
 
 async def main():
+    backends = sys.argv[1:] or ["bubblewrap", "landlock", "none"]
+    # Rounds take turns, so that a change in the machine's load falls on every back end alike.
+    rounds = [{backend: await measure(backend) for backend in backends} for _ in range(7)]
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}")
     print("| Back end | Start | Call | Command | Fresh Python | Calls a second | Overshoot |")
     print("|---|---|---|---|---|---|---|")
-    for backend in sys.argv[1:] or ("bubblewrap", "landlock", "none"):
-        print("|", " | ".join([backend, *await measure(backend)]), "|")
+    for backend in backends:
+        *timings, overshoots = zip(*(rows[backend] for rows in rounds), strict=True)
+        line = "| {} | {:.2f} s | {:.1f} ms | {:.1f} ms | {:.0f} ms | {:.0f} | {:.0f} MB |"
+        print(line.format(backend, *map(statistics.median, timings), max(overshoots)))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
 """Bringing runs into a log. A source is read and checked whole before the log is opened."""
 
 import re
-import sqlite3
 import time
 from collections.abc import Callable, Collection
-from contextlib import closing
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,18 +12,16 @@ import msgspec
 from ...eventlog import events as ev
 from ...eventlog.errors import LogError
 from ...eventlog.listing import list_runs
-from ...eventlog.reader import END, Log, connect_read_only
-from ...eventlog.schema import APPLICATION_ID
-from ...eventlog.texts import text_id
+from ...eventlog.reader import END, Log
 from ...eventlog.verify import verify
 from ...eventlog.writer import Writer
 from ..errors import InputError
 from ..replay import advance, first_step
 from .copying import copy_run, holds_all_of
-from .lines import read_history
-from .model import Reading, Recording
+from .model import Recording
 from .recall import recall
 from .recorder import task_of, timed_events
+from .sources import read_source
 
 
 class Arrival(msgspec.Struct, frozen=True):
@@ -51,23 +47,24 @@ def import_runs(path: Path, db: Path | None = None, name: str | None = None, tas
     for option, value in (("--name", name), ("--task", task)):
         if value is not None and not (value.strip() and value.isprintable() and len(value) <= 200):
             raise InputError(f"{option} must be printable text of 1 to 200 characters.")
-    if not path.is_dir() and not path.is_file():
-        raise InputError(f"There is no file or folder {path}.")
-    if path.is_file() and _application(path) == APPLICATION_ID:
+    if (reading := read_source(path)) is None:
         if task:
             raise InputError("The runs of an evolog file keep their own task. Leave out --task.")
         return _import_log(path, db, name)
-    reading = _read(path)
     _require_one(name, len(reading.runs))
-    unnamed = text_id(msgspec.json.encode([run.entries[0] for run in reading.runs]))
+    unnamed = "".join(run.digest() for run in reading.runs if not run.heading.task)
     for run in reading.runs:
         run.name = name or run.name
         run.heading = msgspec.structs.replace(run.heading, task=task or run.heading.task)
     with Writer(db) as log, log.transaction():
         names = _Names(log, [run.name for run in reading.runs])
+        # Another tool's run is named after its folder, and stays the same run when that is moved.
+        known = {} if reading.format == "history" or name or task else _by_digest(log)
         arrivals = []
         for run in reading.runs:
-            given, is_new = names.place(run.name, partial(_is_same, log, run))
+            given, is_new = known.get(run.digest()), False
+            if given is None:
+                given, is_new = names.place(run.name, partial(_is_same, log, run))
             if is_new:
                 started = task_of(run, reading.format, path.resolve(), unnamed)
                 for at, event in timed_events(run, started, log.texts, time.time()):
@@ -75,22 +72,6 @@ def import_runs(path: Path, db: Path | None = None, name: str | None = None, tas
                 log.texts.forget_unwritten()
             arrivals.append(_arrival(log, given, run.name, is_new))
     return Imported(reading.format, arrivals, reading.notes)
-
-
-def _read(path: Path) -> Reading:
-    return read_history(path)
-
-
-def _application(path: Path) -> int | None:
-    """The application id of an SQLite file, and None for any other."""
-    with path.open("rb") as file:
-        if file.read(16) != b"SQLite format 3\0":
-            return None
-    try:
-        with closing(connect_read_only(path.resolve())) as connection:
-            return int(connection.execute("PRAGMA application_id").fetchone()[0])
-    except sqlite3.Error as error:
-        raise InputError(f"{path} cannot be read as a database: {error}.") from error
 
 
 def _import_log(path: Path, db: Path | None, name: str | None) -> Imported:
@@ -133,7 +114,11 @@ def _is_same(log: Log, run: Recording, name: str) -> bool:
     assert isinstance(started, ev.RunStarted)
     # A run that came as `a-2` is no copy of `a`, however alike they are.
     could_be = name == run.name or started.task.spec.get("run") == run.name
-    return could_be and recall(log, name).essence() == run.essence()
+    return could_be and (ours := recall(log, name)).heading == run.heading and ours.digest() == run.digest()
+
+
+def _by_digest(log: Log) -> dict[str, str]:
+    return dict(log.rows("SELECT json_extract(data, '$.task.spec.digest'), run FROM events WHERE type = 'run_started'"))
 
 
 def _arrival(log: Log, name: str, source_run: str, added: bool) -> Arrival:

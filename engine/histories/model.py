@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from ...eventlog.events import Direction, Tags
+from ...eventlog.texts import text_id
 
 Id = int | str
 Verdict = Literal["scored", "invalid", "crashed", "timeout", "out_of_memory", "unparsable", "duplicate", "discarded"]
@@ -81,9 +82,10 @@ class Recording(msgspec.Struct):
     entries: list[Entry]
     nature: Nature = Nature()
 
-    def essence(self) -> object:
-        """What makes two recordings the same run."""
-        return self.heading, [(each.id, each.parent, each.score, each.cases, each.code) for each in self.entries]
+    def digest(self) -> str:
+        """Equal for two recordings of the same candidates, whatever details either has."""
+        essence = [(str(each.id), str(each.parent), each.score, each.cases, each.code) for each in self.entries]
+        return text_id(msgspec.msgpack.encode(essence))
 
 
 class Reading(msgspec.Struct):

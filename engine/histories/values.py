@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from ..tasks.languages import LANGUAGES
+
 DEEPEST = 100
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -49,3 +51,26 @@ def amount(value: Any, most: float = 1e11) -> float | None:
 def whole(value: Any) -> int | None:
     found = amount(value)
     return None if found is None else int(found)
+
+
+def names(value: Any) -> tuple[str, ...]:
+    return tuple(filter(None, map(words, value))) if isinstance(value, list) else ()
+
+
+def embedded(text: Any) -> Any:
+    """The JSON in a field or a column, or None. A tool's own notes are not worth refusing its run for."""
+    try:
+        return parse_json(words(text))
+    except ValueError:
+        return None
+
+
+def program_name(language: str) -> str:
+    spellings = {language.lower(), "." + language.lower().lstrip(".")}
+    suffixes = [suffix for suffix, name in LANGUAGES.items() if spellings & {suffix, name}]
+    return "program" + max(suffixes, key=lambda suffix: suffix[1:] == language, default=".txt")
+
+
+def printable(name: str) -> str:
+    """A folder's name as that of a run or a task."""
+    return "".join(each if each.isprintable() else "?" for each in name).strip()[:150] or "imported"

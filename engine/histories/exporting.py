@@ -12,6 +12,7 @@ from ...eventlog.listing import list_runs
 from ...eventlog.reader import Log, explained
 from ...eventlog.writer import Writer
 from ..errors import InputError
+from ..export import is_part_of_log
 from .copying import copy_run
 from .lines import history_objects
 from .model import Recording
@@ -58,7 +59,7 @@ def save_log(log: Log, run: str, target: Path) -> int:
 def check_target(log: Log, target: Path, overwrite: bool) -> None:
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file, such as {target / 'run.jsonl'}.")
-    if target.resolve() in (log.path.with_name(log.path.name + ending) for ending in ("", "-wal", "-shm")):
+    if is_part_of_log(log, target):
         raise InputError(f"{target} is the log itself. Name another file.")
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a plain file. Leave out -o to write to standard output.")

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
+from ..holdout import is_self_reported
 from ..replay import replay
 from ..state import RECHECK, Candidate, State
 from ..tasks.bundle import program_files
@@ -62,9 +63,7 @@ def _heading(run: State) -> Heading:
 
 def _nature(task: ev.Task) -> Nature:
     files = tuple(program_files(task))
-    return Nature(
-        programs=() if files == ("program.py",) else files, self_reported=bool(task.spec.get("self_reported"))
-    )
+    return Nature(programs=() if files == ("program.py",) else files, self_reported=is_self_reported(task))
 
 
 def _details(run: State, candidate: Candidate, result: ev.EvaluationFinished | None) -> Details:

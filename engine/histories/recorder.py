@@ -33,7 +33,7 @@ def task_of(run: Recording, origin: str, source: Path, unnamed: str) -> ev.Task:
         program=program,
         source=str(source).encode(errors="replace").decode(),
         cases=next((len(each.cases) for each in run.entries if each.cases and each.score is not None), 0),
-        spec={"origin": origin, "run": run.name, "digest": run.digest(), "heading": msgspec.to_builtins(heading)}
+        spec={"imported_from": origin, "run": run.name, "digest": run.digest(), "heading": msgspec.to_builtins(heading)}
         | msgspec.to_builtins(run.nature),
     )
 

@@ -2,63 +2,123 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ...engine.errors import InputError, SetupError
 from .. import text
 from . import options
-from .output import say, say_json
+from .output import say, say_json, say_table
 
 if TYPE_CHECKING:
     from ...engine.state import Candidate, State
+    from ...eventlog.reader import Log
 
 
 @click.command()
 @options.a_run
-@click.option("-o", "--output", type=options.PATH, metavar="PATH", help="Write to this file, or into this folder.")
+@click.option("-o", "--output", type=click.Path(readable=False), help="Write to this file, or into this folder.")
 @click.option("--top", type=click.IntRange(1, 10**6), metavar="K", help="The best K, each under its rank.")
+@click.option("--force", is_flag=True, help="Let -o replace the task's own files.")
 @options.common
-def best(run: str | None, output: Path | None, top: int | None, db: Path | None, as_json: bool) -> None:
-    """Print or save a run's best program."""
-    from ...engine.export import save_program
+def best(run: str | None, output: str | None, top: int | None, force: bool, db: Path | None, as_json: bool) -> None:
+    """Print or save a run's best program.
+
+    Candidates are ranked by the score that guided the search. Where the task has a selection split, --top says
+    which of them it chooses. A test score never chooses.
+    """
+    from ...engine import holdout
     from ...engine.replay import replay
     from ...eventlog.reader import Log
 
     with Log(db) as log:
         state = replay(log, log.find_run(run)).run
-        chosen = state.top(top or 1)
-        if not chosen:
+        finalists = state.top(top or 1)
+        if not finalists:
             raise SetupError(f"Run '{state.name}' has no scored candidate. `evolog show` tells why.")
-        if output and output.resolve() == log.path:
-            raise InputError(f"{output} is the log itself. Name another file.")
-        entries = []
-        for rank, candidate in enumerate(chosen, 1):
-            entry = _entry(state, candidate)
-            if output:
-                target = output / f"{rank}-candidate-{candidate.id}" if top else output
-                entry["files"] = files = [str(path) for path in save_program(state, candidate, target, bool(top))]
-                say(f"Candidate {candidate.id}, score {text.score(candidate.score)}: {', '.join(files)}", err=as_json)
-            elif not as_json:
-                if top:
-                    say(f"--- {rank}. candidate {candidate.id}, score {text.score(candidate.score)} ---")
-                _say_program(state.texts[candidate.code])
-            entries.append(entry)
-        if as_json:
-            say_json(entries if top else entries[0])
+        codeless = next((each for each in finalists if each.code is None), None)
+        if codeless and (output or not (top or as_json)):
+            raise SetupError(
+                f"Run '{state.name}' was imported without the code of candidate {codeless.id}, which scored"
+                f" {text.score(codeless.score)}. `evolog show` has all that is known of it."
+            )
+        entries = [_entry(log, state, each) for each in finalists]
+        if top and (choice := holdout.selected(log, state, finalists)):
+            for entry in entries:
+                entry["selected"] = entry["candidate"] == choice.id
+        if output:
+            saved = _save(log, state, finalists, output, bool(top), force)
+            entries = [entry | {"files": files} for entry, files in zip(entries, saved, strict=True)]
+    if as_json:
+        say_json(entries if top else entries[0])
+    elif top:
+        _say_ranking(entries)
+    elif output:
+        say(f"Candidate {finalists[0].id}, score {text.score(finalists[0].score)}: {', '.join(entries[0]['files'])}")
+    else:
+        _say_program(entries[0]["code"])
+    if holdout.is_self_reported(state.task):
+        say("Scores are self-reported: each program stated its own, and nothing vouches for it.", err=True)
 
 
-def _entry(run: "State", candidate: "Candidate") -> dict[str, object]:
+def _entry(log: "Log", run: "State", candidate: "Candidate") -> dict[str, Any]:
+    from ...engine import holdout
+
     return {
         "run": run.name,
         "candidate": candidate.id,
         "score": candidate.score,
         "spread": candidate.spread,
+        "self_reported": holdout.is_self_reported(run.task),
         "metrics": candidate.metrics,
+        "hidden": holdout.held_out(log, run, candidate.id),
         "recheck": run.checks.get(candidate.id),
         "code": run.texts[candidate.code] if candidate.code else None,
     }
+
+
+def _save(
+    log: "Log", run: "State", finalists: list["Candidate"], output: str, by_rank: bool, force: bool
+) -> list[list[str]]:
+    from ...engine.export import is_part_of_log, save_program
+
+    place = Path(output).expanduser()
+    if is_part_of_log(log, place):
+        raise InputError(f"{output} is the log itself. Name another file.")
+    if by_rank and place.is_file():
+        raise InputError(f"{output} is a file, and --top needs a folder.")
+    saved = []
+    for rank, candidate in enumerate(finalists, 1):
+        target = place / f"{rank}-candidate-{candidate.id}" if by_rank else place
+        saved.append([str(path) for path in save_program(run, candidate, target, by_rank or output[-1] == "/", force)])
+    return saved
+
+
+def _say_ranking(entries: list[dict[str, Any]]) -> None:
+    """The programs first, so that the table stays on the screen."""
+    from ...engine.holdout import SELECTION, TEST
+
+    is_saved = "files" in entries[0]
+    for rank, each in enumerate(entries, 1):
+        if each["code"] is not None and not is_saved:
+            say(f"--- {rank}. candidate {each['candidate']}, score {text.score(each['score'])} ---")
+            _say_program(each["code"].removesuffix("\n") + "\n\n")
+    splits = [split for split in (SELECTION, TEST) if any(split in each["hidden"] for each in entries)]
+    rows = [
+        (
+            *(rank, each["candidate"], text.score(each["score"])),
+            *(text.score(each["hidden"].get(split)) for split in splits),
+            *["\n".join(each.get("files", ()))] * is_saved,
+        )
+        for rank, each in enumerate(entries, 1)
+    ]
+    say_table(("rank", "candidate", "validation" if splits else "score", *splits, *["files"] * is_saved), rows)
+    for rank, each in enumerate(entries, 1):
+        if each.get("selected"):
+            say(f"\nThe selection split chooses candidate {each['candidate']}, rank {rank}.")
+    if splits == [TEST]:
+        say("\nThere is no selection split, so take rank 1. A test score that has chosen is no longer a fair estimate.")
 
 
 def _say_program(code: str) -> None:

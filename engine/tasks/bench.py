@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -44,21 +44,19 @@ class Bench:
     async def started(self) -> AsyncIterator[None]:
         """Start the sandbox, once every view is laid out."""
         host = self._host
-        self._sandbox = Sandbox(
-            cast(Backend, host.sandbox),
-            python=host.python,
-            read=[_existing(path) for path in host.allow_read],
-            private=self.snapshot.private,
-            env={name: os.environ[name] for name in host.allow_env if name in os.environ},
-            network=host.allow_network,
-            preload=self._preload(),
-        )
-        try:
+        async with AsyncExitStack() as stack:
             with _as_setup_error():
-                await self._sandbox.start()
+                sandbox = Sandbox(
+                    cast(Backend, host.sandbox),
+                    python=host.python,
+                    read=[_existing(path) for path in host.allow_read],
+                    private=self.snapshot.private,
+                    env={name: os.environ[name] for name in host.allow_env if name in os.environ},
+                    network=host.allow_network,
+                    preload=self._preload(),
+                )
+                self._sandbox = await stack.enter_async_context(sandbox)
             yield
-        finally:
-            await self._sandbox.close()
 
     def hide_in_packages(self, name: str) -> None:
         self.snapshot.private += find_in_packages(self._host.python, relative_name(name))

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from pathspec import GitIgnoreSpec
-
 from ..errors import InputError
+from .gitignore import GitRules
 
 MAX_FILES = 200_000
 MAX_DEPTH = 32
@@ -28,8 +27,6 @@ _JUNK_FOLDER = re.compile(
 _JUNK_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "programs.sqlite", "best/best_program_info.json")
 
 _IGNORED = "is ignored by git"
-
-Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 @dataclass
@@ -87,7 +84,7 @@ class Folder:
             chosen |= found
         return sorted(chosen)
 
-    def take(self, path: Path, rules: Rules | None) -> None:
+    def take(self, path: Path, rules: GitRules | None) -> None:
         """List a file or everything in a folder. With `rules` None, git's rules do not apply."""
         name = path.relative_to(self.root).as_posix()
         is_folder = path.is_dir()
@@ -97,7 +94,7 @@ class Folder:
             self.left_out[ascii(name)] = "has a name that cannot be recorded"
         elif path.is_symlink() and not self._is_plain_link(path):
             self.left_out[name] = "is a link that leads outside the task's files"
-        elif rules and _ignored(path, rules):
+        elif rules and rules.ignores(path):
             self.left_out[name] = _IGNORED
         elif not os.access(path, os.R_OK):
             self.left_out[name] = "is not readable"
@@ -114,8 +111,8 @@ class Folder:
                     "and reach larger data with --allow-read."
                 )
 
-    def take_all(self, path: Path, rules: Rules | None) -> None:
-        inner = None if rules is None else rules + _rules_in(path)
+    def take_all(self, path: Path, rules: GitRules | None) -> None:
+        inner = rules and rules.within(path)
         for child in sorted(path.iterdir()):
             self.take(child, inner)
 
@@ -130,7 +127,7 @@ class Folder:
 
 def list_folder(path: Path, obey_git: bool = True) -> Folder:
     folder = Folder(path.resolve())
-    folder.take_all(folder.root, _rules_above(folder.root) if obey_git else None)
+    folder.take_all(folder.root, GitRules.around(folder.root) if obey_git else None)
     return folder
 
 
@@ -169,34 +166,3 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _rules_in(folder: Path, name: str = ".gitignore") -> Rules:
-    if not (folder / name).is_file():
-        return []
-    lines = (folder / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    try:
-        return [(folder, GitIgnoreSpec.from_lines(lines))]
-    except ValueError as error:
-        raise InputError(f"Cannot read {folder / name}: {error}") from None
-
-
-def _rules_above(root: Path) -> Rules:
-    """The rules of the repository around `root`. Git itself is not run: a repository's config can run commands."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-    if top is None:
-        return []
-    rules = _rules_in(top, ".git/info/exclude")
-    for folder in reversed(root.parents):
-        if folder.is_relative_to(top):
-            rules += _rules_in(folder)
-    # A task kept in an ignored folder is not the repository's business.
-    return [] if root != top and _ignored(root, rules) else rules
-
-
-def _ignored(path: Path, rules: Rules) -> bool:
-    for base, spec in reversed(rules):
-        verdict = spec.check_file(path.relative_to(base).as_posix() + "/" * path.is_dir()).include
-        if verdict is not None:
-            return verdict
-    return False

@@ -19,7 +19,7 @@ CASES_IN_FEEDBACK = 3
 
 _MISSING = re.compile(
     r"ModuleNotFoundError|No module named|FileNotFoundError|No such file or directory|PermissionError"
-    r"|Permission denied|: (command )?not found|Read-only file system"
+    r"|Permission denied|: (command )?not found|Read-only file system|[Ff]iles? (not )?found"
 )
 _CASE_LINE = re.compile(r"Case (\d+) scored \S+: .*")
 

@@ -60,7 +60,7 @@ def _summary(cells: list[str]) -> str:
     missing = f", {1 - len(values) / len(cells):.0%} missing" if len(values) < len(cells) else ""
     counts = Counter(values)
     if len(counts) <= 6:
-        return ", ".join(f"{value[:20]} ({n / len(cells):.0%})" for value, n in counts.most_common()) + missing
+        return ", ".join(f"{value[:20]} ({n / len(cells):.0%})" for value, n in sorted(counts.items())) + missing
     try:
         numbers = [float(value) for value in values]
     except ValueError:

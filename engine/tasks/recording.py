@@ -24,9 +24,9 @@ MAX_STORED_BYTES = 8 << 20
 MAX_UNUSED_BYTES = 1 << 20
 
 _BOM = b"\xef\xbb\xbf"
-_CONFIGS = {".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".env"}
+_CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".env"}
 # Line ends carry no meaning in these. Other files, such as a corpus to compress, are stored byte for byte.
-_PLAIN_TEXT = {*LANGUAGES, *_CONFIGS, ".md", ".csv", ".tsv", ".jsonl", ".in", ".ans"}
+_PLAIN_TEXT = {*LANGUAGES, *_CONFIGS, ".md", ".json", ".csv", ".tsv", ".jsonl", ".in", ".ans"}
 _KEY_IN_CONFIG = re.compile(
     r"""(?i)((?:api[_-]?key|secret|password|(?:access|auth|api)[_-]?token)["']?[ \t]*[:=][ \t]*)"""
     r"""(?:"(?!\$)[^"\n]{8,}"|'(?!\$)[^'\n]{8,}'|(?![$"'])[^\s,#}]{8,})"""
@@ -148,9 +148,11 @@ class Recording:
             raw = raw.removeprefix(_BOM).replace(b"\r\n", b"\n")
         if b"\0" not in raw:
             text = redact(raw.decode(errors="surrogateescape"))
-            if suffix in _CONFIGS:
+            if suffix in _CONFIGS or re.search(r"(config|settings|credentials|secrets)[^/]*\.json$", name, re.I):
                 text = _KEY_IN_CONFIG.sub(rf'\1"{REDACTED}"', text)
-            raw = text.encode(errors="surrogateescape")
+            if (redacted := text.encode(errors="surrogateescape")) != raw:
+                self.notes.append(f"{name} holds what looks like a key. The log and the task get a copy without it.")
+                raw = redacted
         self.files[name] = self._put(raw)
         return hashlib.sha256(raw if b"\0" in raw else raw.removeprefix(_BOM).replace(b"\r", b"")).hexdigest()
 

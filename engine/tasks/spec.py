@@ -85,7 +85,8 @@ def recorded_spec(kind: type[S], spec: Mapping[str, Any]) -> S:
 def _convert(kind: type[S], raw: Mapping[str, Any], where: str, also: tuple[str, ...] = ()) -> S:
     homes = {key: f"under [{name}]" for name, part in _PARTS.items() for key in part.__struct_fields__}
     homes |= dict.fromkeys((*kind.__struct_fields__, *also), "at the top, above every [table]")
-    for name, fields in {"": kind, **_PARTS}.items():
+    parts: dict[str, type[Table]] = {"": kind, **_PARTS}
+    for name, fields in parts.items():
         table = raw.get(name) if name else raw
         for key in table if isinstance(table, Mapping) else ():
             if key not in fields.__struct_fields__:

@@ -25,6 +25,8 @@ def describe(text: str, spec: NativeSpec, folder: Folder, python: str | None) ->
         return str(values[name]) if name in values else sections[name]() if name in sections else found[0]
 
     parts = [re.sub(r"\{(\w+)\}", fill, text or sections["description"]()).strip()]
+    if spec.entry and not folder.text(spec.entry_file).strip():
+        parts.append(f"Write a Python program that defines the function `{spec.entry.rpartition(':')[2]}`.")
     if len(spec.programs) > 1:
         parts.append(
             f"The program is these files, shown as one text: {', '.join(spec.programs)}. Change any of them, "

@@ -102,5 +102,4 @@ class Harness:
         self, function: str, args: list[Any], files: Mapping[str, bytes], seed: int, gpu: int | None
     ) -> Result:
         action, limits = Call(_HARNESS, function, args), self._bench.limits
-        env = {"MPLBACKEND": "Agg"}
-        return await self._bench.run(Job(action, {**self._links, **files}, self._view.read, (), limits, seed, env, gpu))
+        return await self._bench.run(Job(action, {**self._links, **files}, self._view.read, (), limits, seed, gpu=gpu))

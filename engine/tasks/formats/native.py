@@ -68,7 +68,9 @@ def record_native(
     _check(spec, folder, programs)
     inputs = sorted(folder.select(spec.inputs, "inputs"), key=_natural_order)
     if len(inputs) > MAX_CASES or spec.cases > len(inputs) > 0:
-        raise InputError(f"`inputs` matches {len(inputs)} files: at least `cases`, and at most {MAX_CASES}.")
+        raise InputError(
+            f"{', '.join(spec.inputs)} must match {spec.cases or 1} to {MAX_CASES} files, and matches {len(inputs)}."
+        )
     inputs = inputs[: spec.cases or None]
     holdout, data = set(folder.select(spec.holdout, "holdout")), folder.select(spec.data, "data")
     driver = [folder.add(spec.entry_file, "entry file")] if spec.entry_file not in programs else []
@@ -93,6 +95,7 @@ def record_native(
         decisive["limits"] = (spec.limits.seconds, spec.limits.cpu_seconds, spec.limits.memory_mb)
     for program, code in programs.items():
         recording.put_program(code, program)
+    initial = bundle.join(programs)
     task = Task(
         name=name,
         format=format,
@@ -102,7 +105,7 @@ def record_native(
         max_score=spec.max_score,
         language=language_of(spec.programs[0]),
         program=spec.programs[0],
-        initial=recording.put(bundle.join(programs)),
+        initial=recording.put(initial) if initial.strip() else None,
         source=str(folder.root),
         files=recording.files,
         data=recording.data,
@@ -110,7 +113,13 @@ def record_native(
         cases=spec.cases,
         stages=len(spec.fidelities) + bool(spec.fidelities),
         noisy=spec.noisy,
-        spec={"settings": settings, "programs": list(programs), "inputs": inputs, "code": recording.code()},
+        spec={
+            "settings": settings,
+            "programs": list(programs),
+            "inputs": inputs,
+            "code": recording.code(),
+            "self_reported": spec.self_reported,
+        },
     )
     return recording.loaded(task)
 
@@ -139,7 +148,7 @@ def _check(spec: NativeSpec, folder: Folder, programs: Mapping[str, str]) -> Non
         code = programs[file] if file in programs else folder.text(folder.add(file, "entry file"))
         if not file.endswith(".py"):
             raise InputError(f"`entry` calls Python, but {file} is not. Use `build` and `run`.")
-        if not re.search(rf"\b{re.escape(function)}\b", code):
+        if code.strip() and not re.search(rf"\b{re.escape(function)}\b", code):
             defined = re.findall(r"^def (\w+)", code, re.M)
             raise InputError(f"`entry` is not in {file}. {unknown('function', function, defined)}")
     for key in {key for fidelity in spec.fidelities for key in fidelity} - spec.parameters.keys():

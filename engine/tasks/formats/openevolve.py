@@ -8,6 +8,7 @@ import msgspec
 
 from ...errors import InputError
 from ...generators.endpoints import OPENAI, PROVIDERS
+from ...registry import SEARCH_METHODS
 from ..contract import LoadedTask
 from ..folder import read_text
 from ..spec import parse_spec
@@ -16,6 +17,26 @@ from .foreign import ForeignSpec, Parts, model_names, record_foreign
 
 _SKYDISCOVER_KEYS = {"diff_based_generation", "max_solution_length", "max_parallel_iterations", "search.type"}
 _MODEL_OPTIONS = {"temperature": float, "top_p": float, "max_tokens": int, "timeout": float, "reasoning_effort": str}
+_SKYDISCOVER_METHODS = {
+    "topk": "best-of-n",
+    "best_of_n": "best-of-n",
+    "openevolve": "map-elites",
+    "openevolve_native": "map-elites",
+    "adaevolve": "adaevolve",
+    "evox": "evox",
+}
+_MAP_ELITES: dict[str, tuple[str, type]] = {
+    "database.num_islands": ("islands", int),
+    "database.population_size": ("population", int),
+    "database.archive_size": ("archive", int),
+    "database.diversity_reference_size": ("references", int),
+    "database.exploration_ratio": ("explore", float),
+    "database.exploitation_ratio": ("exploit", float),
+    "database.migration_interval": ("migration_interval", int),
+    "database.migration_rate": ("migration_rate", float),
+    "prompt.num_top_programs": ("top", int),
+    "prompt.num_diverse_programs": ("inspirations", int),
+}
 
 
 class _Model(msgspec.Struct):
@@ -51,7 +72,7 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     if len(spec.cascade_thresholds) < stages - 1:
         raise InputError(f"task.cascade_thresholds needs {stages - 1} numbers, one for each stage but the last.")
     loaded = record_foreign(parts, spec, "skydiscover" if is_sky else "openevolve", _description(config), stages)
-    settings = _run_settings(config) | _model_settings(config, is_sky)
+    settings = _run_settings(config) | _search_settings(config, is_sky) | _model_settings(config, is_sky)
     loaded.settings.update({key: value for key, value in settings.items() if value is not None})
     loaded.notes.extend(config.notes())
     return loaded
@@ -79,12 +100,30 @@ def _run_settings(config: Config) -> dict[str, Any]:
     by_diff = config.get(bool, "diff_based_evolution", "diff_based_generation")
     return {
         "budget": config.get(int, "max_iterations"),
-        "seed": config.get(int, "random_seed"),
+        "seed": config.get(int, "random_seed", "database.random_seed", "search.database.random_seed"),
         "workers": config.get(int, "evaluator.parallel_evaluations", "max_parallel_iterations"),
         "target": config.get(float, "target_score"),
         "edit": None if by_diff is None else "diff" if by_diff else "rewrite",
         "max_code_length": config.get(int, "max_code_length", "max_solution_length"),
     }
+
+
+def _search_settings(config: Config, is_sky: bool) -> dict[str, Any]:
+    if is_sky:
+        theirs = str(config.values.get("search.type"))
+        if _SKYDISCOVER_METHODS.get(theirs) not in SEARCH_METHODS:
+            return {}
+        config.get(str, "search.type")
+        return {"search": _SKYDISCOVER_METHODS[theirs], "best-of-n.top_k": True if theirs == "topk" else None}
+    if "map-elites" not in SEARCH_METHODS:
+        return {}
+    settings = {f"map-elites.{ours}": config.get(kind, theirs) for theirs, (ours, kind) in _MAP_ELITES.items()}
+    settings["map-elites.features"] = config.get(list[str], "database.feature_dimensions") or None
+    settings["map-elites.bins"] = config.get(int, "database.feature_bins")
+    if by_feature := config.table("database.feature_bins"):
+        settings["map-elites.bins"] = by_feature
+    is_tuned = any(value is not None for value in settings.values())
+    return settings | {"search": "map-elites"} if is_tuned else {}
 
 
 def _model_settings(config: Config, is_sky: bool) -> dict[str, Any]:
@@ -95,15 +134,20 @@ def _model_settings(config: Config, is_sky: bool) -> dict[str, Any]:
             models.append(_Model(name, usual if weight is None else weight))
     models = [model for model in models if model.weight != 0]
     settings: dict[str, Any] = {f"model.{key}": config.get(kind, f"llm.{key}") for key, kind in _MODEL_OPTIONS.items()}
-    shared_url = config.get(str, "llm.api_base")
+    shared_url = _literal(config.get(str, "llm.api_base"))
     for model in models:
         # The address goes with the config's own models, so that --model is free to choose another provider.
-        url = model.api_base or shared_url or (_usual_url(model.name) if is_sky else OPENAI.url)
+        url = _literal(model.api_base) or shared_url or (_usual_url(model.name) if is_sky else OPENAI.url)
         own = {key: getattr(model, key) for key in (*_MODEL_OPTIONS, "weight")} | {"task_url": url}
         settings |= {f"model.{model.name}.{key}": value for key, value in own.items()}
     if not models:
         settings["model.task_url"] = shared_url
     return settings | {"models": model_names([model.name for model in models], config.path) or None}
+
+
+def _literal(url: str | None) -> str | None:
+    """A task does not get to read the environment, so an address such as ${BASE_URL} is left to --base-url."""
+    return None if url and "${" in url else url
 
 
 def _usual_url(name: str) -> str | None:

@@ -114,7 +114,7 @@ class OpenEvolveScorer:
         is_floor = score is None or score <= 0 or "combined_score" not in metrics
         blamed = errors or (score == 0 and lacks_something(output)) or metrics == {"error": 0}
         if metrics.get("validity") in (0, -1) or (is_floor and blamed):
-            return rejection(feedback, errors, output)
+            return rejection(feedback, self._bench.tidy(errors), output)
         if score is None:
             reason = f"The evaluator gave no finite score: {metrics!r:.300}"
             return Outcome("invalid", feedback=clip(f"{reason}\n{feedback}"), output=output)

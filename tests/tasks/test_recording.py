@@ -1,0 +1,160 @@
+import json
+import subprocess
+import sys
+
+import msgspec
+import pytest
+
+from evolog.engine.errors import InputError
+from evolog.engine.tasks import folder as folder_module
+from evolog.engine.tasks.loading import load_task, reload_task
+from evolog.engine.tasks.scaffold import init_task
+from evolog.eventlog.events.task import Task
+from support.tasks import as_saved_on_windows, initial, load, write
+
+TASK = {
+    "task.toml": 'description = "Find {size} things in {braces}."\nentry = "solve"\n[parameters]\nsize = 3\n',
+    "program.py": "def solve():\n    return 1\n",
+    "checker.py": "import helper\ndef check(answer):\n    return answer * len(open('cases/a.csv').read())\n",
+    "helper.py": "NAMES = [f'weights_{i}.bin' for i in range(3)]\n",
+    "cases/a.csv": "x,y\n1,2\n",
+    "weights_1.bin": "1\n",
+}
+KEY = "sk-proj-4fJk29dLq8ZmX7vB3nR6tY1wC5hG0pAe"
+
+
+def test_secrets_logs_and_outputs_are_not_recorded(tmp_path):
+    junk = [
+        *(".env", ".git/config", "evolog.db", "evolog.db-wal", "evolog.db-locks/run", "run.log", "ignored.txt"),
+        *("env/pyvenv.cfg", "env/lib/x.py", "__pycache__/a.pyc", "openevolve_output/best/x.py", "cases/b.tmp"),
+        *("results/programs.sqlite", "results/gen_1/main.py", "out/best/best_program_info.json"),
+    ]
+    task = write(tmp_path / "task", TASK | dict.fromkeys(junk, "junk") | {".gitignore": "ignored.txt\n*.tmp\n"})
+    (write(tmp_path, {"outside.txt": "private"}) / "task/outside.txt").symlink_to(tmp_path / "outside.txt")
+    (task / "settings.txt").symlink_to(task / ".env")
+    (task / "loop").symlink_to(task)
+    loaded = load(task)
+    assert loaded.task.files.keys() == TASK.keys()
+    assert not loaded.task.data
+    assert [note.split(",")[0] for note in loaded.notes] == ["cases/b.tmp is ignored by git"]
+
+
+def test_git_rules_come_from_above_and_spare_tracked_and_named_files(tmp_path):
+    files = {"kept.lock": "a", "dropped.lock": "b", "big/data.csv": "c"}
+    task = write(tmp_path / "repo/task", TASK | files)
+    write(task.parent, {".gitignore": "*.lock\nbig/\n/scratch\n"})
+    subprocess.run("git init -q && git add -f task/kept.lock", shell=True, cwd=task.parent, check=True)
+    assert load(task).task.files.keys() - TASK.keys() == {"kept.lock"}
+    assert load(task, data="big").task.data.keys() == {"big/data.csv"}
+    assert load(write(task.parent / "scratch", TASK)).task.files.keys() == TASK.keys()
+
+
+def test_keys_are_redacted_everywhere(tmp_path):
+    files = {"config.yaml": "llm:\n  api_key: my-own-shape-of-key\n", "program.py": f"KEY = '{KEY}'\ndef solve(): 1\n"}
+    loaded = load(write(tmp_path, TASK | files | {"task.toml": f'description = "{KEY}"\nentry = "solve"'}))
+    recorded = b"".join([*loaded.contents.values(), msgspec.json.encode(loaded.task)])
+    assert KEY.encode() not in recorded and b"my-own-shape" not in recorded
+
+
+def test_large_data_is_held_by_reference(tmp_path):
+    parts = {f"cases/{i}.bin": bytes(900_000) for i in range(10)}
+    loaded = load(write(tmp_path, TASK | parts | {"weights_2.bin": bytes(2 << 20), "stray.zip": bytes(2 << 20)}))
+    assert loaded.task.data.keys() == {*parts, "cases/a.csv", "weights_2.bin"}
+    assert sum(map(len, loaded.contents.values())) < 1000
+
+
+@pytest.mark.parametrize(
+    ("change", "is_same"),
+    [
+        ({"program.py": "def solve():\n    return 2\n"}, True),
+        ({"README.md": "Prose.", "best.py": "x = 1", "results.json": "{}", "out/plot.png": "png"}, True),
+        ({"prompts/system.md": "Be brief."}, True),
+        ({"task.toml": TASK["task.toml"].replace("Find", "Seek") + "[limits]\nseconds = 3\n"}, True),
+        (as_saved_on_windows(TASK), True),
+        ({"task.toml": TASK["task.toml"].replace("3", "4")}, False),
+        ({"task.toml": 'direction = "minimize"\n' + TASK["task.toml"]}, False),
+        ({"checker.py": TASK["checker.py"] + "x = 1\n"}, False),
+        ({"helper.py": TASK["helper.py"] + "x = 1\n"}, False),
+        ({"cases/a.csv": "x,y\n1,3\n"}, False),
+        ({"cases/new.csv": ""}, False),
+        ({"weights_1.bin": "2\n"}, False),
+    ],
+)
+def test_the_fingerprint_covers_what_decides_scores(tmp_path, change, is_same):
+    before = load(write(tmp_path / "a", TASK)).task.fingerprint
+    assert (load(write(tmp_path / "é b", TASK | change)).task.fingerprint == before) == is_same
+
+
+def test_referenced_text_has_one_fingerprint_whatever_its_line_ends(tmp_path):
+    plain, windows = write(tmp_path / "a", TASK), write(tmp_path / "b", as_saved_on_windows(TASK))
+    assert load(plain, data="cases").task.fingerprint == load(windows, data="cases").task.fingerprint
+    assert initial(load(windows)) == TASK["program.py"]
+
+
+def test_overrides_reach_parameters_and_survive_a_reload(tmp_path):
+    loaded = load(write(tmp_path / "task", TASK | {"prompts/system.md": "Be brief."}), size="7", seconds="2")
+    task = msgspec.json.decode(msgspec.json.encode(loaded.task), type=Task)
+    assert task == loaded.task == reload_task(task).task
+    assert task.description == "Find 7 things in {braces}."
+    assert loaded.contents[task.templates["system"]] == b"Be brief."
+    again = reload_task(task, {"task.limits.memory_mb": 99}).task.spec["settings"]
+    assert (again["parameters"], again["limits"]["seconds"], again["limits"]["memory_mb"]) == ({"size": 7}, 2, 99)
+    (tmp_path / "task").rename(tmp_path / "moved")
+    assert reload_task(task) is None
+
+
+@pytest.mark.parametrize(
+    ("toml", "overrides", "message"),
+    [
+        (None, {"sise": 2}, "Did you mean 'task.size'"),
+        (None, {"size": "many"}, "must be like 3"),
+        (None, {"seconds": -1}, "seconds"),
+        ('entry = "solve"\ndirektion = "minimize"', {}, "Did you mean 'direction'"),
+        ('entry = "solve"\nseconds = 3', {}, r"belongs under \[limits\]"),
+        ('[limits]\nentry = "solve"', {}, "belongs at the top"),
+        ('entry = "solv"', {}, "Did you mean 'solve'"),
+        ("entry = solve", {}, "not valid TOML"),
+        ("x = " + "[" * 5000, {}, "not valid TOML"),
+        ("", {}, "Say how a candidate runs"),
+        ('entry = "solve"\nchecker = "../checker.py"', {}, "inside the task's folder"),
+        ('entry = "solve"\nreadable = ["*.py"]', {}, "covers checker.py"),
+        ('entry = "solve"\nreadable = ["nothing"]', {}, "matches no file"),
+        ('entry = "solve"\nfidelities = [{ n = 1 }]', {}, "Unknown parameter 'n'"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_mistake_gets_a_message_that_names_it(tmp_path, toml, overrides, message):
+    with pytest.raises(InputError, match=message):
+        load(write(tmp_path, TASK | ({} if toml is None else {"task.toml": toml})), **overrides)
+
+
+def test_other_mistakes(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="Did you mean 'circle26'"):
+        load_task("circles26")
+    with pytest.raises(InputError, match="is not a task"):
+        load(tmp_path)
+    with pytest.raises(InputError, match=r"program\.py: EVOLVE-BLOCK-START on line 1 is never closed"):
+        load(write(tmp_path, TASK | {"program.py": "# EVOLVE-BLOCK-START\ndef solve(): 1\n"}))
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        load(write(tmp_path, {"task.toml": TASK["task.toml"].encode("utf-16")}))
+    monkeypatch.setattr(folder_module, "MAX_FILES", 3)
+    with pytest.raises(InputError, match="more than 3 files"):
+        load(tmp_path)
+
+
+def test_init_never_overwrites(tmp_path):
+    write(tmp_path, {"checker.py": "mine"})
+    with pytest.raises(InputError, match="exists already"):
+        init_task(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["checker.py"]
+
+
+def test_loading_runs_nothing_and_imports_no_numpy(tmp_path):
+    task = write(tmp_path, TASK | {"checker.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})
+    script = (
+        "import sys, json; from evolog.engine.tasks.loading import *\n"
+        f"[load_task(name) for name in [*bundled_tasks(), {str(task)!r}]]; print(json.dumps(list(sys.modules)))"
+    )
+    modules = json.loads(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
+    assert not {"numpy", "sklearn"} & set(modules)
+    assert not (tmp_path / "ran").exists()

@@ -25,7 +25,7 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     context: tuple[Id, ...] = ()
     time: Time | None = None
     """When it got its verdict."""
-    seconds: Amount = 0.0
+    seconds: Amount | None = None
     spread: Amount | None = None
     metrics: dict[str, float] = {}
     hidden: dict[str, float] = {}

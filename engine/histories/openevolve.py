@@ -36,11 +36,17 @@ def read_output(folder: Path) -> Reading | None:
     name, heading = _naming(folder, tool)
     nature = Nature(programs=(program_name(words(next(iter(programs.values())).get("language")) or "python"),))
     reading = Reading(tool, [], [])
-    starts = _separate_runs(programs)
+    starts = _separate_runs(_restored(programs) | programs)
     for position, run in enumerate(starts, 1):
         has_fitness = any("combined_score" in table(each.get("metrics")) for each in run)
         entries, notes = in_order(_kept(each, has_fitness) for each in run)
         notes += ["No program has a `combined_score`, so a score is the mean of its metrics."] * (not has_fitness)
+        iterations = max(whole(each.get("iteration_found")) or 0 for each in run)
+        if (lost := iterations + 1 - len(entries)) > 0:
+            notes.append(
+                f"Of {iterations:,} iterations, {lost:,} left no program in any checkpoint:"
+                " the reply was of no use, or the program was evicted in between."
+            )
         reading.runs.append(Recording(name + f".{position}" * (position > 1), heading, entries, nature))
         reading.notes += [f"Start {position}: " * (len(starts) > 1) + note for note in notes]
     if len(starts) > 1:
@@ -89,7 +95,7 @@ def _best(folder: Path) -> Iterator[Program]:
     """The winner, which is in no checkpoint if it came after the last."""
     for code in sorted(folder.glob("best_program.*"))[:1] if (folder / _BEST).is_file() else ():
         best = _program(folder / _BEST, code=_text(code))
-        yield best | {"iteration_found": best.get("iteration")}
+        yield best | {"iteration_found": best.get("iteration"), "metadata": {"changes": ""}}
 
 
 def _naming(folder: Path, tool: str) -> tuple[str, Heading]:
@@ -110,12 +116,37 @@ def _naming(folder: Path, tool: str) -> tuple[str, Heading]:
     return printable(folder.name + suffix), Heading(search=tool)
 
 
+def _restored(programs: dict[str, Program]) -> dict[str, Program]:
+    """Evicted programs that live on in a copy, which knows all of them but their parent."""
+    first_use: dict[str, float] = {}
+    for program in sorted(programs.values(), key=_age):
+        first_use.setdefault(words(program.get("parent_id")), _age(program)[0])
+    restored = {}
+    for copy in sorted(programs.values(), key=_age, reverse=True):
+        original, metadata = words(copy.get("parent_id")), table(copy.get("metadata"))
+        is_copy = metadata.get("migrant") or "migrated_from" in metadata or metadata.keys() == {"island"}
+        if is_copy and original and original not in programs:
+            is_initial = copy.get("generation") == 0
+            restored[original] = copy | {
+                "id": original,
+                "parent_id": None if is_initial else "unknown",
+                "timestamp": min(first_use.values()) if is_initial else first_use[original],
+                "iteration_found": None,
+                "metadata": {"changes": metadata.get("changes")},
+            }
+    return restored
+
+
+def _age(program: Program) -> tuple[float, bool, str]:
+    return amount(program.get("timestamp")) or 0.0, bool(program.get("parent_id")), program["id"]
+
+
 def _separate_runs(programs: dict[str, Program]) -> list[list[Program]]:
     """A second start in the same folder adds its files to those of the first."""
     runs: list[list[Program]] = [[]]
     home: dict[str, list[Program]] = {}
     has_children = False
-    for program in sorted(programs.values(), key=lambda each: (amount(each.get("timestamp")) or 0, each["id"])):
+    for program in sorted(programs.values(), key=_age):
         parent, metadata = words(program.get("parent_id")), table(program.get("metadata"))
         is_start = not (parent or program.get("iteration_found") or metadata.keys() & {"changes", "seeded_to_island"})
         if is_start and has_children:
@@ -139,7 +170,7 @@ def _kept(program: Program, has_fitness: bool) -> Kept:
         mates=mates,
         context=context[len(mates) :],
         time=amount(program.get("timestamp")),
-        seconds=amount(metrics.get("eval_time")) or 0.0,
+        seconds=amount(metrics.get("eval_time")),
         metrics=numbers(metrics),
         plan=clip(words(program.get("changes_description")) or words(metadata.get("changes"))),
         feedback=clip("\n".join(f"{name}: {clip(str(value), 1500)}" for name, value in remarks.items() if value)),

@@ -18,8 +18,12 @@ def recall(log: Log, name: str) -> Recording:
     run = replay(log, name).run
     results: dict[int, ev.EvaluationFinished] = {}
     times: dict[int, float] = {}
-    for record in log.records(name, until=run.seq, types=(ev.EvaluationFinished.type, ev.CandidateSettled.type)):
-        if isinstance(event := record.event, ev.CandidateSettled):
+    contexts: dict[int, tuple[int, ...]] = {}
+    types = (ev.CandidateChosen.type, ev.EvaluationFinished.type, ev.CandidateSettled.type)
+    for record in log.records(name, until=run.seq, types=types):
+        if isinstance(event := record.event, ev.CandidateChosen):
+            contexts[event.candidate] = event.choice.context
+        elif isinstance(event, ev.CandidateSettled):
             times.setdefault(event.candidate, record.time)
         elif isinstance(event, ev.EvaluationFinished) and event.reason != RECHECK:
             results[event.candidate] = event
@@ -38,6 +42,7 @@ def recall(log: Log, name: str) -> Recording:
             _details(run, candidate, result),
             model=None if candidate.model == heading.generator else candidate.model,
             mates=tuple(mate for each in candidate.parents[1:] if (mate := ids[each]) is not None),
+            context=tuple(shown for each in contexts[candidate.id] if (shown := ids[each]) is not None),
             time=times[candidate.id] if is_timed else None,
         )
         code = run.texts[candidate.code] if candidate.code else None
@@ -70,7 +75,7 @@ def _details(run: State, candidate: Candidate, result: ev.EvaluationFinished | N
     assert candidate.status != "pending"
     return Details(
         status=None if candidate.status == presumed_status(candidate.score) else candidate.status,
-        seconds=candidate.seconds,
+        seconds=candidate.seconds or None,
         spread=candidate.spread,
         metrics=candidate.metrics,
         hidden=result.hidden if result else {},

@@ -96,7 +96,7 @@ class _Recorder:
             kind: ev.Kind = "partial" if status in UNEVALUATED else "full"
             yield ev.EvaluationRequested(number, kind, IMPORTED, seed=0)
             yield ev.EvaluationFinished(
-                *(number, kind, IMPORTED, status, details.seconds, score, details.metrics, entry.cases),
+                *(number, kind, IMPORTED, status, details.seconds or 0.0, score, details.metrics, entry.cases),
                 feedback=feedback,
                 output=texts.put_any(details.output),
                 hidden=details.hidden,

@@ -99,7 +99,7 @@ def _kept(row: Row, codes: dict[str, str]) -> Kept:
         mates=_mate(result, context, codes),
         context=context,
         time=amount(row.get("timestamp")),
-        seconds=amount(metadata.get("compute_time")) or 0.0,
+        seconds=amount(metadata.get("compute_time")),
         metrics=numbers(embedded(row.get("public_metrics"))),
         hidden={f"private.{name}": value for name, value in private.items()},
         plan=clip(": ".join(filter(None, (words(metadata.get(key)) for key in ("patch_name", "patch_description"))))),

@@ -71,7 +71,7 @@ def _say_runs(imported: "Imported") -> None:
 def export(run: str | None, output: Path | None, form: str | None, force: bool, db: Path | None, as_json: bool) -> None:
     """Write a run as a history, or as a stand-alone SQLite file.
 
-    A history is gzipped if PATH ends in .gz. Only the SQLite file has the prompts and the task, hidden files included.
+    A history is gzipped if PATH ends in .gz. Only the SQLite file has the prompts, the replies and the task.
     """
     from ...engine.histories import exporting
     from ...engine.histories.lines import history_objects

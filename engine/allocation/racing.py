@@ -1,0 +1,151 @@
+"""Racing a candidate case by case against the full evaluations of the run."""
+
+import math
+from functools import lru_cache
+from random import Random
+
+import msgspec
+import numpy as np
+
+from ...eventlog import events as ev
+from ..state import Candidate, State, Work
+from .forecast import Forecast, forecast
+from .outlook import FAR, Line, Outlook, fit_line
+from .probes import cases_seen
+from .protocol import Probe
+
+MOST_BUNDLES = 400
+"""More cases than this are raced in random bundles, which bounds the model's time and memory."""
+WINDOW = 24
+"""Full evaluations that are remembered."""
+FIRST_LOOK = 4
+TWIN = 0.03
+"""The chance, at most, that a program which differs from an earlier one matches it on all the cases seen."""
+SURE = 1.0
+"""A candidate this many standard errors ahead is not looked at again."""
+
+
+class Row(msgspec.Struct, frozen=True):
+    """A full evaluation."""
+
+    candidate: int
+    merit: float
+    scores: bytes
+    """One float for each bundle, scaled so that their mean is that of the cases."""
+    mean: float
+    novelty: int
+    """On how many bundles it differed from the most similar row before it."""
+
+
+class Race(msgspec.Struct):
+    rows: list[Row] = []
+    plain: bool = True
+    """Whether every score so far has been the mean of its cases."""
+
+    def learn(self, run: State, candidate: Candidate, results: list[ev.EvaluationFinished]) -> None:
+        """Of a noisy task's measurements, the same are believed as for the score."""
+        measured = [_bundled(run, result) for result in results[1:] or results]
+        bundles = len(_bundles(run.task.cases, run.settings.seed))
+        if candidate.score is None or not measured or any(len(each) != bundles for each in measured):
+            return
+        scores = sum(np.array([*each.values()]) / len(measured) for each in measured) + np.zeros(bundles)
+        mean = math.fsum(scores / bundles)
+        self.plain &= abs(mean - candidate.score) <= 1e-4 * float(np.abs(scores - mean).max()) + 1e-9 * abs(mean)
+        rows = [row for row in self.rows if len(row.scores) == scores.nbytes]
+        novelty = min((int((np.frombuffer(row.scores) != scores).sum()) for row in rows), default=0)
+        if rows and not novelty and self.plain:
+            return
+        rows.append(Row(candidate.id, run.merit(candidate.score), scores.tobytes(), mean, novelty))
+        if len(rows) > WINDOW:
+            rows.remove(next(row for row in rows if row is not _leader(rows)))
+        self.rows = rows
+
+    def line(self, run: State) -> Line | None:
+        """How merit follows the mean of the cases. None until that is known."""
+        if not self.rows or len(self.rows[-1].scores) != 8 * len(_bundles(run.task.cases, run.settings.seed)):
+            return None
+        return Line(run.merit(1.0)) if self.plain else fit_line([(row.mean, row.merit) for row in self.rows])
+
+    def assess(self, run: State, work: Work, line: Line, bar: float) -> tuple[Outlook | None, Probe | None]:
+        """How the candidate stands against the merit `bar`, and what to run next if that is in doubt."""
+        seen = _bundled(run, work.results[-1]) if work.results else {}
+        leader, parent = _leader(self.rows), run.candidates[work.candidate].parent
+        anchor = next((row for row in self.rows if row.candidate == parent), leader)
+        expected = forecast(tuple(row.scores for row in self.rows), leader.scores, anchor.scores, seen)
+        bundles = _bundles(run.task.cases, run.settings.seed)
+        if not seen:
+            outlook, step = None, min(FIRST_LOOK, math.ceil(len(bundles) / 6))
+        else:
+            evidence = f"after {sum(len(bundles[each]) for each in seen)} of {run.task.cases} cases"
+            outlook, step = self._weigh(run, seen, expected, line, bar, evidence)
+        cases = sorted(case for each in expected.upcoming[:step] for case in bundles[each])
+        return outlook, Probe(tuple(cases)) if cases else None
+
+    def _weigh(
+        self, run: State, seen: dict[int, float], expected: Forecast, line: Line, bar: float, evidence: str
+    ) -> tuple[Outlook, int]:
+        leader, count = _leader(self.rows), len(seen)
+        twin = None if run.task.noisy else self._twin(seen)
+        if twin and twin.merit <= bar and line.scatter <= 1e-9 * abs(twin.merit):
+            needed = self._cases_to_tell_apart(twin)
+            same = f"the same scores as candidate {twin.candidate} {evidence}"
+            if count >= needed:
+                return Outlook(-FAR, same), 0
+            if twin.merit == bar:
+                return Outlook(0.0, same), needed - count if needed - count <= len(expected.upcoming) else 0
+        step = expected.mean - leader.mean
+        error = math.hypot(line.slope * expected.error, line.error(step))
+        freedom = min(expected.freedom, line.freedom) if line.error(step) > error / 2 else expected.freedom
+        outlook = Outlook.of(leader.merit - bar + line.slope * step, error, freedom, evidence)
+        if outlook.lead >= SURE and count >= 4 * FIRST_LOOK:
+            return outlook, 0
+        return outlook, max(2, count // 3 if outlook.lead < -0.7 else 2 * count // 3)
+
+    def _twin(self, seen: dict[int, float]) -> Row | None:
+        """The best row with exactly these scores."""
+        where, values = [*seen], [*seen.values()]
+        twins = [row for row in self.rows if np.frombuffer(row.scores)[where].tolist() == values]
+        return _leader(twins) if twins else None
+
+    def _cases_to_tell_apart(self, twin: Row) -> int:
+        return _cases_to_tell_apart(twin.scores, tuple(row.novelty for row in self.rows if row.novelty))
+
+
+@lru_cache(maxsize=32)
+def _cases_to_tell_apart(scores: bytes, novelties: tuple[int, ...]) -> int:
+    """How many matching cases make a twin, by how few cases new behaviour has shown on so far.
+
+    One more row is imagined, which is new on as many cases as the twin has distinct scores at most. That keeps
+    a task of passes and failures, where a gain may show on one case alone, from being judged on a handful.
+    """
+    values = np.frombuffer(scores)
+    size, distinct = len(values), len(set(values.tolist()))
+    imagined = [math.ceil(distinct * share) for share in (0.1, 0.3, 0.5, 0.7, 0.9)]
+    weights = [1.0] * len(novelties) + [1 / len(imagined)] * len(imagined)
+    for count in range(1, size):
+        differing = zip(weights, (*novelties, *imagined), strict=True)
+        weights = [weight * max(0.0, 1 - novelty / (size - count + 1)) for weight, novelty in differing]
+        if math.fsum(weights) <= TWIN * (len(novelties) + 1):
+            return count
+    return size
+
+
+def _leader(rows: list[Row]) -> Row:
+    return max(rows, key=lambda row: row.merit)
+
+
+@lru_cache(maxsize=4)
+def _bundles(cases: int, seed: int) -> tuple[tuple[int, ...], ...]:
+    """Shuffled, so that nothing depends on the order in which a task lists its cases."""
+    shuffled, count = Random(f"{seed} cases").sample(range(cases), cases), min(cases, MOST_BUNDLES)
+    return tuple(tuple(shuffled[start::count]) for start in range(count))
+
+
+def _bundled(run: State, result: ev.EvaluationFinished) -> dict[int, float]:
+    """The scores of the bundles whose cases have all run."""
+    seen, bundles = cases_seen(run, result), _bundles(run.task.cases, run.settings.seed)
+    if len(bundles) == run.task.cases:
+        return {index: seen[case] for index, (case,) in enumerate(bundles) if case in seen}
+    share = len(bundles) / run.task.cases
+    whole = ((index, bundle) for index, bundle in enumerate(bundles) if all(case in seen for case in bundle))
+    return {index: share * math.fsum(seen[case] for case in bundle) for index, bundle in whole}

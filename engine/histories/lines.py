@@ -3,8 +3,10 @@
 import gzip
 import io
 import math
+import unicodedata
 import zlib
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -44,7 +46,7 @@ def read_history(path: Path) -> Reading:
             fields = _fields(line)
             name = _run_name(fields["run"])
             if name not in runs:
-                runs[name] = _Run(name)
+                runs[name] = _Run(name, runs)
             runs[name].add(fields, number)
         except (ValueError, InputError) as error:
             raise InputError(f"{path}, line {number}: {str(error).removesuffix('.')}. Nothing was imported.") from error
@@ -112,9 +114,14 @@ def _identifier(value: Any, field: str) -> Id:
     return value if isinstance(value, int) and abs(value) < 2**63 else str(value)
 
 
+def _name(value: Any, field: str) -> str:
+    """Names that look the same are the same."""
+    return unicodedata.normalize("NFC", str(_identifier(value, field))).strip()
+
+
 def _run_name(value: Any) -> str:
-    name = str(_identifier(value, "run"))
-    if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
+    name = _name(value, "run")
+    if not name or not name.isprintable() or len(name) > LONGEST_NAME:
         raise ValueError(f"`run` must be printable text of 1 to {LONGEST_NAME} characters")
     return name
 
@@ -130,13 +137,16 @@ def _finite(value: float | None) -> float | None:
 class _Run:
     """One run, as its lines come."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, everyone: dict[str, "_Run"]) -> None:
+        self._everyone = everyone
         self.recording = Recording(name, Heading(), [])
         self._stated: dict[str, tuple[Any, int]] = {}
         """Each constant of the run, and the line that first gave it."""
         self._known: dict[str, tuple[Id, int]] = {}
 
     def add(self, fields: dict[str, Any], number: int) -> None:
+        if isinstance(fields["score"], str):
+            raise ValueError(f"`score` is the text {_shown(fields['score'])}. Write a number, or null for a failure")
         line, run = msgspec.convert(fields, _Line), self.recording
         own, details = _identifier(fields["id"], "id"), line.evolog or Details()
         if str(own) in self._known:
@@ -158,11 +168,15 @@ class _Run:
         run.entries.append(Entry(own, parent, score, cases, line.code, details))
 
     def _earlier(self, value: Any, field: str) -> Id:
-        if found := self._known.get(str(_identifier(value, field))):
+        key = str(_identifier(value, field))
+        if found := self._known.get(key):
             return found[0]
+        holders = [name for name, run in self._everyone.items() if key in run._known]
+        alike = get_close_matches(self.recording.name, holders, n=1, cutoff=0)
+        hint = f" Run '{alike[0]}' has that id: is `run` spelt the same on both lines?" if alike else ""
         raise ValueError(
             f"its `{field}`, {_shown(value)}, is not the id of an earlier line of run '{self.recording.name}'."
-            " Put candidates in the order of their creation, and write null for no parent"
+            f"{hint} Put candidates in the order of their creation, and write null for no parent"
         )
 
     def _checked(self, details: Details, score: float | None) -> Details:
@@ -189,7 +203,7 @@ class _Run:
                 if value not in _DIRECTIONS.values():
                     raise ValueError(f"`direction` must be maximize or minimize, not {_shown(fields[key])}")
             elif key != "max_score":
-                value = str(_identifier(value, key))
+                value = _name(value, key) or None
             if self._is_new_constant(f"`{key}`", value, number):
                 stated = msgspec.to_builtins(self.recording.heading) | {key: value}
                 self.recording.heading = msgspec.convert(stated, Heading)

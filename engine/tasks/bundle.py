@@ -42,19 +42,39 @@ def split(task: Task, code: str) -> dict[str, str]:
     names = program_files(task)
     if len(names) == 1:
         return {names[0]: code}
+    files = _sections(split_lines(code), names)
+    if missing := [name for name in names if name not in files]:
+        raise BundleError(f"The FILE header of {missing[0]} is missing.")
+    return {name: join_lines([line for line in files[name][1:] if not _WRAPPER.fullmatch(line)]) for name in names}
+
+
+def pair_files(parent: list[str], rewrite: list[str]) -> list[tuple[list[str], list[str]]]:
+    """Each file of a bundle beside its rewrite, so that they are fitted one by one. A file left out is unchanged.
+
+    Text without headers makes one pair. Raises `BundleError` for a file that the parent does not have.
+    """
+    names = [header[1] for header in map(_HEADER.fullmatch, parent) if header]
+    start = next((i for i, line in enumerate(rewrite) if _HEADER.fullmatch(line)), None)
+    if len(names) < 2 or start is None or not _HEADER.fullmatch(parent[0]):
+        return [(parent, rewrite)]
+    old, new = _sections(parent, names), _sections(rewrite[start:], names)
+    if names[0] not in new and "".join(rewrite[:start]).strip():
+        new[names[0]] = ["", *rewrite[:start]]
+    return [(lines, new.get(name, lines)[1:]) for name, lines in old.items()]
+
+
+def _sections(lines: list[str], names: list[str]) -> dict[str, list[str]]:
+    """The lines of each file, its header first."""
     files: dict[str, list[str]] = {}
-    body: list[str] = []
-    for line in split_lines(code):
+    section: list[str] = []
+    for line in lines:
         if header := _HEADER.fullmatch(line):
             if header[1] not in names:
                 raise BundleError(f"{header[1]} is not a file that may change. Those are: {', '.join(names)}.")
             if header[1] in files:
                 raise BundleError(f"{header[1]} appears twice.")
-            body = files[header[1]] = []
+            section = files[header[1]] = []
         elif not files and line.strip():
             raise BundleError("There is text above the first FILE header.")
-        elif not _WRAPPER.fullmatch(line):
-            body.append(line)
-    if missing := [name for name in names if name not in files]:
-        raise BundleError(f"The FILE header of {missing[0]} is missing.")
-    return {name: join_lines(files[name]) for name in names}
+        section.append(line)
+    return files

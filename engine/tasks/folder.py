@@ -79,7 +79,7 @@ class Folder:
                     self.take(self.root / name, None)
             found = {name for name in self.sizes if covers(pattern, name)}
             if not found:
-                reason = self.left_out.get(pattern, "matches no file")
+                reason = self.left_out.get(pattern, "matches no file; dotfiles, logs and .db files never count")
                 raise InputError(f"'{given}' in `{key}` {reason} (the task's folder is {self.root}).")
             chosen |= found
         return sorted(chosen)

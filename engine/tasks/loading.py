@@ -111,7 +111,7 @@ def _load(
         evaluator = folder.add(home.relative_to(folder.root).as_posix(), "evaluator")
         return _load_foreign(Parts(folder, program, evaluator, config), changes)
     folder = list_folder(home)
-    is_native = (home / "task.toml").is_file()
+    is_native = folder.find("task.toml") or (home / "task.toml").is_file()
     if is_native or is_frontier(folder):
         _refuse_config(config, home)
     if is_native:

@@ -10,6 +10,7 @@ from ...eventlog.events.task import Direction
 from ..errors import InputError, unknown
 
 Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
+Score = Annotated[float, Meta(gt=-1e300, lt=1e300)]
 Size = Annotated[int, Meta(gt=0, le=1 << 30)]
 
 
@@ -44,7 +45,7 @@ class Spec(Table, frozen=True):
     """What every format has."""
 
     direction: Direction = "maximize"
-    max_score: float | None = None
+    max_score: Score | None = None
     noisy: bool = False
     data: tuple[str, ...] = ()
     """Files that are held by reference, whatever their size, and even if git ignores them."""

@@ -7,12 +7,16 @@ import time
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from evolog.engine.errors import InputError, SetupError
-from evolog.engine.tasks.bundle import BundleError, split
+from evolog.engine.regions import bodies, find_regions, join_lines, split_lines
+from evolog.engine.tasks.bundle import BundleError, join, pair_files, split
 from evolog.engine.tasks.contract import LoadedTask
 from evolog.engine.tasks.scaffold import init_task
+from evolog.eventlog.events.task import Task
 from support.tasks import initial, load, score_once, scoring, write
 
 TASK = {
@@ -226,3 +230,29 @@ async def test_several_files_change_together(tmp_path):
         with pytest.raises(BundleError):
             split(loaded.task, broken)
     assert (tmp_path / "main.py").read_text() == files["main.py"]
+
+
+TEXTS = st.lists(st.text("ab #=/:", max_size=12), max_size=5).map(join_lines)
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.dictionaries(st.sampled_from(["a.py", "b c.py", "src/é.cpp", "d.h"]), TEXTS, min_size=2))
+def test_a_bundle_gives_back_its_files_and_keeps_headers_out_of_regions(files):
+    task, code = Task(name="", format="native", fingerprint="", spec={"programs": list(files)}), join(files)
+    assert split(task, code) == files
+    assert [join_lines(body) for body in bodies(split_lines(code), find_regions(code))] == list(files.values())
+
+
+def test_a_rewrite_is_paired_with_the_files_that_it_names():
+    parent = split_lines(join({"a.py": "a = 1\n", "b.py": "b = 1\n"}))
+    pairs = pair_files(parent, ["# ===== FILE: b.py =====", "b = 2"])
+    assert pairs == [(parent[:4], parent[1:4]), (parent[4:], ["b = 2"])]
+    assert pair_files(["x"], ["y"]) == [(["x"], ["y"])]
+    with pytest.raises(BundleError, match=r"c\.py is not a file that may change"):
+        pair_files(parent, ["# ===== FILE: c.py =====", "c = 2"])
+
+
+async def test_a_task_may_start_with_no_program(tmp_path):
+    loaded = load(write(tmp_path, TASK | {"program.py": ""}))
+    assert loaded.task.initial is None and "function `solve`" in loaded.task.description
+    assert (await score_once(loaded, returning("1"))).score == 1.5

@@ -4,6 +4,7 @@ import pytest
 
 from evolog.engine.configure import for_new_run
 from evolog.engine.errors import InputError
+from evolog.engine.registry import SEARCH_METHODS
 from evolog.engine.tasks.loading import load_task, reload_task
 from support.tasks import as_saved_on_windows, load, score_once, scoring, write
 
@@ -40,7 +41,6 @@ CONFIG = """
       system_message: |
         Make it fast.
     evaluator: {timeout: 12, parallel_evaluations: 3}
-    database: {num_islands: 2, feature_dimensions: [size], feature_bins: {size: 4}}
     monitor: {port: 1, host: x}
 """
 CASCADE = """
@@ -93,10 +93,6 @@ def test_the_config_becomes_settings_and_one_note(tmp_path):
         "seed": 7,
         "workers": 3,
         "edit": "rewrite",
-        "search": "map-elites",
-        "map-elites.islands": 2,
-        "map-elites.features": ["size"],
-        "map-elites.bins": {"size": 4},
         "models": ["big-1.5", "small"],
         "model.temperature": 0.7,
         "model.big-1.5.weight": 0.8,
@@ -109,7 +105,18 @@ def test_the_config_becomes_settings_and_one_note(tmp_path):
     assert (loaded.task.description, loaded.task.spec["settings"]["limits"]["seconds"]) == ("Make it fast.", 12)
     assert for_new_run(loaded.settings, {})[0].model_options("small").max_tokens == 100
     bare = write(tmp_path / "bare", TASK)
-    assert loaded.task.fingerprint == load(bare, features="size").task.fingerprint
+    assert loaded.task.fingerprint == load(bare).task.fingerprint
+
+
+@pytest.mark.skipif("map-elites" not in SEARCH_METHODS, reason="needs map-elites")
+def test_the_config_chooses_and_tunes_the_search(tmp_path):
+    config = "database: {num_islands: 2, feature_dimensions: [size], feature_bins: {size: 4}}"
+    settings, _ = for_new_run(load(write(tmp_path, TASK | {"config.yaml": config})).settings, {})
+    options = settings.options[settings.search]
+    assert (settings.search, options["islands"], options["bins"]) == ("map-elites", 2, {"size": 4})
+    assert for_new_run(load(write(tmp_path, {"config.yaml": "search: {type: topk}"})).settings, {})[0].options == {
+        "best-of-n": {"top_k": True}
+    }
 
 
 @pytest.mark.parametrize(

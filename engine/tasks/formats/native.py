@@ -13,7 +13,7 @@ from ....eventlog.events.task import Task
 from ...errors import InputError, unknown
 from .. import bundle
 from ..contract import LoadedTask
-from ..folder import Folder, read_text
+from ..folder import Folder, read_text, tidy_name
 from ..languages import language_of
 from ..recording import Recording
 from ..spec import parse_spec
@@ -32,9 +32,10 @@ def load_native(
 ) -> LoadedTask:
     """`start` is a program that takes the place of the task's own."""
     folder = recording.folder
-    where = str(folder.root / "task.toml")
+    file = folder.find("task.toml") or folder.add("task.toml", "task file")
+    where = str(folder.root / file)
     try:
-        raw = tomllib.loads(folder.text(folder.add("task.toml", "task file")))
+        raw = tomllib.loads(folder.text(file))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{where} is not valid TOML: {error}.") from None
     name, text, settings = raw.pop("name", folder.root.name), raw.pop("description", ""), raw.pop("settings", {})
@@ -45,7 +46,7 @@ def load_native(
     spec = parse_spec(NativeSpec, raw, overrides, where, also=("name", "description", "settings"))
     spec = replace(spec, program=tuple(folder.add(program, "program") for program in spec.programs))
     programs = {program: folder.text(program) for program in spec.programs}
-    if start and programs:
+    if start:
         programs[start.name if start.name in programs else spec.programs[0]] = read_text(start)
     loaded = record_native(recording, spec, programs, name, lambda spec: describe(text, spec, folder, python))
     loaded.settings.update(_flatten(settings))
@@ -65,6 +66,7 @@ def record_native(
     """Record a task that the native scorer runs, whichever format it was written in."""
     folder = recording.folder
     spec = replace(spec, checker=spec.checker and folder.add(spec.checker, "checker"))
+    spec = replace(spec, answer=spec.answer and tidy_name(spec.answer))
     _check(spec, folder, programs)
     inputs = sorted(folder.select(spec.inputs, "inputs"), key=_natural_order)
     if len(inputs) > MAX_CASES or spec.cases > len(inputs) > 0:
@@ -84,7 +86,7 @@ def record_native(
     recording.record(
         scoring,
         programs=programs.keys() & folder.sizes.keys(),
-        unscored={"task.toml", *holdout},
+        unscored={folder.find("task.toml") or "", *holdout},
         by_reference={*data, *holdout} - programs.keys(),
     )
     if spec.has_cpp_checker and "testlib.h" in folder.text(spec.checker) and "testlib.h" not in folder.sizes:
@@ -126,8 +128,6 @@ def record_native(
 
 def _check(spec: NativeSpec, folder: Folder, programs: Mapping[str, str]) -> None:
     """Refuse now what would otherwise look like a failure of every candidate."""
-    if not programs:
-        raise InputError("`program` lists no file.")
     is_script = spec.programs[0].endswith(".py") and (spec.answer or spec.self_reported)
     if (spec.entry and spec.run) or not (spec.entry or spec.run or is_script):
         raise InputError(

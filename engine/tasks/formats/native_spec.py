@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from ..languages import language_of
-from ..spec import Spec
+from ..spec import Score, Spec
 
 MAX_CASES = 10_000
 
 
 class NativeSpec(Spec, frozen=True):
-    program: str | tuple[str, ...] = "program.py"
+    program: str | Annotated[tuple[str, ...], Meta(min_length=1)] = "program.py"
     checker: str = "checker.py"
     readable: tuple[str, ...] = ()
     """The task's files that a candidate may read. It sees no others."""
@@ -26,7 +26,7 @@ class NativeSpec(Spec, frozen=True):
     cases: Annotated[int, Meta(ge=0, le=MAX_CASES)] = 0
     inputs: tuple[str, ...] = ()
     """Files, one a case, whose text the candidate is given."""
-    failed_score: float | None = None
+    failed_score: Score | None = None
     """What a case scores if the candidate fails on it. Without it, the whole candidate fails."""
     parameters: dict[str, Any] = {}
     fidelities: tuple[dict[str, Any], ...] = ()

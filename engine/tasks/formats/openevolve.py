@@ -117,7 +117,9 @@ def _search_settings(config: Config, is_sky: bool) -> dict[str, Any]:
         return {"search": _SKYDISCOVER_METHODS[theirs], "best-of-n.top_k": True if theirs == "topk" else None}
     if "map-elites" not in SEARCH_METHODS:
         return {}
-    settings = {f"map-elites.{ours}": config.get(kind, theirs) for theirs, (ours, kind) in _MAP_ELITES.items()}
+    settings: dict[str, Any] = {
+        f"map-elites.{ours}": config.get(kind, theirs) for theirs, (ours, kind) in _MAP_ELITES.items()
+    }
     settings["map-elites.features"] = config.get(list[str], "database.feature_dimensions") or None
     settings["map-elites.bins"] = config.get(int, "database.feature_bins")
     if by_feature := config.table("database.feature_bins"):

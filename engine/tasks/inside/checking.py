@@ -45,15 +45,16 @@ def judge(
 
 
 def _verdict(check: Callable[..., Any], answer: Any, given: dict[str, Any]) -> dict[str, Any]:
+    home = Path.cwd()
     try:
         return {"value": check(answer, **given)}
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)[1:]
-        in_library = not frames or frames[-1].filename.startswith((sys.prefix, sys.base_prefix))
+        in_library = not (frames and frames[-1].filename.startswith(f"{home}/"))
         if isinstance(error, AssertionError) and not in_library:
             return {"rejected": str(error) or f"This does not hold: {frames[-1].line}"}
         summary = f"{type(error).__name__}: {error}"
-        trace = "".join(traceback.format_list(frames[-8:])).replace(f"{Path.cwd()}/", "")
+        trace = "".join(traceback.format_list(frames[-8:])).replace(f"{home}/", "")
         return {"error": summary, "traceback": trace + summary}
 
 

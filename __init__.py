@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .engine.api import History, fork, resume, run, run_async
     from .engine.errors import InputError, SetupError
-    from .engine.search.method import SearchMethod
+    from .engine.policy import Options
+    from .engine.search.method import SearchMethod, fresh_start
     from .engine.state import Candidate, State
     from .eventlog.errors import LogError
-    from .eventlog.events import Choice
+    from .eventlog.events import Choice, PolicyChanged
 
 __all__ = [
     "Candidate",
@@ -17,20 +18,31 @@ __all__ = [
     "History",
     "InputError",
     "LogError",
+    "Options",
+    "PolicyChanged",
     "SearchMethod",
     "SetupError",
     "State",
     "fork",
+    "fresh_start",
     "resume",
     "run",
     "run_async",
 ]
 
-_HOMES = ("eventlog.errors", "engine.errors", "engine.search.method", "engine.state", "engine.api")
+_HOMES = {
+    "engine.api": ("History", "fork", "resume", "run", "run_async"),
+    "engine.errors": ("InputError", "SetupError"),
+    "engine.policy": ("Options",),
+    "engine.search.method": ("SearchMethod", "fresh_start"),
+    "engine.state": ("Candidate", "State"),
+    "eventlog.errors": ("LogError",),
+    "eventlog.events": ("Choice", "PolicyChanged"),
+}
 
 
 def __getattr__(name: str) -> object:
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f".{home}", __name__), name):
-            return getattr(module, name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
     raise AttributeError(f"module 'evolog' has no attribute '{name}'")

@@ -17,6 +17,7 @@ from .loop import Engine
 from .replay import replay
 from .state import State
 from .summary import Summary, summarise
+from .task_changes import TaskPolicy
 
 _Path = str | Path | None
 
@@ -43,9 +44,14 @@ def run(task: str | Path, **options: Any) -> Summary:
 
 
 def resume(
-    run: str | None = None, *, db: _Path = None, settings: Mapping[str, Any] | None = None, **options: Any
+    run: str | None = None,
+    *,
+    db: _Path = None,
+    changed_task: TaskPolicy = "refuse",
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Summary:
-    return asyncio.run(_finish(launch.resume(run, _given(settings, options), db=_path(db))))
+    return asyncio.run(_finish(launch.resume(run, _given(settings, options), db=_path(db), changed_task=changed_task)))
 
 
 def fork(
@@ -54,10 +60,12 @@ def fork(
     *,
     db: _Path = None,
     name: str | None = None,
+    changed_task: TaskPolicy = "refuse",
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Summary:
-    return asyncio.run(_finish(launch.fork(run, at, _given(settings, options), db=_path(db), name=name)))
+    given = _given(settings, options)
+    return asyncio.run(_finish(launch.fork(run, at, given, db=_path(db), name=name, changed_task=changed_task)))
 
 
 class History:

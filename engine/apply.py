@@ -17,9 +17,10 @@ _STEPS: dict[type[ev.Event], Callable[[State, Any], None]] = {}
 
 _OFF_THE_CLOCK = frozenset({ev.RunStarted, ev.RunForked, ev.EngineStarted})
 # Neither a crash nor a raised budget may change what the search does next, so these take no decision number.
+# Nor do the allocator's decisions, so that runs with one seed compare in pairs across allocators.
 _UNNUMBERED = frozenset({
     *(ev.CallRequested, ev.EvaluationRequested, ev.ScriptRequested),
-    *(ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
+    *(ev.Allocated, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
 })  # fmt: skip
 
 
@@ -30,7 +31,7 @@ def apply(run: State, record: Record) -> None:
         run.elapsed += record.time - run.time
     run.seq, run.time = record.seq, record.time
     run.events += 1
-    if event.decision and kind not in _UNNUMBERED:
+    if event.decision and kind not in _UNNUMBERED and getattr(event, "policy", None) != run.settings.allocator:
         run.decisions += 1
     if step := _STEPS.get(kind):
         step(run, event)
@@ -268,8 +269,7 @@ def _call_answered(run: State, event: ev.CallAnswered) -> None:
     else:
         usage.cost += event.cost
     run.refusals = 0
-    if event.input_tokens and event.input_tokens > 1000 and request.size > 8 * event.input_tokens:
-        run.truncating = request.model
+    run.warnings.update({note: note for note in event.notes})
     if request.candidate is not None:
         if event.cost:
             _change(run, request.candidate, cost=run.candidates[request.candidate].cost + event.cost)

@@ -44,7 +44,8 @@ def check(log: Log, run: str, at: int = END, plugins: Plugins | None = None) -> 
     """Derive each decision again, prompts included, and stop at the first that is not the recorded one."""
     fold, decisions = first_step(log, run, at, plugins or {}), 0
     for record in log.records(run, fold.run.seq, at):
-        if record.event.decision:
+        # Another tool made an imported run's decisions, so its events are only checked to fit together.
+        if record.event.decision and fold.run.task.format != "imported":
             derived = decide(fold)
             if type(derived) is not type(record.event) or _plain(derived) != _plain(record.event):
                 return Check(fold, decisions, Difference(record, derived))
@@ -60,6 +61,8 @@ def plugins_of(log: Log, run: str, given: Sequence[str] = ()) -> Plugins:
     offered = {Path(name).name: locate(name) for name in given}
     for record in log.records(run, types=(RunStarted.type, SettingsChanged.type)):
         assert isinstance(record.event, RunStarted | SettingsChanged)
+        if isinstance(record.event, RunStarted) and record.event.task.format == "imported":
+            break
         settings = msgspec.convert(record.event.settings, Settings)
         name = settings.search
         if name not in SEARCH_METHODS and name not in plugins:

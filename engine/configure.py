@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from .errors import InputError
 from .generators.providers import provider_of
 from .generators.secrets import redact
-from .overrides import Overrides, user_settings, with_overrides
+from .overrides import Overrides, split_task, user_settings, with_overrides
 from .plugins import load_plugins, locate
 from .registry import SEARCH_METHODS, Plugins
 from .settings import Settings
-from .tasks.contract import Host
+from .tasks.contract import Host, LoadedTask
+from .tasks.loading import load_task
 from .trust import powers
 
 
@@ -30,6 +31,12 @@ def for_new_run(suggested: Overrides, given: Overrides) -> tuple[Settings, Plugi
     if "models" in given and _leaves_server(own.get("models", ()), given["models"]):
         own.pop("model.base_url", None)
     return changed(settings, {**own, **given})
+
+
+def load(source: str, evaluator: Path | None, config: Path | None, given: Overrides) -> LoadedTask:
+    for_task, for_run = split_task(given)
+    python = find_interpreter(str(for_run.get("python") or user_settings().get("python", "")))
+    return load_task(source, evaluator, config, for_task, python=python)
 
 
 def changed(settings: Settings, given: Overrides) -> tuple[Settings, Plugins]:

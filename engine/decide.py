@@ -13,6 +13,7 @@ from .forewarning import warning
 from .policy import Action, Ask, Policy, Script
 from .prompts.operators import OPERATORS
 from .routing import Router
+from .search.briefing import briefed
 from .search.method import SearchMethod
 from .settings import MUTATE
 from .state import INITIAL, State, Work
@@ -106,7 +107,7 @@ def _search(fold: Fold) -> ev.Event | None:
     spent, short_of_money = limits.spent(run), False
     if not _awaiting_initial(run) and not run.backlog:
         for role, policy in fold.policies.items():
-            action = None if run.awaits(policy.name) else policy.act(run, _rng(run, role))
+            action = None if policy.busy(run) else policy.act(run, _rng(run, role))
             if isinstance(action, ev.Event):
                 return action
             if action and not spent:
@@ -138,7 +139,7 @@ def _propose(fold: Fold) -> ev.CandidateChosen | None:
     choice = method.choose(run, _rng(run, "choose"))
     if choice is None:
         return None
-    choice = _checked(run, method, choice)
+    choice = briefed(run, method, _checked(run, method, choice))
     model = choice.model or fold.policy("router", Router).route(run, choice, _rng(run, "route"))
     return ev.CandidateChosen(len(run.candidates), method.name, model, choice)
 

@@ -57,6 +57,8 @@ class Dossier(msgspec.Struct, frozen=True):
     """Why it was chosen."""
     tags: ev.Tags
     plan: str
+    picked: str
+    """Which of several proposals it is, and why."""
     code: str | None
     diff: str
     feedback: str
@@ -90,6 +92,7 @@ def dossier(log: Log, run: State, number: int) -> Dossier:
         reason=choice.reason,
         tags=candidate.tags,
         plan=texts[candidate.plan],
+        picked=next((event.picked for event in events if isinstance(event, ev.CandidateWritten)), ""),
         code=texts[candidate.code] if candidate.code else None,
         diff="" if candidate.parent is None else diff(run, candidate.parent, number),
         feedback=texts[candidate.feedback],

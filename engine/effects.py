@@ -108,6 +108,7 @@ class Effects:
             input_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,
             cost=reply.cost,
+            notes=tuple(map(_storable, reply.notes)),
         )
         self._post(answer, texts)
 

@@ -8,12 +8,6 @@ FEW = 5
 
 
 def warning(run: State) -> Warned | None:
-    if run.truncating and "truncation" not in run.warnings:
-        return Warned(
-            "truncation",
-            f"{run.truncating} counted far fewer prompt tokens than it was sent, so its server may be cutting"
-            " prompts short. Raise the server's context, or state it with --set model.context=TOKENS.",
-        )
     if len(run.candidates) == 1 and run.initial and not run.work and "start" not in run.warnings:
         concerns = _concerns(run)
         return Warned("start", " ".join(concerns)) if concerns else None

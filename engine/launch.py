@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from itertools import count
 from pathlib import Path
+from random import Random
 
 import msgspec
 
@@ -18,8 +19,10 @@ from ..eventlog.reader import END, Log
 from ..eventlog.writer import Writer
 from . import configure, trust
 from .calls import require_prices
+from .edits import EditError
 from .errors import InputError, SetupError, unknown
 from .generators.model import Model, ModelError, ModelOptions
+from .generators.mutate import mutate
 from .generators.providers import connect
 from .loop import Engine
 from .overrides import Overrides, differences, split_task
@@ -31,7 +34,6 @@ from .settings import Settings
 from .task_changes import TaskPolicy, task_update
 from .tasks.contract import Evaluator, Host, LoadedTask
 from .tasks.evaluators import open_evaluator
-from .tasks.loading import load_task
 
 LONGEST_NAME = 200
 
@@ -72,9 +74,10 @@ async def start(
     config: Path | None = None,
     outside: Outside = REAL,
 ) -> AsyncIterator[Engine]:
-    for_task, for_run = split_task(given)
-    loaded = source if isinstance(source, LoadedTask) else load_task(source, evaluator, config, for_task)
-    settings, plugins = configure.for_new_run(loaded.settings, for_run)
+    loaded = source if isinstance(source, LoadedTask) else configure.load(source, evaluator, config, given)
+    settings, plugins = configure.for_new_run(loaded.settings, split_task(given)[1])
+    if settings.only_mutate and settings.budget != 0:
+        _require_mutable(loaded)
     launch = _Launch(loaded.task, settings, plugins, loaded.notes, loaded.contents)
     async with AsyncExitStack() as stack:
         models, terms = _connect(stack, launch, outside)
@@ -155,6 +158,8 @@ def _continuation(log: Log, run: str, at: int, given: Overrides, changed_task: T
     launch = _Launch(state.task, settings, plugins, notes)
     if changes := differences(state.settings, settings):
         launch.changes.append(ev.SettingsChanged(msgspec.to_builtins(settings), changes))
+    if changed_task == "refuse" and not for_task and not trust.is_trusted(log, run, state.settings):
+        changed_task = "keep"  # A log from elsewhere does not get to name a folder to read.
     if update := task_update(state, for_task, changed_task):
         loaded, events = update
         launch.task, launch.contents = loaded.task, loaded.contents
@@ -162,12 +167,21 @@ def _continuation(log: Log, run: str, at: int, given: Overrides, changed_task: T
     return launch
 
 
+def _require_mutable(loaded: LoadedTask) -> None:
+    if not loaded.task.initial:
+        raise InputError("This task has no initial program for `mutate` to change. Name a model with --model.")
+    try:
+        mutate(loaded.contents[loaded.task.initial].decode(errors="replace"), Random(0))
+    except EditError as error:
+        raise InputError(
+            f"`mutate` can do nothing with the initial program. {error} Name a model with --model."
+        ) from error
+
+
 def _connect(
     stack: AsyncExitStack, launch: _Launch, outside: Outside
 ) -> tuple[dict[str, PatientModel], dict[str, ev.ModelTerms]]:
     settings, models, terms = launch.settings, {}, {}
-    if settings.only_mutate and not launch.task.initial:
-        raise InputError("This task has no initial program for `mutate` to change. Name a model with --model.")
     for name in launch.task.templates.keys() - templates.names():
         raise unknown("prompt template", name, templates.names())
     for name in settings.language_models:

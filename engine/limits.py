@@ -34,10 +34,10 @@ def spent(run: State) -> SearchEnded | None:
     """A rule that allows no further candidate. Those under way are finished first."""
     settings, usage = run.settings, run.usage
     limit = settings.candidate_limit
-    if limit is not None and usage.proposed >= limit:
-        return SearchEnded("budget", f"Used the budget of {limit} candidates.")
     if settings.max_evals is not None and evaluations_left(run) <= _evaluations_owed(run):
         return SearchEnded("max_evals", f"Used the {settings.max_evals} evaluations of --max-evals.")
+    if limit is not None and usage.proposed >= limit:
+        return SearchEnded("budget", f"Used the budget of {limit} candidates.")
     seconds = settings.proposing_seconds
     if seconds is not None and run.elapsed >= seconds and usage.proposed >= FEWEST_MUTATIONS:
         return SearchEnded("budget", "Used the minute that `mutate` gets by default.")

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
@@ -33,7 +33,7 @@ class Typed(str):
             yield words[word]
         for parse in (int, float, msgspec.json.decode):
             with suppress(ValueError, RecursionError, msgspec.DecodeError):
-                yield parse(self)
+                yield parse(str(self))
         yield str(self)
         yield word
         parts = [part.strip() for part in self.split(",") if part.strip()]
@@ -61,11 +61,15 @@ def split_task(given: Overrides) -> tuple[dict[str, Any], dict[str, Any]]:
     return task, {key: value for key, value in given.items() if not key.startswith("task.")}
 
 
+def config_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "evolog"
+
+
 def user_settings() -> dict[str, Any]:
     """The user's own defaults, for new runs."""
-    path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "evolog" / "settings.toml"
+    path = config_folder() / "settings.toml"
     try:
-        return _dotted(tomllib.loads(path.read_text(encoding="utf-8-sig"))) if os.path.exists(path) else {}  # noqa: PTH110
+        return _dotted(tomllib.loads(path.read_text(encoding="utf-8-sig"))) if os.access(path, os.F_OK) else {}
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as TOML in UTF-8: {error}.") from error
 
@@ -94,7 +98,13 @@ def with_overrides(settings: Settings, given: Overrides, plugins: Plugins) -> Se
 def differences(old: Settings, new: Settings) -> tuple[str, ...]:
     before, after = (_dotted(msgspec.to_builtins(each)) for each in (old, new))
     changed = [key for key in before | after if before.get(key) != after.get(key)]
-    return tuple(f"{key.removeprefix('options.')}: {before.get(key)} -> {after.get(key)}" for key in changed)
+    return tuple(
+        f"{key.removeprefix('options.')}: {_shown(before.get(key))} -> {_shown(after.get(key))}" for key in changed
+    )
+
+
+def _shown(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 def _validated(settings: Settings, given: Overrides, plugins: Plugins) -> Settings:
@@ -128,8 +138,10 @@ def _converted(key: str, value: Any, field: str, struct: type[msgspec.Struct]) -
         except (msgspec.ValidationError, OverflowError, UnicodeError) as error:
             problems.append(str(error))
     shown = "that value" if field.endswith(("url", "key_env")) else repr(value)
-    choices = getattr(declared, "__args__", ()) if "Invalid enum" in "".join(problems) else ()
-    raise InputError(f"{key} cannot be {shown}: {f'choose from {choices}' if choices else problems[0]}.")
+    advice = problems[0].replace("`int`", "a whole number").replace("`int | null`", "a whole number")
+    if get_origin(declared) is Literal:
+        advice = f"choose from {', '.join(get_args(declared))}"
+    raise InputError(f"{key} cannot be {shown}: {advice}.")
 
 
 def _is_duration(value: Any) -> bool:

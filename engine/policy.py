@@ -54,9 +54,13 @@ class Policy(msgspec.Struct):
     def act(self, run: State, rng: Random) -> Action | None:
         """A decision of the policy's own accord. It is asked again after every event, so this must be cheap.
 
-        It is not asked while it awaits a reply or a script. A question that the budget does not allow is dropped.
+        A question that the budget does not allow is dropped.
         """
         return None
+
+    def busy(self, run: State) -> bool:
+        """Whether `act` must wait. A policy that overrides this must not ask again what it has in flight."""
+        return run.awaits(self.name)
 
     def sense(self, log: Log, run: State) -> ev.Event | None:
         """What the policy needs from other runs, as an event, so that a replay sees the same.

@@ -11,14 +11,26 @@ from .settings import Settings
 
 SEARCH_METHODS = {
     "best-of-n": "search.best_of_n:BestOfN",
+    "greedy": "search.greedy:Greedy",
+    "mcts": "search.mcts:Mcts",
+    "evolution": "search.evolution:Evolution",
+    "map-elites": "search.map_elites:MapElites",
+    "adaevolve": "search.adaevolve.method:AdaEvolve",
+    "evox": "search.evox.method:EvoX",
 }
 ALLOCATORS = {
     "full": "allocation.allocator:Full",
+    "cascade": "allocation.cascade:Cascade",
+    "adaptive": "allocation.adaptive:Adaptive",
+    "agent": "allocation.agent:Agent",
+    "as-needed": "allocation.as_needed:AsNeeded",
 }
-ROUTERS = {
+_OTHERS = {
     "weighted": "routing:Router",
+    "routing": "adaptive_routing:AdaptiveRouter",
+    "analyze": "search.analyst:Analyst",
 }
-BUILT_IN = SEARCH_METHODS | ALLOCATORS | ROUTERS
+BUILT_IN = SEARCH_METHODS | ALLOCATORS | _OTHERS
 
 Plugins = Mapping[str, type[Policy]]
 """Users' own search methods, by the name in the settings. Only what a user has asked for is ever loaded."""
@@ -26,7 +38,13 @@ Plugins = Mapping[str, type[Policy]]
 
 def roles(settings: Settings) -> dict[str, str]:
     """The name of the policy in each role. They act in this order."""
-    return {"allocator": settings.allocator, "router": "weighted", "search": settings.search}
+    names = {
+        "allocator": settings.allocator,
+        "router": "routing" if settings.mixture == "adaptive" else "weighted",
+        "analyst": "analyze" if settings.analyze else None,
+        "search": settings.search,
+    }
+    return {role: name for role, name in names.items() if name is not None}
 
 
 @cache

@@ -10,7 +10,6 @@ from . import configure
 from .overrides import Overrides, split_task
 from .tasks.contract import Trial
 from .tasks.evaluators import open_evaluator
-from .tasks.loading import load_task
 
 
 class Rehearsal(msgspec.Struct, frozen=True):
@@ -31,9 +30,8 @@ class Rehearsal(msgspec.Struct, frozen=True):
 
 
 async def rehearse(source: str, evaluator: Path | None, config: Path | None, given: Overrides) -> Rehearsal:
-    for_task, for_run = split_task(given)
-    loaded = load_task(source, evaluator, config, for_task)
-    task, (settings, _) = loaded.task, configure.for_new_run(loaded.settings, for_run)
+    loaded = configure.load(source, evaluator, config, given)
+    task, (settings, _) = loaded.task, configure.for_new_run(loaded.settings, split_task(given)[1])
     async with open_evaluator(task, loaded.contents.__getitem__, configure.host_of(settings)) as scorer:
         found = Rehearsal(task.name, task.format, task.direction, scorer.sandbox, loaded.notes)
         if task.initial is None:

@@ -14,7 +14,8 @@ DEFAULT_BUDGET = 100
 DEFAULT_MUTATE_SECONDS = 55
 STOP_RULES = ("budget", "max_evals", "max_cost", "max_time", "target")
 
-Count = Annotated[int, Meta(ge=1)]
+_LARGEST = 2**62
+Count = Annotated[int, Meta(ge=1, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 _Slots = Annotated[int, Meta(ge=1, le=4096)]
 
@@ -27,6 +28,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1)] = (MUTATE,)
     guide: str | None = None
     """The model for guidance and reflection. By default, the first of `models`."""
+    mixture: Literal["weighted", "adaptive"] = "weighted"
+    """How calls are shared among `models`: by their weights, or shifted toward the most improvement per cost."""
+    proposals: Annotated[int, Meta(ge=1, le=16)] = 1
+    """Replies drawn for each candidate. A cheap check and then the guide model, as judge, pick one."""
     model: dict[str, Any] = {}
     """Options of every model."""
     per_model: dict[str, dict[str, Any]] = {}
@@ -36,7 +41,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     options: dict[str, dict[str, Any]] = {}
     """Each policy's options, by its name."""
 
-    budget: Annotated[int, Meta(ge=0)] | None = None
+    budget: Annotated[int, Meta(ge=0, le=_LARGEST)] | None = None
     max_evals: Count | None = None
     max_cost: Annotated[float, Meta(ge=0)] | None = None
     max_time: Annotated[float, Meta(gt=0)] | None = None
@@ -44,10 +49,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     workers: _Slots = msgspec.field(default_factory=cores)
     model_calls: _Slots | None = None
-    seed: int = 0
+    seed: Annotated[int, Meta(ge=-_LARGEST, le=_LARGEST)] = 0
 
     edit: Literal["auto", "diff", "rewrite"] = "auto"
     """What a prompt asks for. `auto` asks for a rewrite of a short program and for edits to a long one."""
+    memory: Literal["auto", "scoped", "siblings", "ancestors", "global", "none"] = "auto"
+    """Which earlier attempts a prompt lists. `auto` is what the search method names, or else `scoped`."""
+    memory_size: Count = 10
+    """The most attempts in one prompt."""
+    complexity_cue: bool | None = None
+    """Ask for more ambitious children of a parent that has many. By default, as the search method prefers."""
+    analyze: bool = False
+    """Have the guide model sum up each candidate's output for that memory, at one more call a candidate."""
     max_code_length: Count = 200_000
     """Characters. A longer program is not evaluated."""
     recheck_tolerance: Annotated[float, Meta(ge=0)] = 0.05

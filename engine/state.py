@@ -154,8 +154,6 @@ class State(msgspec.Struct):
     """Context sizes that servers have named in refusals."""
     prompt_limits: dict[str, int] = {}
     """Bytes that each model's prompts must stay under, learnt from refusals."""
-    truncating: str | None = None
-    """A model that reported far fewer prompt tokens than it was sent."""
     refusals: int = 0
     """Candidates in a row whose prompts were turned down."""
     barren: int = 0

@@ -26,8 +26,7 @@ def task_update(run: State, overrides: dict[str, Any], policy: TaskPolicy) -> tu
     if policy == "rescore" or (task != recorded and not _has_verdicts(run)):
         return loaded, [ev.TaskChanged(task), ev.ScoresWithdrawn()]
     if (task.fingerprint, task.direction) == (recorded.fingerprint, recorded.direction):
-        same_prompts = (task.description, task.templates) == (recorded.description, recorded.templates)
-        return None if same_prompts and not overrides else (loaded, [ev.TaskChanged(task)])
+        return None if task == recorded else (loaded, [ev.TaskChanged(task)])
     edited = [name for name, key in recorded.files.items() if task.files.get(name) != key]
     edited += [name for name, file in recorded.data.items() if task.data.get(name) != file]
     if not edited and not overrides and task.spec == recorded.spec and task.direction == recorded.direction:

@@ -117,6 +117,7 @@ CREATE VIEW allocations AS
 SELECT run, candidate,
     json_extract(data, '$.decided') AS decision,
     json_extract(data, '$.reason') AS reason,
+    coalesce(json_extract(data, '$.grounds'), 'incumbent') AS grounds,
     json_extract(data, '$.detail') AS detail,
     seq
 FROM events WHERE type = 'allocated';

@@ -19,6 +19,11 @@ def script(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
+def definitions() -> list[re.Match[str]]:
+    """The `kind`, `name` and `sql` of each derived table, index and view."""
+    return list(_DEFINITION.finditer(script("derived.sql")))
+
+
 def format_of(connection: sqlite3.Connection, path: Path) -> int:
     """The file's format version, or 0 if it is empty. Refuses a file that is not ours to touch."""
     application, version, objects = connection.execute(
@@ -41,7 +46,7 @@ def bring_up_to_date(connection: sqlite3.Connection, path: Path) -> None:
 
     # SQLite keeps each definition as it was written, so a missing or outdated one shows by comparison.
     present = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master")}
-    for definition in _DEFINITION.finditer(script("derived.sql")):
+    for definition in definitions():
         if definition["sql"] not in present:
             drop = f"DROP {definition['kind']} IF EXISTS {definition['name']}"
             connection.executescript(f"BEGIN IMMEDIATE; {drop}; {definition['sql']}; COMMIT;")

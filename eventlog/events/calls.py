@@ -52,6 +52,8 @@ class CallAnswered(Event, frozen=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    notes: tuple[str, ...] = ()
+    """What the client wants the user to know, such as a field that the server refused."""
 
     def texts(self) -> Iterable[TextId | None]:
         return (self.reply, self.reasoning)

@@ -72,6 +72,8 @@ class CandidateWritten(Event, frozen=True):
     digest: str
     """Equal for programs that differ only in blanks."""
     plan: TextId | None = None
+    picked: str = ""
+    """Which of several proposals it is, and why."""
 
     def texts(self) -> Iterable[TextId | None]:
         return (self.code, self.plan)

@@ -69,7 +69,7 @@ def column(db, sql, *parameters):
     return [row[0] for row in rows(db, sql, *parameters)]
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=60):
     """Wait for something that another process does. A log that is not there yet counts as not yet."""
     give_up = time.monotonic() + seconds
     while time.monotonic() < give_up:

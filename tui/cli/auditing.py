@@ -45,7 +45,10 @@ def replay(
             say_json(msgspec.structs.asdict(summarise(result.fold.run, status)) | checked)
         elif difference is None:
             say_summary(result.fold.run, False, status)
-            say(f"\nAll {result.decisions:,} decisions follow from the events before them.")
+            if result.fold.run.task.format == "imported":
+                say("\nIts events fit together. It was imported, so it has no decisions of evolog's to derive.")
+            else:
+                say(f"\nAll {result.decisions:,} decisions follow from the events before them.")
         if difference:
             say(f"Event {difference['seq']} is not what this evolog derives:\n{difference['diff']}", err=True)
             raise click.exceptions.Exit(1)

@@ -62,6 +62,8 @@ class Progress:
         match event:
             case ev.Warned():
                 return f"Warning: {event.text}"
+            case ev.CallAnswered() if event.notes:
+                return f"Warning: {' '.join(event.notes)}"
             case ev.CallDelayed() if run.elapsed - self._last_delay >= HEARTBEAT:
                 self._last_delay = run.elapsed
                 return f"Waiting {text.duration(event.wait)} for the model, at no cost to the budget: {event.cause}"

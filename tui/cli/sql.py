@@ -8,7 +8,7 @@ import click
 
 from ...engine.errors import InputError
 from ...eventlog.query import QueryCancelled, query
-from ...eventlog.reader import Log
+from ...eventlog.reader import END, Log
 from ..text import literal
 from . import options
 from .output import say_json, say_table
@@ -17,14 +17,15 @@ from .output import say_json, say_table
 @click.command()
 @click.argument("statement", metavar="QUERY")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--at", type=click.IntRange(0, END), metavar="SEQ", help="Query the log as it was at this event.")
 @options.common
-def sql(statement: str, as_csv: bool, db: Path | None, as_json: bool) -> None:
+def sql(statement: str, as_csv: bool, at: int | None, db: Path | None, as_json: bool) -> None:
     """Query the log, read-only. In QUERY, :run is the latest run."""
     if as_csv and as_json:
         raise InputError("Give either --csv or --json.")
     with Log(db) as log:
         try:
-            table = query(log, statement, {"run": next(reversed(log.run_names()), None)})
+            table = query(log, statement, {"run": next(reversed(log.run_names()), None)}, until=at)
         except QueryCancelled:
             raise KeyboardInterrupt from None
     if as_json:

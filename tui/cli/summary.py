@@ -1,5 +1,6 @@
 """A run's result, as the commands print it."""
 
+from ...engine.holdout import is_self_reported
 from ...engine.state import State
 from ...engine.summary import summarise
 from .. import text
@@ -34,6 +35,7 @@ def _best(run: State) -> str:
     if best is None or best.score is None:
         return "nothing has a score"
     line = text.score(best.score) + (f" ± {best.spread:.2g}" if best.spread is not None else "")
+    line += " (self-reported)" * is_self_reported(run.task)
     if best is initial:
         return f"{line}, the initial program"
     line += f", candidate {best.id}"

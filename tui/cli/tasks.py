@@ -7,6 +7,7 @@ from typing import Any
 import click
 import msgspec
 
+from ...engine.errors import InputError
 from .. import text
 from . import options
 from .output import say, say_fields, say_json
@@ -14,12 +15,19 @@ from .output import say, say_fields, say_json
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.PATH)
+@click.option("--from", "source", type=options.PATH, metavar="FOLDER", help="A Kaggle or MLE-bench competition.")
+@click.option("--metric", metavar="NAME", help="With --from: its metric, if the description does not say.")
+@click.option("--selection", is_flag=True, help="With --from: hold out a third split, to choose among the best.")
+@click.option("--self-reported", is_flag=True, help="With --from: take each script's own validation score.")
 @options.common
-def init(folder: Path, db: Path | None, as_json: bool) -> None:
-    """Write a small working task, to make your own from."""
+def init(folder: Path, source: Path | None, db: Path | None, as_json: bool, **competition: Any) -> None:
+    """Write a small working task to make your own from, or turn a competition into one."""
+    from ...engine.tasks.competition import init_competition
     from ...engine.tasks.scaffold import init_task
 
-    files = [str(path) for path in init_task(folder)]
+    if source is None and any(competition.values()):
+        raise InputError("--metric, --selection and --self-reported go with --from FOLDER.")
+    files = [str(path) for path in (init_competition(source, folder, **competition) if source else init_task(folder))]
     if as_json:
         say_json({"task": str(folder), "files": files})
         return

@@ -1,63 +1,97 @@
 """A user's own search method, from a file or an entry point."""
 
+import re
 import sys
-from importlib import util
+import traceback
 from pathlib import Path
 from types import ModuleType
 
 from ..eventlog.texts import text_id
 from .errors import InputError, unknown
-from .policy import Policy
+from .policy import Options, Policy
 from .registry import BUILT_IN, SEARCH_METHODS
 from .search.method import SearchMethod
 
 ENTRY_POINTS = "evolog.search"
+_NAME = re.compile(r"[\w-]+")
+_TAKEN = ("", "model", "task", "initial")
+"""Besides the names of evolog's own policies."""
 
 
 def locate(search: str) -> str:
     """The name to record: a file by its full path, so that the run resumes from any folder."""
-    if search.lower().replace("_", "-") in SEARCH_METHODS:
-        return search.lower().replace("_", "-")
-    return str(Path(search).expanduser().resolve()) if search.endswith(".py") else search
+    if (slug := search.strip().lower().replace("_", "-")) in SEARCH_METHODS:
+        return slug
+    return str(Path(search).expanduser().resolve()) if _is_file(search) else search
 
 
 def load_plugins(search: str) -> dict[str, type[Policy]]:
     """This runs the plug-in's code on the host, so the name must be the user's own."""
     if search in SEARCH_METHODS:
         return {}
-    if search.endswith(".py"):
-        method = _only_method(_import_file(Path(search)))
-    else:
-        from importlib import metadata
-
-        installed = metadata.entry_points(group=ENTRY_POINTS)
-        if search not in installed.names:
-            raise unknown("search method", search, [*SEARCH_METHODS, *installed.names])
-        method = installed[search].load()
-    if not (isinstance(method, type) and issubclass(method, SearchMethod)):
-        raise InputError(f"The search method '{search}' must be a subclass of evolog.SearchMethod.")
-    if method.name in ("", *BUILT_IN):
-        method.name = method.__name__
+    method = _only_method(_import_file(Path(search))) if _is_file(search) else _installed(search)
+    if fault := _fault(method):
+        raise InputError(f"The search method '{search}' {fault}. See docs/search.md.")
+    if method.name in (*_TAKEN, *BUILT_IN):
+        named_by_entry = _NAME.fullmatch(search) and search not in (*_TAKEN, *BUILT_IN)
+        method.name = search if named_by_entry else method.__name__
     return {search: method}
 
 
-def _import_file(path: Path) -> ModuleType:
-    spec = util.spec_from_file_location(f"evolog_plugin_{text_id(bytes(path))}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = util.module_from_spec(spec)
+def _is_file(search: str) -> bool:
+    return search.lower().endswith(".py")
+
+
+def _installed(name: str) -> type[SearchMethod]:
+    from importlib import metadata
+
+    installed = metadata.entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        raise unknown("search method", name, [*SEARCH_METHODS, *installed.names])
     try:
-        spec.loader.exec_module(module)
+        method = installed[name].load()
     except Exception as error:
-        raise InputError(f"Cannot load the search method in {path}: {error!r}") from error
+        raise InputError(f"Cannot load the search method '{name}' from {installed[name].value}: {error!r}") from error
+    if not (isinstance(method, type) and issubclass(method, SearchMethod)) or method.__module__.startswith("evolog."):
+        raise InputError(f"The search method '{name}' must be a subclass of evolog.SearchMethod, of your own.")
+    return method
+
+
+def _import_file(path: Path) -> ModuleType:
+    """From its source, since cached bytecode would miss an edit made within the same second."""
+    module = ModuleType(f"evolog_plugin_{text_id(bytes(path))}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the search method in {path}: {error.strerror}.") from error
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(f"Cannot load the search method in {path}{where}: {type(error).__name__}: {error}") from error
     return module
 
 
 def _only_method(module: ModuleType) -> type[SearchMethod]:
-    methods = [
+    """Base classes of its own do not count."""
+    defined = {
         each
         for each in vars(module).values()
         if isinstance(each, type) and issubclass(each, SearchMethod) and each.__module__ == module.__name__
-    ]
+    }
+    methods = defined - {base for each in defined for base in each.__mro__[1:]}
     if len(methods) != 1:
         raise InputError(f"{module.__file__} must define one subclass of evolog.SearchMethod, not {len(methods)}.")
-    return methods[0]
+    return methods.pop()
+
+
+def _fault(method: type[SearchMethod]) -> str | None:
+    if method.choose is SearchMethod.choose:
+        return "must define choose(self, run, rng)"
+    if not isinstance(method.name, str) or (method.name and not _NAME.fullmatch(method.name)):
+        return 'must be named like name = "my-method", with no annotation, and no dot, slash or blank'
+    if not isinstance(method().options, Options):
+        return "must have as its options an instance of a subclass of evolog.Options"
+    return None

@@ -4,7 +4,7 @@ from random import Random
 from typing import ClassVar
 
 from ...eventlog.events import CallRequested
-from ..calls import room, size_of
+from ..calls import has_slot, room, size_of
 from ..policy import Ask, Policy
 from ..prompts import sections
 from ..prompts.operators import DETAIL, goal
@@ -18,15 +18,18 @@ MOST_WAITING = 16
 
 class Analyst(Policy):
     name: ClassVar[str] = "analyze"
-    concurrent: ClassVar[bool] = True
     waiting: list[int] = []
 
     def notes(self, run: State) -> list[str]:
         return ["analyze is off: only a language model would read it."] if run.settings.only_mutate else []
 
+    def busy(self, run: State) -> bool:
+        """Several analyses may be in flight, or they would fall behind."""
+        return not has_slot(run)
+
     def act(self, run: State, rng: Random) -> Ask | None:
         model = run.settings.guide_model
-        if model is None or run.settings.only_mutate or len(run.flight.calls) >= run.settings.call_slots:
+        if model is None or run.settings.only_mutate:
             return None
         asked = {call.candidate for call in run.flight.calls.values() if call.purpose == ANALYZE}
         due = next((each for each in self.waiting if each not in asked), None)

@@ -21,10 +21,12 @@ class BestOfNOptions(Options, frozen=True):
     """Iterations on one parent before the best is chosen again."""
     context: Annotated[int, Meta(ge=0)] = 4
     """Other good programs in each prompt."""
-    attempts: Annotated[int, Meta(ge=0)] = 3
+    attempts: Count = 3
     """Recent attempts in each prompt."""
     tries: Count = 3
     """Candidates that one iteration may take, each shown the failures before it."""
+    top_k: bool = False
+    """Top-K: every parent is the best program, and the context is those that rank next."""
 
 
 class BestOfN(SearchMethod):
@@ -43,9 +45,15 @@ class BestOfN(SearchMethod):
         recent = [each for each in self.recent if each >= len(run.candidates) - RECENT]
         if run.best is None:
             return replace(fresh_start(run), memory=tuple(recent))
-        keep = self.parent is not None and self.uses < options.n
-        parent, use = (self.parent, self.uses + 1) if keep else (run.best.id, 1)
-        assert parent is not None
+        if options.top_k:
+            parent, *others = (each.id for each in run.top(options.context + 1))
+            reason = "the best program, beside those that rank next"
+            return Choice(
+                operator="improve", parents=(parent,), context=tuple(others), memory=tuple(recent), reason=reason
+            )
+        parent, use = run.best.id, 1
+        if self.parent is not None and self.uses < options.n:
+            parent, use = self.parent, self.uses + 1
         pool = [each.id for each in run.top(max(2 * options.context, 10)) if each.id != parent]
         return Choice(
             operator="improve",
@@ -66,7 +74,7 @@ class BestOfN(SearchMethod):
             self.parent, self.uses = candidate.parent, int(choice.tags["use"])
 
     def settled(self, run: State, candidate: Candidate) -> None:
-        if candidate is not run.initial and self.options.attempts:
+        if candidate is not run.initial:
             self.recent = [*self.recent, candidate.id][-self.options.attempts :]
         choice = self.open.pop(candidate.id, None)
         if choice is None or candidate.status in ("scored", "discarded"):

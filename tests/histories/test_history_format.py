@@ -54,7 +54,7 @@ def test_an_imported_run_is_an_ordinary_run(history, db):
     assert command_json("show", "a", db=db)["best_score"] == 1.5
     assert command("best", "a", db=db).stdout == "é = 1.5\n"
     assert "imported" in command("replay", "a", "--check", db=db).stdout
-    assert "imported" in command("resume", "a", db=db, expect=2).stderr
+    assert "imported" in command("resume", "a", "--budget", 9, db=db, expect=2).stderr
     assert_sound(db)
 
 

@@ -88,6 +88,7 @@ def _say_dossier(found: "Dossier", self_reported: bool) -> None:
         ("Parents", ", ".join(map(str, found.parents))),
         ("Context", ", ".join(map(str, found.context))),
         ("Chosen as", found.reason),
+        ("Picked", found.picked),
         ("Tags", ", ".join(f"{name} {value}" for name, value in found.tags.items())),
         ("Gene", found.gene),
         ("Plan", found.plan),

@@ -1,50 +1,51 @@
 """Running an engine in this process, to its end."""
 
 import asyncio
-import shlex
 import signal
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
 from ...engine import control
-from ...engine.loop import Engine
+from ...engine.loop import Engine, Observer
 from ...engine.overrides import Overrides
 from ...engine.replay import replay
 from ...engine.state import State
 from ...eventlog.listing import status_of
-from ...eventlog.reader import Log, default_path
+from ...eventlog.reader import Log
 from .output import say
+from .parting import EXIT, say_parting
 from .progress import Progress
 from .summary import say_summary
 
-_EXIT = {"failed": 1, "interrupted": 130}
 
-
-def run_to_end(launching: AbstractAsyncContextManager[Engine], as_json: bool) -> None:
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A dropped connection must not end a run.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    run, db = asyncio.run(_run(launching, Progress(err=as_json)))
+def run_to_end(launching: AbstractAsyncContextManager[Engine], db: Path | None, as_json: bool) -> NoReturn:
+    progress = Progress(err=as_json)
+    run = run_engine(launching, lambda engine: progress.begin(engine.fold.run, engine.notes), progress)
     if not as_json:
         say()
-    say_summary(run, as_json)
-    where = shlex.quote(run.name) + (f" --db {shlex.quote(str(db))}" if db != default_path().resolve() else "")
-    if run.status == "failed":
-        say(f"Error: {run.reason}\nOnce that is mended: evolog resume {where}", err=True)
-    elif run.status == "interrupted":
-        say(f"\nTo go on: evolog resume {where}", err=True)
-    elif run.best and not as_json:
-        say(f"\nThe best program: evolog best {where}")
-    raise click.exceptions.Exit(_EXIT.get(run.status, 0))
+    say_parting(run, run.status, db, as_json)
+    raise click.exceptions.Exit(EXIT.get(run.status, 0))
 
 
-async def _run(launching: AbstractAsyncContextManager[Engine], progress: Progress) -> tuple[State, Path]:
-    async with launching as engine:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, engine.interrupt, f"Got {number.name}.")
-        progress.begin(engine.fold.run, engine.notes)
-        return await engine.run(progress), engine.log.path
+def run_engine(
+    launching: AbstractAsyncContextManager[Engine],
+    started: Callable[[Engine], None],
+    observe: Observer = lambda run, records: None,
+) -> State:
+    async def run() -> State:
+        async with launching as engine:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, engine.interrupt, f"Got {number.name}.")
+            started(engine)
+            return await engine.run(observe)
+
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A dropped connection must not end a run.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return asyncio.run(run())
 
 
 def resume_in_place(db: Path | None, name: str | None, given: Overrides, rescore: bool, as_json: bool) -> bool:

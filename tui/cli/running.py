@@ -7,11 +7,16 @@ import click
 
 from ...engine.errors import InputError
 from . import options
+from .output import say
+from .watching import open_screen, plain_option, wants_screen
 
 if TYPE_CHECKING:
+    from contextlib import AbstractAsyncContextManager
+
+    from ...engine.loop import Engine
     from ...engine.task_changes import TaskPolicy
 
-_plain = click.option("--plain", is_flag=True, help="Print progress as plain lines.")
+_detach = click.option("--detach", is_flag=True, help="Leave it running in the background.")
 _name = click.option("--name", metavar="NAME", help="The new run's name.")
 
 
@@ -19,7 +24,8 @@ _name = click.option("--name", metavar="NAME", help="The new run's name.")
 @options.task_arguments
 @options.run_options
 @_name
-@_plain
+@plain_option
+@_detach
 @options.common
 def run(
     task: str,
@@ -27,6 +33,7 @@ def run(
     config: Path | None,
     name: str | None,
     plain: bool,
+    detach: bool,
     db: Path | None,
     as_json: bool,
     **flags: Any,
@@ -36,29 +43,35 @@ def run(
     TASK is a folder or a bundled task's name; with EVALUATOR, it is the initial program.
     """
     from ...engine import launch
-    from .foreground import run_to_end
 
-    run_to_end(
-        launch.start(task, options.overrides(flags), db=db, name=name, evaluator=evaluator, config=config), as_json
-    )
+    launching = launch.start(task, options.overrides(flags), db=db, name=name, evaluator=evaluator, config=config)
+    _carry_out(launching, db, plain, detach, as_json)
 
 
 @click.command()
 @options.a_run
 @options.run_options
 @options.changed_task
-@_plain
+@plain_option
+@_detach
 @options.common
 def resume(
-    run: str | None, rescore: bool, keep_task: bool, plain: bool, db: Path | None, as_json: bool, **flags: Any
+    run: str | None,
+    rescore: bool,
+    keep_task: bool,
+    plain: bool,
+    detach: bool,
+    db: Path | None,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Go on with a run. Budgets are totals."""
     from ...engine import launch
-    from .foreground import resume_in_place, run_to_end
+    from .foreground import resume_in_place
 
     given, policy = options.overrides(flags), _task_policy(rescore, keep_task)
     if not resume_in_place(db, run, given, rescore, as_json):
-        run_to_end(launch.resume(run, given, db=db, changed_task=policy), as_json)
+        _carry_out(launch.resume(run, given, db=db, changed_task=policy), db, plain, detach, as_json)
 
 
 @click.command()
@@ -69,7 +82,8 @@ def resume(
 @options.run_options
 @options.changed_task
 @_name
-@_plain
+@plain_option
+@_detach
 @options.common
 def fork(
     run: str | None,
@@ -78,16 +92,38 @@ def fork(
     keep_task: bool,
     name: str | None,
     plain: bool,
+    detach: bool,
     db: Path | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Start a run that shares another's history up to an event."""
     from ...engine import launch
-    from .foreground import run_to_end
 
     policy = _task_policy(rescore, keep_task)
-    run_to_end(launch.fork(run, at, options.overrides(flags), db=db, name=name, changed_task=policy), as_json)
+    launching = launch.fork(run, at, options.overrides(flags), db=db, name=name, changed_task=policy)
+    _carry_out(launching, db, plain, detach, as_json)
+
+
+def _carry_out(
+    launching: "AbstractAsyncContextManager[Engine]", db: Path | None, plain: bool, detach: bool, as_json: bool
+) -> None:
+    """With the TUI, the engine runs apart from it, so that nothing that befalls the terminal can end the run."""
+    from ...eventlog.reader import Log
+    from . import detaching, parting
+    from .foreground import run_to_end
+
+    if not detach and not wants_screen(plain, as_json):
+        run_to_end(launching, db, as_json)
+    started = detaching.detach(launching)
+    with Log(db) as log:
+        if detach:
+            for note in started.notes:
+                say(f"Note: {note}", err=True)
+            parting.say_where_it_stands(log, started.run, db, as_json)
+        else:
+            status = open_screen(log, started.run, db, started.notes)
+            raise click.exceptions.Exit(parting.EXIT.get(status, 0))
 
 
 def _task_policy(rescore: bool, keep_task: bool) -> "TaskPolicy":

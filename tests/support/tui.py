@@ -1,0 +1,83 @@
+"""Driving the TUI without a terminal.
+
+async with watching(db) as tui:
+    await tui.press("2", "b")
+    assert "★" in tui.text
+"""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from textual import events
+from textual.keys import _character_to_key
+
+from evolog.eventlog.reader import Log
+from evolog.tui.app.app import Evolog
+from evolog.tui.app.moment import Moment
+
+
+class Tui:
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.frame = app, pilot, app.frame
+
+    @property
+    def moment(self):
+        return self.frame.moment
+
+    @property
+    def view(self):
+        return self.frame.view
+
+    @property
+    def strips(self):
+        with self.app._context():
+            update = self.app.screen._compositor.render_update(full=True, screen_stack=self.app._background_screens)
+            return [list(row) for row in update.strips]
+
+    @property
+    def text(self):
+        """All that is on the screen, dialogs included."""
+        return "\n".join("".join(strip.text for strip in row) for row in self.strips)
+
+    async def press(self, *keys):
+        for key in keys:
+            character = {"space": " "}.get(key, key if len(key) == 1 else None)
+            self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
+            await self.settle()
+
+    async def enter(self, words):
+        """Replace what the focused line of a dialog holds, and press Enter."""
+        self.app.focused.value = words
+        await self.settle()
+        await self.press("enter")
+
+    async def travel(self, seq):
+        self.frame.travel(seq)
+        await self.settle()
+
+    async def settle(self):
+        """Let the app do all that is waiting. The pilot's own pause waits for an idle processor, which is slow."""
+        for _ in range(3):
+            await self.pilot.pause(0)
+        while self.moment.behind:
+            await self.pilot.pause(0.01)
+
+    async def until(self, condition, seconds=120):
+        """Wait for some words to be on the screen, or for a function to return something true."""
+        give_up = time.monotonic() + seconds
+        while not (condition in self.text if isinstance(condition, str) else condition()):
+            assert time.monotonic() < give_up, f"{condition} never came true:\n{self.text}"
+            await asyncio.sleep(0.03)
+        await self.settle()
+
+
+@asynccontextmanager
+async def watching(db, run=None, size=(80, 24), **options):
+    """Options are `start`, the first screen's name, and `read_only`."""
+    with Log(db) as log:
+        app = Evolog(Moment(log, log.find_run(run)), **options)
+        async with app.run_test(size=size) as pilot:
+            tui = Tui(app, pilot)
+            await tui.settle()
+            yield tui

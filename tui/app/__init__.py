@@ -1,0 +1,1 @@
+"""The Textual app. It reads the log, and steers a run only by adding events to it."""

@@ -1,0 +1,79 @@
+"""The app, and how it is left."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.driver import Driver
+
+from ...engine import control
+from .dialogs import Question
+from .guide import Guide
+from .keys import key
+from .moment import Moment
+from .steering import Steering
+from .theme import THEME, WARN
+from .travel import Travel
+
+
+class Main(Guide, Steering, Travel):
+    BINDINGS: ClassVar[list[BindingType]] = [key("q,ctrl+c", "leave", "quit", "Quit", show=False, group="Screens")]
+    _leaving = False
+
+    def _going(self) -> list[str]:
+        return [run for run in dict.fromkeys(self.started) if self.moment.log.is_live(run)]
+
+    def action_leave(self) -> None:
+        going = self._going()
+        if self._leaving or not going:
+            self.app.exit()
+            return
+        them = "it" if len(going) == 1 else "them"
+        answers: list[tuple[str, str, Callable[[], object]]] = [
+            ("d,q,enter", f"Detach, and leave {them} going. `evolog watch` comes back.", self.app.exit),
+            ("s", f"Stop {them}, and quit. `evolog resume` goes on.", self._stop_and_leave),
+        ]
+        self.app.push_screen(Question("Quit", f"Still going: {', '.join(going)}.", answers))
+
+    def _stop_and_leave(self) -> None:
+        self._leaving = True
+        for run in self._going():
+            self.send(lambda db, _, run=run: control.stop(db, run), "")  # type: ignore[misc]
+        self.tell("Stopping, once the winner has been checked. q quits without waiting.", WARN)
+
+    def step(self) -> None:
+        super().step()
+        if self._leaving and not self._going():
+            self.app.exit()
+
+
+class Evolog(App[None]):
+    TITLE = "evolog"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+q", "leave", priority=True, show=False)]
+    CSS = """
+    Main { overflow: hidden; }
+    Main.-maximized-view { hatch: none !important; }
+    Main .-maximized { width: 1fr !important; height: 1fr !important; }
+    Main .-maximized { max-width: 100% !important; max-height: 100% !important; }
+    Main .absent, Main.-narrow .wide-only, Main.-short .tall-only, Main.-wide .narrow-only { display: none; }
+    """
+
+    def __init__(
+        self, moment: Moment, *, start: str = "overview", read_only: bool = False, driver: type[Driver] | None = None
+    ) -> None:
+        super().__init__(driver_class=driver)
+        self.register_theme(THEME)
+        self.theme, self.animation_level = THEME.name, "none"
+        self.frame = Main(moment, lambda: getattr(self._driver, "sent", 0), start, read_only)
+
+    def get_default_screen(self) -> Main:
+        return self.frame
+
+    def action_leave(self) -> None:
+        if isinstance(self.screen, Question):
+            self.exit()
+        else:
+            self.frame.action_leave()

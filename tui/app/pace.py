@@ -1,0 +1,29 @@
+"""How often a changing run is drawn, so that watching takes little from the engine and from a slow link."""
+
+import time
+from collections.abc import Callable
+
+QUICKEST = 0.25
+SLOWEST = 4.0
+CORE_SHARE = 0.07
+BUSY_BYTES = 20_000
+"""A second, while events come in."""
+IDLE_BYTES = 600
+"""A second, while only clocks move."""
+
+
+class Pace:
+    def __init__(self, sent: Callable[[], int]) -> None:
+        self._sent = sent
+        self.drawn()
+
+    def drawn(self) -> None:
+        self._at, self._cpu, self._bytes = time.monotonic(), time.process_time(), self._sent()
+
+    def due(self, news: bool, hurry: bool = False) -> bool:
+        """Whether the last drawing has been paid for. In a `hurry`, only its bytes count."""
+        waited, sent = time.monotonic() - self._at, self._sent() - self._bytes
+        if not news:
+            return waited >= max(1, min(SLOWEST, sent / IDLE_BYTES))
+        work = 0 if hurry else max(QUICKEST, (time.process_time() - self._cpu) / CORE_SHARE)
+        return waited >= min(SLOWEST, max(work, sent / BUSY_BYTES))

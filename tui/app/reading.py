@@ -1,0 +1,97 @@
+"""A pane of text that wraps, scrolls and can be searched."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import BindingType
+
+from .keys import key
+from .lines import Hanging, Line, Part, joined, line, plain
+from .panes import Scrolling
+from .theme import WARN
+
+
+class TextPane(Scrolling):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("slash", "find", "find", "Find text in this pane", show=False),
+        key("n", "next(1)", "next", "The next match"),
+        key("N", "next(-1)", "previous", "The match before", show=False),
+        key("escape", "forget", "clear", "Clear the search"),
+    ]
+    lines: Sequence[Line] = ()
+    _subject: object = None
+    _wrapped: Sequence[Text] = ()
+    _wrapped_to = 0
+    _sought = ""
+    _match = -1
+
+    def __init__(
+        self, title: Part = "", *, most: int | None = None, empty: str = "", id: str | None = None, classes: str = ""
+    ) -> None:
+        """Given `most`, it is as high as its text needs, up to that many rows."""
+        super().__init__(title, empty=empty, id=id, classes=classes)
+        self.most = most
+
+    def show(self, lines: Sequence[Line], subject: object = None) -> None:
+        """The reader keeps their place for as long as `subject` stays the same."""
+        if subject != self._subject:
+            self._subject, self.top, self._match = subject, 0, -1
+        if lines != self.lines:
+            self.lines, self._wrapped_to = lines, 0
+        self.redraw()
+
+    def _rows_at(self, width: int) -> int:
+        if width != self._wrapped_to:
+            self._wrapped, self._wrapped_to = [row for each in self.lines for row in self._wrap(each, width)], width
+        return len(self._wrapped)
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        self.length, self.page = self._rows_at(width), height
+        if self.most:
+            self.styles.height = 2 + max(1, min(self.length, self.most))
+        self.top = max(0, min(self.top, self.length - height))
+        rows = [line(each) for each in self._wrapped[self.top : self.top + height]]
+        for row in rows if self._sought else ():
+            row.highlight_words([self._sought], f"reverse {WARN}", case_sensitive=False)
+        return rows
+
+    def _wrap(self, content: Line, width: int) -> Iterator[Text]:
+        label, words = content if isinstance(content, Hanging) else (Text(), content)
+        room = max(1, width - label.cell_len)
+        for body in plain(words) if isinstance(words, str) else [words]:
+            for index, row in enumerate([body] if body.cell_len <= room else body.wrap(self.app.console, room)):
+                yield line(" " * label.cell_len if index else label, row)
+
+    def footnote(self) -> Text:
+        found = f"/{self._sought}: {len(self._matches()) or 'no'} found" if self._sought else ""
+        return joined([(found, WARN), self.note])
+
+    def _matches(self) -> list[int]:
+        return [index for index, row in enumerate(self._wrapped) if self._sought.lower() in row.plain.lower()]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self._sought) or action not in ("next", "forget")
+
+    def action_move(self, rows: int) -> None:
+        self.top += rows
+        self.redraw()
+
+    def action_find(self) -> None:
+        from .dialogs import ask  # Dialogs are made of these panes.
+
+        ask(self, "Find", self._seek, self._sought)
+
+    def action_forget(self) -> None:
+        self._seek("")
+
+    def _seek(self, words: str) -> None:
+        self._sought, self._match = words, self.top - 1
+        self.action_next(1)
+        self.refresh_bindings()
+
+    def action_next(self, direction: int) -> None:
+        if self._sought and (matches := self._matches()[::direction]):
+            self._match = next((each for each in matches if (each - self._match) * direction > 0), matches[0])
+            self.top = self._match - self.page // 3
+        self.redraw()

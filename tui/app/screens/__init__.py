@@ -1,0 +1,1 @@
+"""One module a screen. Every `View` that is defined here gets a tab."""

@@ -1,0 +1,107 @@
+"""The Candidate screen."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+
+from ....engine.dossier import Dossier
+from ....engine.state import Candidate
+from .. import describe, lines
+from ..browsing import Browser
+from ..keys import key
+from ..lines import Line, joined
+from ..moment import Moment
+from ..picture import PicturePane, draw_picture
+from ..reading import TextPane
+from ..theme import CURSOR, STRONG
+
+
+class _Body(TextPane):
+    picture: Any = None
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        rows = super().draw(width, height)
+        return draw_picture(self.picture, width, height) if self.picture else rows
+
+
+class CandidateView(Browser):
+    """All that the log holds on one candidate: its program, what changed, the exact prompt and reply, and how it
+    was scored. Until you choose another, it is the best one.
+    """
+
+    title, digit = "Candidate", "3"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("right_square_bracket,l,right", "tab(1)", "tab", "The next tab"),
+        key("left_square_bracket,h,left", "tab(-1)", "", "The tab before", show=False),
+        key("J", "along(1)", "", "The next candidate by number", show=False),
+        key("K", "along(-1)", "", "The candidate before by number", show=False),
+    ]
+    DEFAULT_CSS = "CandidateView #side { width: 38%; }"
+    _tab = "Code"
+    _tabs: Sequence[str] = ()
+    _made: tuple[object, list[Line]] = (None, [])
+
+    def compose(self) -> ComposeResult:
+        self.dossiers = describe.Dossiers()
+        self.about = TextPane("Candidate", empty="The run has no candidate yet.", most=6)
+        self.body = _Body(empty="Nothing more is known of it yet.")
+        self.result = TextPane("Result", empty="It has not been evaluated.")
+        self.picture = PicturePane("Picture", classes="tall-only")
+        yield self.about
+        yield Horizontal(self.body, Vertical(self.result, self.picture, id="side", classes="wide-only"))
+
+    def first_pane(self) -> TextPane:
+        return self.body
+
+    def show(self, moment: Moment) -> None:
+        run, candidate = moment.run, moment.candidate
+        if candidate is None:
+            self.about.title, self.body.title, self.body.picture = "Candidate", "", None
+            for pane in (self.about, self.body, self.result, self.picture):
+                pane.show([])
+            return
+        found = self.dossiers.of(moment, candidate)
+        self.about.title = f"Candidate #{candidate.id}" + " (marked)" * (moment.marked == candidate.id)
+        self.about.show(describe.summary(run, candidate, found), candidate.id)
+        self.result.show(describe.results(run, found), candidate.id)
+        self.picture.show(describe.picture_of(found))
+
+        tabs = self._tabs_of(candidate, found)
+        self._tabs = list(tabs)
+        tab = self._shown_tab()
+        base = self.base_of(candidate)
+        if self._made[0] != (found, tab, base):
+            self._made = (found, tab, base), tabs[tab]()
+        self.body.title = joined(((f" {each} ", f"{CURSOR} {STRONG}" * (each == tab)) for each in tabs), "")
+        self.body.note = f"against #{base}, {'its parent' if base == candidate.parent else 'marked'}" * (tab == "Diff")
+        self.body.picture = describe.picture_of(found) if tab == "Picture" else None
+        self.body.show(self._made[1], (candidate.id, tab))
+
+    def _tabs_of(self, candidate: Candidate, found: Dossier) -> dict[str, Callable[[], list[Line]]]:
+        """Those that have something to show."""
+        run, base = self.moment.run, self.base_of(candidate)
+        tabs: dict[str, Callable[[], list[Line]]] = {}
+        if (program := found.code) is not None:
+            tabs["Code"] = lambda: lines.code(program, run.task.language)
+            if base is not None and run.candidates[base].code:
+                tabs["Diff"] = lambda: describe.difference(run, base, candidate)
+        tabs["Result"] = lambda: describe.results(run, found)
+        if found.calls:
+            tabs |= {"Prompt": lambda: describe.prompts(found), "Reply": lambda: describe.replies(found)}
+        if describe.picture_of(found):
+            tabs["Picture"] = list
+        return tabs
+
+    def _shown_tab(self) -> str:
+        return self._tab if self._tab in self._tabs else self._tabs[0]
+
+    def action_tab(self, direction: int) -> None:
+        self._tab = self._tabs[(self._tabs.index(self._shown_tab()) + direction) % len(self._tabs)]
+        self.refill()
+
+    def action_along(self, direction: int) -> None:
+        self.select(max(0, min(self.candidate.id + direction, len(self.moment.run.candidates) - 1)))

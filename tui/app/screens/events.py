@@ -1,0 +1,238 @@
+"""The Events screen."""
+
+import json
+import time
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import msgspec
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from ....engine.state import State
+from ....eventlog import events as ev
+from ....eventlog.reader import Log
+from ....eventlog.records import Record
+from ... import text
+from ..dialogs import ask
+from ..keys import key
+from ..lines import Line, fields, joined, line, plain
+from ..moment import Moment
+from ..reading import TextPane
+from ..rows import Cell, Column, Rows
+from ..theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN
+from ..view import View
+
+PAGE = 1000
+_COLUMNS = (
+    Column("event", right=True),
+    Column("time"),
+    Column("type"),
+    Column("#", right=True),
+    Column("what", flexible=True),
+)
+_STYLES = {"best": BEST, "call": OTHER, "evaluation": ACCENT, "candidate": "", "allocated": FAINT, "warned": WARN}
+
+
+class Stream:
+    """The numbers of a run's matching events, read a page at a time from the latest backwards."""
+
+    def __init__(self, log: Log, run: str, typed: str = "") -> None:
+        self.typed = typed
+        self.seqs: list[int] = []
+        self.whole = False
+        """Whether `seqs` reaches back to the start."""
+        self._log, self._until = log, 0
+        self._where = "run = ?"
+        self._values: list[object] = [run]
+        for word in typed.lower().split()[:50]:
+            if word[0] == "#" and word[1:].isdecimal() and len(word) < 19:
+                self._where += " AND candidate = ?"
+                self._values.append(int(word[1:]))
+            else:
+                lacking = word[0] == "!" and len(word) > 1
+                self._where += f" AND {'NOT' * lacking} instr(lower(type || ' ' || data), ?)"
+                self._values.append(word[lacking:])
+
+    def reach(self, until: int) -> None:
+        if until < self._until:
+            del self.seqs[bisect_right(self.seqs, until) :]
+        else:
+            newer = self._between(self._until, until, 20 * PAGE if self.seqs else PAGE)
+            if len(newer) == (20 * PAGE if self.seqs else PAGE):
+                self.seqs, self.whole = [], False
+            else:
+                self.whole |= not self._until
+            self.seqs += newer
+        self._until = until
+        if len(self.seqs) < PAGE // 2:
+            self.reach_back(PAGE)
+
+    def reach_back(self, count: int) -> int:
+        """How many earlier ones were added. A count of -1 adds all."""
+        older = [] if self.whole else self._between(0, self.seqs[0] - 1 if self.seqs else self._until, count)
+        self.seqs[:0], self.whole = older, self.whole or len(older) != count
+        return len(older)
+
+    def _between(self, after: int, until: int, most: int) -> list[int]:
+        found = self._log.rows(
+            f"SELECT seq FROM events WHERE {self._where} AND seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?",
+            (*self._values, after, until, most),
+        )
+        return [seq for (seq,) in reversed(found)]
+
+
+class _List(Rows):
+    stream: Stream
+
+    def action_move(self, rows: int) -> None:
+        if self.cursor + rows < self.page:
+            added = self.stream.reach_back(-1 if -rows >= self.length else PAGE)
+            self.top += added
+            self.show(self.stream.seqs[:], self.cursor + added)
+            rows = -self.length if -rows >= self.length - added else rows
+        super().action_move(rows)
+
+
+class Events(View):
+    """The log itself: every event of the run up to the timeline's place. With the cursor on the last one, the list
+    follows the run.
+    """
+
+    title, digit = "Events", "4"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("slash", "filter", "filter", "Keep the events that have all of some words"),
+        key("escape", "unfilter", "clear", "Clear the filter"),
+        key("r", "rewind", "go there", "Rewind the run to this event"),
+        key("f", "follow", "follow", "Go to the latest event, and keep to it", show=False),
+    ]
+    DEFAULT_CSS = """
+    Events TextPane { height: 35%; }
+    Main.-wide Events { layout: horizontal; }
+    Main.-wide Events TextPane { width: 36%; height: 1fr; }
+    """
+    SCOPED_CSS = False
+
+    def compose(self) -> ComposeResult:
+        self.list = _List(
+            "Events",
+            _COLUMNS,
+            cells=self._cells,
+            identity=int,
+            moved=self._detail,
+            chosen=self.opener(lambda seq: getattr(self._record(seq).event, "candidate", None)),
+            follow=True,
+            empty="No event matches. Esc clears the filter.",
+        )
+        self.list.stream = Stream(self.moment.log, self.moment.name)
+        self.detail = TextPane()
+        yield from (self.list, self.detail)
+
+    def show(self, moment: Moment) -> None:
+        self.list.stream.reach(moment.run.seq)
+        self.list.show(self.list.stream.seqs[:])
+        self._detail(self.list.current)
+
+    def _record(self, seq: int) -> Record:
+        return self.moment.log.select("seq = ?", (seq,))[0]
+
+    def _cells(self, seq: int) -> Sequence[Cell]:
+        record = self._record(seq)
+        event = record.event
+        trouble = isinstance(event, ev.CallFailed | ev.CallDelayed | ev.RunInterrupted)
+        style = BAD if trouble else _STYLES.get(event.type.partition("_")[0], WARN)
+        when = time.strftime("%H:%M:%S", time.localtime(record.time)) if 0 < record.time < 1e11 else ""
+        return (str(seq), FAINT), (when, FAINT), (event.type, style), getattr(event, "candidate", None), gist(event)
+
+    def _detail(self, seq: int | None) -> None:
+        typed, following = self.list.stream.typed, self.list.cursor >= self.list.length - 1
+        found = f"{self.list.length:,}{'+' * (not self.list.stream.whole)} of " * bool(typed)
+        count = found + text.counted(self.moment.run.events, "event")
+        self.list.note = joined([(f"/{typed}" * bool(typed), WARN), ("following" * following, GOOD), (count, FAINT)])
+        self.list.redraw()
+        record = None if seq is None else self._record(seq)
+        self.detail.title = f"Event {seq}: {record.event.type}" if record else ""
+        self.detail.show(_spelled_out(self.moment.run, record.event) if record else [], seq)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool({"unfilter": self.list.stream.typed, "rewind": self.list.rows}.get(action, True))
+
+    def action_filter(self) -> None:
+        words = "Words of an event's type or data, such as best or timeout. Also !word, and #12 for one candidate."
+        ask(self, "Filter", self._sift, self.list.stream.typed, words)
+
+    def action_unfilter(self) -> None:
+        self._sift("")
+
+    def _sift(self, typed: str) -> None:
+        self.list.stream = Stream(self.moment.log, self.moment.name, typed)
+        self.list.show([])
+        self.refill()
+        self.refresh_bindings()
+
+    def action_rewind(self) -> None:
+        self.frame.speed = 0
+        self.frame.travel(self.list.current)
+
+    def action_follow(self) -> None:
+        self.list.action_end(1)
+
+
+def gist(event: ev.Event) -> str:
+    match event:
+        case ev.RunStarted() | ev.TaskChanged():
+            return f"{event.task.name}, to {event.task.direction}"
+        case ev.EngineStarted():
+            return f"process {event.pid} on {event.host}, sandbox {event.sandbox.get('backend')}"
+        case ev.SettingsChanged():
+            return ", ".join(event.changes)
+        case ev.CandidateChosen(choice=choice):
+            parents = " and ".join(f"#{each}" for each in choice.parents)
+            return f"{choice.operator}{f' of {parents}' * bool(parents)}: {choice.reason}"
+        case ev.CandidateWritten():
+            return f"program {event.code[:8]}"
+        case ev.CandidateSettled():
+            return event.status if event.score is None else f"scored {text.score(event.score)}"
+        case ev.BestChanged():
+            return text.score(event.score)
+        case ev.CallRequested():
+            return f"{event.purpose}, {event.size:,} bytes to {event.model}"
+        case ev.CallAnswered():
+            tokens = f", {event.output_tokens:,} tokens" if event.output_tokens else ""
+            return f"in {text.duration(event.seconds)}{tokens}" + (
+                f", {text.dollars(event.cost)}" if event.cost else ""
+            )
+        case ev.Allocated():
+            return f"{event.decided}: {event.reason}"
+        case ev.EvaluationRequested():
+            return f"{event.kind}, {event.reason}"
+        case ev.EvaluationFinished():
+            return (
+                f"{event.status if event.score is None else text.score(event.score)} in {text.duration(event.seconds)}"
+            )
+        case ev.PolicyChanged():
+            return f"{event.policy}, {event.change}: {event.reason}"
+    data = _flattened(msgspec.to_builtins(event))
+    data.pop("candidate", None)
+    return ", ".join(value if name in ("text", "reason") else f"{name} {value}" for name, value in data.items())
+
+
+def _spelled_out(run: State, event: ev.Event) -> list[Line]:
+    """Its fields, then the stored texts that they name."""
+    data, stored = _flattened(msgspec.to_builtins(event)), set(event.texts())
+    lines = fields((name, value) for name, value in data.items() if value not in stored)
+    for name, value in data.items():
+        if value in stored:
+            lines += [line((f"── {name} ──", OTHER)), *plain(run.texts[ev.TextId(value)])]
+    return lines or [line(("It carries no data.", FAINT))]
+
+
+def _flattened(data: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for name, value in data.items():
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{name}.")
+        elif value is not None and value != () and value != []:
+            flat[f"{prefix}{name}"] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return flat

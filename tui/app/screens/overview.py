@@ -1,0 +1,198 @@
+"""The Overview screen."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+
+from ....engine.state import Candidate, State
+from ... import text
+from .. import describe, lines
+from ..gauges import Activity, Budget, Outcomes, clock
+from ..keys import key
+from ..lines import Line, fields
+from ..moment import Moment
+from ..picture import PicturePane
+from ..plot import Plot, Series, whole
+from ..reading import TextPane
+from ..rows import Cell, Column, Rows
+from ..scores import AXES, Scores, records
+from ..theme import ACCENT, BEST, FAINT, OTHER, WARN
+from ..view import View
+
+LATEST = 200
+"""Rows in each list."""
+LOOK_BACK = 2000
+"""Candidates in which to look for the latest failures."""
+_LABELS: dict[str, Callable[[float], str]] = {
+    "candidates": whole,
+    "evaluations": whole,
+    "time": lambda at: f"{at:.3g}s" if at < 60 else clock(at),
+    "cost": lambda at: f"${at:.3g}" if at < 1000 else f"${at:,.0f}",
+}
+_IMPROVEMENTS = (
+    Column("#", right=True),
+    Column("score", right=True),
+    Column("gain", right=True),
+    Column("test", right=True, optional=True),
+    Column("gap", right=True, optional=True),
+    Column("after", right=True, optional=True),
+    Column("plan", flexible=True, optional=True),
+)
+_FAILURES = (Column("#", right=True), Column("status"), Column("cause", flexible=True, optional=True))
+
+
+class Overview(View):
+    """How the search is going. Each dot is a candidate's score, and the line is the best so far. The plot leaves
+    out scores that are far worse than the rest, and says how many.
+
+    Where the task has a hidden test set, a second line is the test score of the best so far, and the gap is how
+    much better the score is than the test score.
+    """
+
+    title, digit = "Overview", "1"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("x", "axis", "axis", "Plot against candidates, evaluations, time or cost"),
+        key("y", "range", "y range", "Plot most scores, only the top, or all", show=False),
+    ]
+    DEFAULT_CSS = """
+    Overview { layout: horizontal; }
+    Overview Plot { height: 2fr; }
+    Overview #lists { height: 1fr; min-height: 7; }
+    Overview #improvements { width: 3fr; }
+    Overview #failures { width: 2fr; }
+    Overview #side { width: 27%; min-width: 32; }
+    Overview Activity { min-height: 3; }
+    Overview PicturePane { height: 2fr; max-height: 21; }
+    """
+    axis = AXES[0]
+    reach = "most"
+
+    def compose(self) -> ComposeResult:
+        self.scores, self.dossiers = Scores(), describe.Dossiers()
+        self.plot = Plot(empty="Nothing has a score yet.")
+        self.notes = TextPane("Notes", most=3, classes="absent")
+        self.improvements = Rows(
+            "Improvements",
+            _IMPROVEMENTS,
+            cells=self._improvement,
+            chosen=self.opener(lambda pair: pair[0].id),
+            empty="None yet.",
+            id="improvements",
+        )
+        self.failures = Rows(
+            "Latest failures",
+            _FAILURES,
+            cells=lambda each: (each.id, lines.status(each.status), describe.gist(self.moment.run, each)),
+            chosen=self.opener(lambda each: each.id),
+            empty="None.",
+            id="failures",
+            classes="wide-only",
+        )
+        self.budget, self.activity = Budget("Budget"), Activity()
+        self.outcomes = Outcomes("Outcomes", empty="None yet.")
+        self.picture = PicturePane(classes="tall-only")
+        yield Vertical(self.plot, self.notes, Horizontal(self.improvements, self.failures, id="lists"))
+        yield Vertical(self.budget, self.activity, self.outcomes, self.picture, id="side")
+
+    def show(self, moment: Moment) -> None:
+        run = moment.run
+        self._plot(moment)
+        latest: list[Candidate | None] = [run.candidates[each] for each in run.improvements[: -LATEST - 2 : -1]]
+        _renew(
+            self.improvements, list(zip(latest, [*latest[1:], None], strict=False))[:LATEST], lambda pair: pair[0].id
+        )
+        failed = [each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.buggy or each.status == "unparsable"]
+        _renew(self.failures, failed[:LATEST], lambda each: each.id)
+        self.budget.show(moment)
+        self.outcomes.show(moment)
+        self.activity.tell(moment)
+        notes = _notes(moment)
+        self.notes.set_class(not notes, "absent")
+        self.notes.show(notes)
+        self.picture.title = f"The best, #{run.best.id}" if run.best else ""
+        self.picture.show(run.best and describe.picture_of(self.dossiers.of(moment, run.best)))
+
+    def _plot(self, moment: Moment) -> None:
+        run = moment.run
+        self.scores.update(run)
+        axis = self.axis if self.axis in _axes(run) else AXES[0]
+        numbers, xs, ys = self.scores.points(axis)
+        self.plot.title = f"Score by {axis}" + ", lower is better" * (run.task.direction == "minimize")
+        if run.best is None:
+            self.plot.note = ""
+            self.plot.show([])
+            return
+        reached = dict(
+            zip(AXES, (len(run.candidates) - 1, run.usage.full_evaluations, run.elapsed, run.usage.cost), strict=True)
+        )[axis]
+        bests = records(run, ys)
+        steps, held = np.append(xs[bests], reached), np.append(bests, bests[-1])
+        series = [Series(xs, ys, "dots", ACCENT, "each")]
+        in_view = list(ys[held])
+        if self.scores.test_score(moment, run.best.id) is not None:
+            tests = np.array([self.scores.test_score(moment, int(each)) for each in numbers[held]], dtype=float)
+            series.append(Series(steps, tests, "steps", OTHER, "its test"))
+            in_view += list(tests[~np.isnan(tests)])
+        series.append(Series(steps, ys[held], "steps", BEST, "best"))
+        span = self._span(ys * run.merit(1), np.array(in_view) * run.merit(1))
+        low, high = sorted(each * run.merit(1) for each in span)
+        beyond = int(np.count_nonzero((ys < low) | (ys > high))) if low < high else 0
+        self.plot.note = (f"{beyond:,} off the scale" * bool(beyond), FAINT)
+        self.plot.show(series, x_span=(0, reached or 1), y_span=(low, high), x_label=_LABELS[axis])
+
+    def _span(self, merits: NDArray[np.float64], lines: NDArray[np.float64]) -> tuple[float, float]:
+        """By default, the whole of the lines and as many of the dots as leave the lines room."""
+        start, top, every = float(lines.min()), float(lines.max()), np.append(merits, lines)
+        poor, good = (float(each) for each in np.quantile(merits, (0.25, 0.75), method="lower"))
+        if self.reach == "top" and good < top:
+            return good, top
+        reach = top - start if start < top else top - poor
+        return float(every[every >= top - 2 * reach].min() if reach and self.reach != "all" else every.min()), top
+
+    def _improvement(self, pair: tuple[Candidate, Candidate | None]) -> Sequence[Cell]:
+        (each, before), run = pair, self.moment.run
+        test = self.scores.test_score(self.moment, each.id)
+        return (
+            each.id,
+            (text.score(each.score), BEST * (each is run.best)),
+            describe.change(run, each.score, before.score if before else None),
+            None if test is None else f"{test:.4g}",
+            None if test is None or each.score is None else f"{run.merit(each.score) - run.merit(test):+.2g}",
+            (clock(each.settled_at[1]), FAINT) if run.elapsed else None,
+            run.texts[each.plan],
+        )
+
+    def action_axis(self) -> None:
+        axes = _axes(self.moment.run)
+        self.axis = axes[(axes.index(self.axis) + 1) % len(axes)] if self.axis in axes else axes[1]
+        self.refill()
+
+    def action_range(self) -> None:
+        self.reach = {"most": "top", "top": "all", "all": "most"}[self.reach]
+        self.frame.tell({"most": "Most scores.", "top": "The top quarter.", "all": "All scores."}[self.reach])
+        self.refill()
+
+
+def _axes(run: State) -> list[str]:
+    """Those along which the run has moved."""
+    return [axis for axis in AXES if {"time": run.elapsed, "cost": run.usage.cost}.get(axis, True)]
+
+
+def _renew(pane: Rows, rows: Sequence[object], identity: Callable[..., int]) -> None:
+    """New rows come in at the top. A cursor there stays there, and one further down stays on its row."""
+    pane.identity = identity
+    pane.show(rows, None if pane.cursor else 0)
+
+
+def _notes(moment: Moment) -> list[Line]:
+    run = moment.run
+    return fields([
+        ("hint", run.hint),
+        *(("warning", (each, WARN)) for each in run.warnings.values()),
+        *(("note", each) for each in moment.notes),
+    ])  # fmt: skip

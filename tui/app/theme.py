@@ -1,0 +1,41 @@
+"""The look. Colours are the terminal's own sixteen, and none carries a meaning that a word or a sign does not."""
+
+from dataclasses import replace
+
+from textual.theme import BUILTIN_THEMES
+
+ACCENT = "cyan"
+GOOD = "green"
+BAD = "red"
+WARN = "yellow"
+BEST = "bold green"
+OTHER = "magenta"
+FAINT = "dim"
+STRONG = "bold"
+KEY = "bold cyan"
+CURSOR = "reverse cyan"
+SERIES = ("cyan", "magenta", "yellow", "green", "blue", "red")
+"""For things that need only be told apart, such as islands or models."""
+
+_STATUSES = {
+    **dict.fromkeys(("scored", "running"), GOOD),
+    **dict.fromkeys(("pending", "paused", "stopping", "interrupted"), WARN),
+    **dict.fromkeys(("duplicate", "discarded"), FAINT),
+    **dict.fromkeys(("finished", "stopped"), ACCENT),
+}
+
+THEME = replace(
+    BUILTIN_THEMES["ansi-dark"],
+    name="evolog",
+    variables=BUILTIN_THEMES["ansi-dark"].variables
+    | {
+        "input-cursor-background": "ansi_default",
+        "input-cursor-foreground": "ansi_default",
+        "input-cursor-text-style": "reverse",
+    },
+)
+
+
+def status_style(status: str) -> str:
+    """Of a run or a candidate."""
+    return _STATUSES.get(status, BAD)

@@ -1,0 +1,37 @@
+"""What is printed on leaving a run: its summary, and the command that comes next."""
+
+import shlex
+from pathlib import Path
+
+from ...engine.replay import replay
+from ...engine.state import State
+from ...eventlog.listing import status_of
+from ...eventlog.reader import Log, default_path
+from .output import say
+from .summary import say_summary
+
+EXIT = {"failed": 1, "interrupted": 130}
+
+
+def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> str:
+    """Returns its status."""
+    status, run = status_of(log, name), replay(log, name).run
+    status = status if run.status in ("running", "paused") else run.status
+    say_parting(run, status, db, as_json)
+    return status
+
+
+def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None:
+    say_summary(run, as_json, status)
+    elsewhere = db and db.resolve() != default_path().resolve()
+    where = shlex.quote(run.name) + (f" --db {shlex.quote(str(db.resolve()))}" if db and elsewhere else "")
+    if status == "failed":
+        say(f"Error: {run.reason}\nOnce that is mended: evolog resume {where}", err=True)
+    elif status == "interrupted":
+        say(f"\nTo go on: evolog resume {where}", err=True)
+    elif as_json:
+        return
+    elif status in ("running", "paused"):
+        say(f"\nIt is {status} in the background.\nTo watch it: evolog watch {where}\nTo end it: evolog stop {where}")
+    elif run.best and run.best.code:
+        say(f"\nThe best program: evolog best {where}")

@@ -3,8 +3,8 @@
 from random import Random
 
 from ..eventlog import events as ev
-from . import calls
-from .edits import Edit, EditError, apply_reply, fingerprint
+from . import calls, proposals
+from .edits import Edit, EditError, fingerprint
 from .prompts.operators import prompt_for
 from .settings import MUTATE
 from .state import INITIAL, State, Work
@@ -21,7 +21,7 @@ def conclude(run: State, work: Work, rng: Random) -> ev.Event | None:
         return _written(run, work, Edit(run.texts[run.task.initial], ""))
     try:
         if work.replies:
-            return _written(run, work, _from_reply(run, work, work.replies[-1][1]))
+            return None if _calls_again(run, work) else _written(run, work, *proposals.pick(run, work))
         if candidate.model == MUTATE:
             return _written(run, work, _mutated(run, work, rng))
     except EditError as error:
@@ -33,9 +33,7 @@ def conclude(run: State, work: Work, rng: Random) -> ev.Event | None:
 
 
 def next_call(run: State, work: Work) -> ev.CallRequested | None:
-    model = run.candidates[work.candidate].model
-    assert work.chosen and model
-    return calls.request(run, prompt_for(run, work.chosen, model))
+    return calls.request(run, proposals.question(run, work))
 
 
 def affordable(run: State, chosen: ev.CandidateChosen) -> bool:
@@ -44,6 +42,13 @@ def affordable(run: State, chosen: ev.CandidateChosen) -> bool:
         return True
     assert chosen.model
     return calls.request(run, prompt_for(run, chosen, chosen.model)) is not None
+
+
+def _calls_again(run: State, work: Work) -> bool:
+    """Once a call is turned down or money runs out, the replies in hand must do."""
+    if not proposals.wants_call(run, work) or (work.refusal and not _can_shorten(run, work)):
+        return False
+    return run.settings.max_cost is None or bool(run.flight.calls) or next_call(run, work) is not None
 
 
 def _can_shorten(run: State, work: Work) -> bool:
@@ -55,30 +60,11 @@ def _can_shorten(run: State, work: Work) -> bool:
     return again is None or again.size < refused.size or (again.max_tokens or 0) < (refused.max_tokens or 0)
 
 
-def _base(run: State, work: Work) -> str | None:
-    """The program that an edit applies to. A draft keeps what the initial program has outside its regions."""
-    parent = run.candidates[work.candidate].parent
-    code = run.task.initial if parent is None else run.candidates[parent].code
-    return run.texts[code] if code else None
-
-
-def _from_reply(run: State, work: Work, answer: ev.CallAnswered) -> Edit:
-    if answer.finish == "length":
-        raise EditError("The reply was cut off at the token limit. Write less.")
-    if answer.finish == "refusal":
-        raise EditError("The model declined to answer.")
-    edit = apply_reply(_base(run, work), run.texts[answer.reply], run.task.language)
-    limit = run.settings.max_code_length
-    if len(edit.code) > limit:
-        raise EditError(f"The program has {len(edit.code)} characters, and max_code_length allows {limit}.")
-    return edit
-
-
 def _mutated(run: State, work: Work, rng: Random) -> Edit:
     from .generators.mutate import mutate
 
     assert work.chosen
-    choice, code = work.chosen.choice, _base(run, work) or ""
+    choice, code = work.chosen.choice, proposals.base_of(run, work) or ""
     for attempt in range(MUTATION_TRIES):
         mate = choice.parents[1] if len(choice.parents) > 1 and attempt < MUTATION_TRIES // 2 else None
         if mate is None and choice.context and rng.random() < CROSSOVER_SHARE:
@@ -89,6 +75,6 @@ def _mutated(run: State, work: Work, rng: Random) -> Edit:
     return edit if mate is None else Edit(edit.code, f"With candidate {mate}: {edit.plan}")
 
 
-def _written(run: State, work: Work, edit: Edit) -> ev.CandidateWritten:
-    texts = run.texts
-    return ev.CandidateWritten(work.candidate, texts.put(edit.code), fingerprint(edit.code), texts.put_any(edit.plan))
+def _written(run: State, work: Work, edit: Edit, picked: str = "") -> ev.CandidateWritten:
+    code, plan = run.texts.put(edit.code), run.texts.put_any(edit.plan)
+    return ev.CandidateWritten(work.candidate, code, fingerprint(edit.code), plan, picked)

@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from ..eventlog.events.diagnoses import Regime
+from .likeness import Variety
 from .traces import Trace
 
 Reading = Literal["early", "rising", "stalled", "saturated", "flat", "barren"]
@@ -20,6 +22,12 @@ CLEAR_GAIN = 0.05
 STEADY_GAIN = 0.01
 STEADY_RECORDS = 3
 """Draws from one distribution set this many records in the last third of a run less than once in a hundred."""
+LIKENESS = {
+    "unknown": "and without their code it is unknown whether they differ",
+    "copies": "and they are one program but for comments and names",
+    "near-copies": "though they differ, if only by small edits",
+    "different": "though the programs really differ",
+}
 _KEPT_RECORDS = 256
 
 
@@ -75,6 +83,12 @@ class Progress(msgspec.Struct):
             self.lead += 1 if merit == self.commonest else -1
             self.tied += merit == self.commonest
 
+    def withdraw(self, merit: float) -> None:
+        """Forget a best that did not hold when it was measured again."""
+        if self.best == merit:
+            self.records.pop()
+            self.first = self.first if self.records else None
+
     @property
     def best(self) -> float | None:
         return self.records[-1][1] if self.records else None
@@ -118,6 +132,32 @@ class Progress(msgspec.Struct):
             and self.failed + self.repeated >= FEWEST
         ):
             return "barren"
-        if self.scored >= FEWEST and self.tied >= TIED * self.scored and self.commonest == self.best:
+        if self.scored >= FEWEST and self.tied >= TIED * self.scored and (self.commonest == self.best or not self.gain):
             return "flat"
         return "stalled"
+
+
+def interpret(progress: Progress, reading: Reading, tied: Variety) -> tuple[Regime, str]:
+    """The regime that one run points at, and why. `tied` describes the programs that share a score."""
+    proposed = progress.proposed
+    match reading:
+        case "early":
+            return "undetermined", f"It is too early to say, after {proposed} of at least {FEWEST} candidates."
+        case "saturated":
+            return "saturated", "The best score has reached the task's maximum, to within 1%."
+        case "rising":
+            records = progress.late()[0]
+            bests = "1 new best" if records == 1 else f"{records} new bests"
+            return "budget-limited", f"The score is still rising, with {bests} in the last third of the run."
+        case "barren" if progress.repeated > progress.failed:
+            return "generator-limited", f"No signal: {progress.repeated} of {proposed} candidates repeat a program."
+        case "barren":
+            return "generator-limited", f"No signal: only {progress.scored} of {proposed} candidates got a score."
+        case "flat":
+            ties = f"No signal: {progress.tied} of {progress.scored} scored candidates have one score"
+            regime: Regime = "generator-limited" if tied.kind == "copies" else "assessor-limited"
+            return regime, f"{ties}, {LIKENESS[tied.kind]}."
+    return "undetermined", (
+        f"The score has stalled, with the last new best {progress.idle} candidates ago."
+        " One run cannot tell a limit of the generator from one of the search method."
+    )

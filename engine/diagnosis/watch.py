@@ -1,0 +1,71 @@
+"""Provisional diagnoses while a run goes on."""
+
+from random import Random
+from typing import ClassVar
+
+import msgspec
+
+from ...analysis.likeness import variety
+from ...analysis.reading import NO_SIGNAL, Progress, interpret
+from ...eventlog import events as ev
+from ...eventlog.events.diagnoses import Diagnosed, ProbeFinished, Regime
+from ..policy import Policy
+from ..state import INITIAL, Candidate, State
+
+COMPARED = 12
+"""How many of the programs that share a score are read, to see whether they differ."""
+REST = 0.2
+"""The share by which a run must grow before its diagnosis changes again, so that a long run records few."""
+
+
+class Watch(Policy):
+    name: ClassVar[str] = "diagnosis"
+    progress: Progress = msgspec.field(default_factory=Progress)
+    tied: list[ev.TextId] = []
+    reading: str = "early"
+    read_at: int = 0
+    regime: Regime | None = None
+    """The latest that was recorded."""
+    provisional: bool = True
+
+    def act(self, run: State, rng: Random) -> Diagnosed | None:
+        progress = self.progress
+        reading = progress.read()
+        resting = progress.proposed < self.read_at * (1 + REST) and self.reading not in NO_SIGNAL
+        if reading in (self.reading, "early") or (resting and reading != "saturated"):
+            return None
+        tied = variety((run.texts[code] for code in self.tied if reading == "flat"), run.task.language)
+        regime, summary = interpret(progress, reading, tied)
+        records, gain = progress.late()
+        evidence = {
+            "best_score": run.best_score,
+            "scored": progress.scored,
+            "failed": progress.failed,
+            "repeated": progress.repeated,
+            "since_best": progress.idle,
+            "late_bests": records,
+            "late_gain": gain,
+        }
+        if reading == "flat":
+            evidence |= {"tied": progress.tied, **msgspec.structs.asdict(tied)}
+        return Diagnosed(regime, reading, summary, progress.proposed, evidence)
+
+    def settled(self, run: State, candidate: Candidate) -> None:
+        progress, maximum = self.progress, run.task.max_score
+        merit = None if candidate.score is None else run.merit(candidate.score)
+        progress.maximum = None if maximum is None else run.merit(maximum)
+        commonest = progress.commonest
+        progress.add(candidate.status, merit, candidate.spread, initial=candidate.operator == INITIAL)
+        if progress.commonest != commonest:
+            self.tied = []
+        if merit is not None and merit == progress.commonest and candidate.code:
+            self.tied = [*self.tied[1 - COMPARED :], candidate.code]
+
+    def observe(self, run: State, event: ev.Event) -> None:
+        if isinstance(event, Diagnosed):
+            self.reading, self.read_at = event.reading, event.candidates
+            self.regime, self.provisional = event.regime, True
+        elif isinstance(event, ProbeFinished):
+            self.regime, self.provisional = event.regime, event.provisional
+        elif isinstance(event, ev.WinnerChecked) and not event.held:
+            self.progress.withdraw(run.merit(event.recorded))

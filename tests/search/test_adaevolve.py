@@ -102,7 +102,7 @@ def test_failures_count_as_a_stall_and_a_new_island_earns_nothing_for_a_poor_chi
     assert spawns[0]["candidates"] == [10, 9, 8, 7, 6]
     first_visit = next(each.id for each in run.candidates[1:] if each.tags["island"] == 2)
     assert 41 <= first_visit <= 47
-    assert [(each.best, each.reward) for each in method_of(db, run.name).islands[2:]] == [(11, 0)] * 3
+    assert [(i.best, i.reward, i.signal) for i in method_of(db, run.name).islands[2:]] == [(11, 0, 0)] * 3
 
 
 def test_a_failure_is_tried_twice_more_on_its_island_with_its_error(db):

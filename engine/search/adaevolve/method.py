@@ -131,6 +131,7 @@ class AdaEvolve(SearchMethod):
                 spawn = msgspec.convert(change.detail, Spawn)
                 island = Island(Archive(spawn.preset))
                 self._receive(run, island, spawn.candidates)
+                island.signal = 0.0  # Its settlers are no gain of its own, and it is there to explore.
                 self.islands, self.unproductive = [*self.islands, island], 0
             else:
                 self.tactics.changed(change)

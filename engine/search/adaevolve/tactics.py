@@ -75,7 +75,7 @@ class Tactics(msgspec.Struct):
         for tactic in self.active:
             if not tactic.verdict and len(tactic.results) >= options.tactic_uses:
                 verdict, why = tactic.judge(run)
-                reason = f"Tactic {tactic.number} ({tactic.advice.idea}): {verdict}, as {why}."
+                reason = f"Tactic {tactic.number}: {verdict}, as {why}. Its idea: {tactic.advice.idea}"
                 return PolicyChanged(policy, "verdict", reason, {"tactic": tactic.number, "verdict": verdict})
         if self.offered:
             ideas = "; ".join(f"({number}) {each.idea}" for number, each in enumerate(self.offered, self.issued + 1))

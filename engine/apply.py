@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..eventlog import events as ev
 from ..eventlog.records import Record
 from .settings import Settings
-from .state import ANALYZE, INITIAL, RECHECK, Candidate, Flight, State, Work
+from .state import ANALYZE, GENE_TRIAL, GENES, INITIAL, RECHECK, Candidate, Flight, State, Work
 
 _Step = TypeVar("_Step", bound=Callable[[State, Any], None])
 _STEPS: dict[type[ev.Event], Callable[[State, Any], None]] = {}
@@ -20,7 +20,7 @@ _OFF_THE_CLOCK = frozenset({ev.RunStarted, ev.RunForked, ev.EngineStarted})
 # Nor do the allocator's decisions, so that runs with one seed compare in pairs across allocators.
 _UNNUMBERED = frozenset({
     *(ev.CallRequested, ev.EvaluationRequested, ev.ScriptRequested),
-    *(ev.Allocated, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
+    *(ev.Allocated, ev.GeneMeasured, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
 })  # fmt: skip
 
 
@@ -172,6 +172,7 @@ def _candidate_chosen(run: State, event: ev.CandidateChosen) -> None:
     run.statuses["pending"] = run.statuses.get("pending", 0) + 1
     run.work[event.candidate] = Work(event.candidate, event)
     run.usage.proposed += choice.operator != INITIAL
+    run.usage.gene_trials += event.method == GENE_TRIAL
 
 
 @_step
@@ -268,6 +269,9 @@ def _call_answered(run: State, event: ev.CallAnswered) -> None:
         usage.assumed_cost += request.reserved
     else:
         usage.cost += event.cost
+    if request.asker == GENES or (request.candidate and run.candidates[request.candidate].method == GENE_TRIAL):
+        usage.gene_calls += 1
+        usage.gene_cost += event.cost or 0.0
     run.refusals = 0
     run.warnings.update({note: note for note in event.notes})
     if request.candidate is not None:

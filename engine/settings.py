@@ -38,6 +38,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     search: str = "best-of-n"
     allocator: str = "full"
+    genes: Literal["off", "use", "evolve"] = "use"
+    """Whether prompts carry a gene from the library, and whether the run also writes and validates new ones."""
     options: dict[str, dict[str, Any]] = {}
     """Each policy's options, by its name."""
 

@@ -14,6 +14,9 @@ INITIAL = "initial"
 RECHECK = "re-check"
 ANALYZE = "analyze"
 """The purpose of a call whose reply becomes its candidate's `analysis`."""
+GENES = "genes"
+GENE_TRIAL = "gene-trial"
+"""The method of a candidate that tests a gene."""
 BUGGY = frozenset({"invalid", "crashed", "timeout", "out_of_memory"})
 
 Request = ev.CallRequested | ev.EvaluationRequested | ev.ScriptRequested
@@ -111,6 +114,11 @@ class Usage(msgspec.Struct):
     """Calls whose cost is unknown."""
     assumed_cost: float = 0.0
     """The worst case of those, and of calls that were cut off, held against `max_cost`."""
+    gene_trials: int = 0
+    """Candidates that tested a gene."""
+    gene_calls: int = 0
+    """Their calls, and those that wrote genes."""
+    gene_cost: float = 0.0
 
 
 class State(msgspec.Struct):

@@ -33,6 +33,9 @@ class Summary(msgspec.Struct, frozen=True):
     cost: float | None
     """None if any call's cost is unknown, and likewise the tokens."""
     known_cost: float
+    gene_trials: int
+    gene_calls: int
+    gene_cost: float
     seconds: float
     warnings: list[str]
 
@@ -63,6 +66,9 @@ def summarise(run: State, status: str | None = None) -> Summary:
         output_tokens=None if usage.uncounted_calls else usage.output_tokens,
         cost=None if usage.unpriced_calls else usage.cost,
         known_cost=usage.cost,
+        gene_trials=usage.gene_trials,
+        gene_calls=usage.gene_calls,
+        gene_cost=usage.gene_cost,
         seconds=round(run.elapsed, 3),
         warnings=list(run.warnings.values()),
     )

@@ -8,6 +8,7 @@ CREATE INDEX events_by_type ON events (run, type);
 CREATE INDEX events_by_candidate ON events (run, candidate, type) WHERE candidate IS NOT NULL;
 CREATE INDEX events_by_call ON events (run, call, type) WHERE call IS NOT NULL;
 CREATE INDEX run_starts ON events (run) WHERE type = 'run_started';
+CREATE INDEX gene_library ON events (seq) WHERE type GLOB 'gene_*';
 
 CREATE VIEW runs AS
 SELECT started.run,
@@ -58,6 +59,9 @@ SELECT chosen.run, chosen.candidate, chosen.seq,
     json_extract(settled.data, '$.spread') AS spread,
     CASE WHEN json_extract(chosen.data, '$.guidance.text') IS NOT NULL
         THEN json_extract(chosen.data, '$.guidance.gene') END AS gene,
+    CASE WHEN json_extract(chosen.data, '$.guidance.text') IS NULL
+        THEN json_extract(chosen.data, '$.guidance.gene') END AS control_for,
+    json_extract(chosen.data, '$.method') AS method,
     json_extract(chosen.data, '$.choice.tags') AS tags,
     chosen.time,
     chosen.origin IS NOT NULL AS inherited
@@ -133,3 +137,15 @@ SELECT run, seq,
     json_extract(data, '$.detail') AS detail,
     (SELECT text FROM texts WHERE id = json_extract(data, '$.text')) AS text
 FROM events WHERE type = 'policy_changed';
+
+CREATE VIEW gene_events AS
+SELECT run, seq,
+    substr(type, 6) AS change,
+    json_extract(data, '$.gene') AS gene,
+    json_extract(data, '$.source') AS source,
+    json_extract(data, '$.reason') AS reason,
+    data AS detail,
+    (SELECT text FROM texts WHERE id = json_extract(data, '$.text')) AS text,
+    time,
+    origin IS NOT NULL AS inherited
+FROM events WHERE type GLOB 'gene_*';

@@ -49,6 +49,7 @@ run_options = _all_of(
     click.option("--guide", metavar="NAME", help="The model for guidance and reflection. Default: the first."),
     click.option("--search", metavar="NAME", help="The search method, or a .py file with your own."),
     click.option("--allocator", metavar="NAME", help="How much evaluation each candidate gets."),
+    click.option("--genes", metavar="MODE", help="off, use (the default), or evolve, which spends part of the budget."),
     stop_rules,
     click.option("--workers", metavar="N", help="Evaluations in flight. Default: one a core. 1 is sequential."),
     click.option("--model-calls", metavar="N", help="Model calls in flight. Default: as many as workers."),

@@ -67,6 +67,8 @@ class Progress:
             case ev.CallDelayed() if run.elapsed - self._last_delay >= HEARTBEAT:
                 self._last_delay = run.elapsed
                 return f"Waiting {text.duration(event.wait)} for the model, at no cost to the budget: {event.cause}"
+            case ev.GeneMutated() | ev.GeneValidated() | ev.GeneSolidified() | ev.GeneRetired() | ev.GeneAbandoned():
+                return f"Genes: {event.reason}"
             case ev.PauseRequested():
                 return "Paused. `evolog resume` goes on."
             case ev.ResumeRequested():

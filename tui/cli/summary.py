@@ -18,6 +18,8 @@ def say_summary(run: State, as_json: bool, status: str | None = None) -> None:
     cost = text.dollars(usage.cost, usage.unpriced_calls)
     counts = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
     partial = f", {usage.partial_evaluations} partial" * bool(usage.partial_evaluations)
+    gene_cost = text.dollars(usage.gene_cost, usage.unpriced_calls)
+    genes = f"{usage.gene_calls} of those calls and {usage.gene_trials} of the candidates, cost {gene_cost}"
     say_fields([
         ("Run", f"{run.name} ({run.task.name}, {summary.search}, {', '.join(summary.models)})"),
         ("Status", f"{summary.status}. {summary.reason}"),
@@ -26,6 +28,7 @@ def say_summary(run: State, as_json: bool, status: str | None = None) -> None:
         ("Candidates", f"{summary.candidates}: {counts}" if counts else 0),
         ("Evaluations", f"{usage.full_evaluations} full{partial}, {text.duration(usage.evaluation_seconds)}"),
         ("Model calls", f"{usage.calls}, {tokens}, cost {cost}" if usage.calls else None),
+        ("Genes", genes if usage.gene_calls else None),
         ("Time", f"{text.duration(run.elapsed)}, up to event {run.seq}"),
     ])  # fmt: skip
 

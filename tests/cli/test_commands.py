@@ -1,0 +1,181 @@
+import csv
+import io
+import json
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from importlib import resources
+
+import pytest
+from click.testing import CliRunner
+
+from evolog.tui.cli import main
+from support.model_server import ModelServer, failure
+from support.runs import column, evolog, make_task, program, reply
+
+HOSTILE = "\x1b]0;title\x07[/b] x[i] \x9b31m"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A log with one run, `first`, whose best program and plan hold text that a terminal would obey."""
+    folder = tmp_path_factory.mktemp("my runs é")
+    answers = iter([reply(3, f"print({HOSTILE!r})  # \x1b[2J\n", plan=f"=1+1 {HOSTILE}"), reply(2), "Prose."])
+    with ModelServer(lambda request: next(answers)) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(folder / "state"))
+        options = ("--model", "m", "--base-url", server.url, "--workers", 1, "--budget", 3, "--name", "first")
+        evolog("run", make_task(folder / "task"), *options, db=folder / "evolog.db")
+    return folder / "evolog.db"
+
+
+def call(*arguments, db, expect=0):
+    result = CliRunner().invoke(main, [*map(str, arguments), "--db", str(db)], catch_exceptions=False, color=True)
+    assert result.exit_code == expect, result.output
+    return result
+
+
+def document(*arguments, **options):
+    return json.loads(call(*arguments, "--json", **options).stdout, parse_constant=pytest.fail)
+
+
+def test_a_run_with_no_model_says_so_and_json_stands_alone(tmp_path, db):
+    done = evolog("run", make_task(tmp_path / "task"), "--budget", 5, "--seed", 1, "--json", db=db)
+    assert json.loads(done.stdout).keys() >= {"run", "status", "candidates", "best_candidate", "best_score"}
+    assert "mutate" in done.stderr
+    assert "--model" in done.stderr
+
+
+def test_a_wrong_key_exits_with_1_and_the_cause_and_is_never_stored(tmp_path, db, monkeypatch):
+    key = "sk-wrong-0123456789abcdefghijklmn"
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    with ModelServer(lambda request: failure(401, f"Incorrect API key: {key}")) as server:
+        options = ("--model", "openai/m", "--base-url", server.url)
+        done = evolog("run", make_task(tmp_path / "task"), *options, db=db, expect=1)
+    assert server.requests[0].headers["authorization"] == f"Bearer {key}"
+    assert "Incorrect API key" in done.stderr
+    assert key not in done.stdout + done.stderr
+    assert not any(key.encode() in file.read_bytes() for file in tmp_path.glob("evolog.db*") if file.is_file())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (("run", "circle62"), "circle26"),
+        (("run", "circle26", "--set", "budgte=1"), "budget"),
+        (("run", "circle26", "--search", "gredy"), "greedy"),
+        (("rnu", "circle26"), "run"),
+        (("resume",), "no log"),
+        (("runs",), "no log"),
+        (("stop",), "no log"),
+    ],
+)
+def test_wrong_input_exits_with_2_and_creates_no_log(db, arguments, advice):
+    assert advice in call(*arguments, db=db, expect=2).stderr
+    assert list(db.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (("show", "frist"), "'first'"),
+        (("show", "first", 99), "last is 3"),
+        (("fork", "first", "--at", 9999), "no event 9999"),
+        (("replay", "--at", 0), "had not begun"),
+        (("sql", "SELECT * FROM candidate"), "candidates"),
+        (("sql", "DELETE FROM events"), "read-only"),
+        (("run", "circle26", "--name", "first"), "already a run"),
+    ],
+)
+def test_wrong_names_say_what_there_is(finished, arguments, advice):
+    assert advice in call(*arguments, db=finished, expect=2).stderr
+
+
+def test_runs_show_and_replay_agree(finished):
+    (listed,) = document("runs", db=finished)
+    assert (listed["run"], listed["status"], listed["best_score"]) == ("first", "finished", 3)
+    for arguments in (("show", "first"), ("replay",), ("replay", "--check")):
+        shown = document(*arguments, db=finished)
+        assert (shown["candidates"], shown["best_candidate"], shown["best_score"]) == (4, 1, 3)
+    (at,) = column(finished, "SELECT seq FROM candidates WHERE candidate = 1")
+    earlier = document("replay", "first", "--at", at, db=finished)
+    assert (earlier["status"], earlier["candidates"], earlier["best_score"]) == ("running", 2, 1)
+
+
+def test_best_gives_the_program_byte_for_byte(finished, tmp_path):
+    (code,) = column(finished, "SELECT code FROM candidates WHERE candidate = 1")
+    assert call("best", db=finished).stdout == code
+    call("best", "-o", tmp_path / "new" / "best.py", db=finished)
+    assert (tmp_path / "new" / "best.py").read_text() == code
+    assert [each["code"] for each in document("best", "--top", 2, db=finished)] == [code, program(2)]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("show", "first"), ("show", "first", 1), ("sql", "SELECT plan FROM candidates"), ("show", "first", 1, "--json")],
+)
+def test_text_from_a_model_stays_text(finished, arguments):
+    printed = call(*arguments, db=finished).stdout
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", printed)
+    assert "[/b] x[i]" in printed
+
+
+def test_csv_holds_no_formula_and_json_no_infinity(finished):
+    printed = call("sql", "SELECT plan, -1.5 FROM candidates WHERE candidate = 1", "--csv", db=finished).stdout
+    _, (plan, number) = csv.reader(io.StringIO(printed))
+    assert (plan[:5], number) == ("'=1+1", "-1.5")
+    assert document("sql", "SELECT 1e999 AS a, 2 AS a", db=finished) == [{"a": None, "a:2": 2}]
+
+
+def test_sql_can_look_at_the_past(finished):
+    (at,) = column(finished, "SELECT seq FROM candidates WHERE candidate = 1")
+    assert document("sql", "SELECT status FROM candidates", "--at", at, db=finished) == [
+        {"status": "scored"},
+        {"status": "pending"},
+    ]
+
+
+def test_the_ten_queries_run_and_never_scan_other_runs(finished):
+    queries = resources.files("evolog.eventlog").joinpath("queries.sql").read_text().split("\n\n")
+    assert len(queries) == 10
+    with closing(sqlite3.connect(finished)) as stock:
+        for query in queries:
+            assert stock.execute(query, {"run": "first"}).fetchall(), query
+            plan = [row[3] for row in stock.execute(f"EXPLAIN QUERY PLAN {query}", {"run": "first"})]
+            steps = [step for step in plan if re.match(r"(SCAN|SEARCH) (?!line|json_each|piece|CONSTANT|\()", step)]
+            assert [step for step in steps if not re.search(r"\((run|rowid|id)=\?", step)] == [], query
+
+
+def test_verify_exits_with_1_on_an_edited_log(finished, db):
+    assert document("verify", db=finished)["ok"]
+    with closing(sqlite3.connect(finished)) as source, closing(sqlite3.connect(db)) as copy:
+        source.backup(copy)
+        copy.executescript("DROP TRIGGER events_no_update; UPDATE events SET score = 99 WHERE score = 3")
+    assert "does not match" in call("verify", db=db, expect=1).stdout
+
+
+def test_a_new_task_checks_and_a_broken_one_blames_the_set_up(tmp_path, db):
+    task = tmp_path / "my tâche"
+    call("init", task, db=db)
+    assert document("check", task, db=db)["status"] == "scored"
+    (task / "checker.py").write_text("import no_such_package\n")
+    assert "no_such_package" in call("check", task, db=db, expect=1).stderr
+    assert not db.exists()
+
+
+def test_doctor_names_keys_without_showing_them(db, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    report = document("doctor", db=db)
+    assert report["keys"]["OPENAI_API_KEY"] is True
+    assert report["ok"] == any(each["works"] for each in report["sandbox"].values())
+    assert "sk-secret" not in json.dumps(report)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["runs"], ["show"], ["resume", "--json"]])
+def test_headless_commands_load_nothing_heavy(finished, tmp_path, arguments):
+    shutil.copy(finished, tmp_path)
+    command = [sys.executable, "-X", "importtime", "-m", "evolog", *arguments]
+    imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    assert re.findall(r"\| +(textual|numpy|scipy|httpx|genai_prices|matplotlib|distributed)$", imports, re.M) == []

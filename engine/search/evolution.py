@@ -14,7 +14,7 @@ from .repairing import Amount, Repairing, RepairOptions
 from .sampling import Entry, draw, mean_merit
 
 POPULATION = 500
-MUTATE_POPULATION = 5
+MUTATE_POPULATION = 3
 """Most mutations change little, so a large population of them would blunt selection."""
 
 Temperature = Annotated[float, Meta(gt=0)]

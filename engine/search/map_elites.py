@@ -20,8 +20,10 @@ from .sampling import draw
 
 BINS = 10
 ARCHIVE = 100
+MIGRATION_INTERVAL = 50
+# Most mutations change little, so a large archive would blunt selection, and lone islands would crawl.
 MUTATE_ARCHIVE = 3
-"""Most mutations change little, so the top hundred of them would blunt selection."""
+MUTATE_MIGRATION_INTERVAL = 10
 FRESH_STARTS = 3
 """Children that an empty island gets before it borrows the best program."""
 NEARBY = 2
@@ -46,7 +48,7 @@ class MapElitesOptions(Options, frozen=True):
     """The remaining parents are drawn in proportion to fitness."""
     top: Amount = 3
     inspirations: Amount = 2
-    migration_interval: Amount = 50
+    migration_interval: Amount | None = None
     """Children on one island between migrations. 0 is never."""
     migration_rate: Share = 0.1
 
@@ -166,6 +168,8 @@ class MapElites(SearchMethod):
                 text = f"No program has the metric '{feature}' yet, so it sorts none into cells. There are: {known}."
                 return Warned(f"feature {feature}", text)
         interval = self.options.migration_interval
+        if interval is None:
+            interval = MUTATE_MIGRATION_INTERVAL if run.settings.only_mutate else MIGRATION_INTERVAL
         if interval and len(self.islands) > 1 and self._generations >= self.migrated + interval:
             moves = self._moves()
             reason = f"an island has had {self._generations - self.migrated} children since the last exchange"

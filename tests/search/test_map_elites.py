@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import evolog
 from evolog.engine.search.features import Axis, Shape
 from evolog.engine.search.islands import Island, Member
+from evolog.engine.search.map_elites import MapElitesOptions
 from evolog.engine.tasks.contract import Outcome
 from support.landscapes import (
     answer,
@@ -172,3 +173,49 @@ def test_a_feature_that_the_task_does_not_report_is_warned_of(db):
     run, _ = elites(world(with_width), db, 3, features=["widht", "score"])
     (warning,) = run.warnings.values()
     assert ("'widht'" in warning, "width" in warning, run.status) == (True, True, "finished")
+
+
+CONFIG = """
+prompt: {num_top_programs: 2, num_diverse_programs: 1}
+database:
+  num_islands: 2
+  population_size: 40
+  archive_size: 7
+  feature_dimensions: [width, combined_score]
+  feature_bins: {width: 4}
+  exploration_ratio: 0.4
+  exploitation_ratio: 0.7
+  migration_interval: 3
+  migration_rate: 0.5
+  diversity_reference_size: 9
+"""
+EVALUATOR = """import runpy
+def evaluate(path):
+    x = runpy.run_path(path)["x"]
+    return {"combined_score": x, "width": 2 * x}
+"""
+
+
+def test_an_openevolve_config_sets_every_option(db, tmp_path):
+    (task := tmp_path / "task").mkdir()
+    for name, text in {"initial_program.py": "x = 1.5\n", "evaluator.py": EVALUATOR, "config.yaml": CONFIG}.items():
+        (task / name).write_text(text)
+    evolog.run(task, db=db, name="mapped", budget=6, seed=0, workers=1)
+    method = method_of(db, "mapped")
+    assert method.options == MapElitesOptions(
+        islands=2,
+        population=40,
+        archive=7,
+        features=("width", "combined_score"),
+        bins={"width": 4},
+        references=9,
+        explore=0.4,
+        exploit=0.7,
+        top=2,
+        inspirations=1,
+        migration_interval=3,
+        migration_rate=0.5,
+    )
+    width, score = method.axes
+    assert (width.bins, score.bins, width.seen) == (4, 10, tuple(2 * each for each in score.seen))
+    assert column(db, "SELECT change FROM policy_changes") == ["migration"]

@@ -1,0 +1,164 @@
+"""The Policy screen."""
+
+from bisect import bisect_right
+from functools import lru_cache
+from pathlib import PurePath
+
+import msgspec
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container
+
+from ....engine.fold import Fold
+from ....eventlog.events import PolicyChanged
+from ... import text
+from ...policy import panels
+from .. import lines
+from ..dialogs import Page
+from ..lines import Line
+from ..moment import Moment
+from ..reading import TextPane
+from ..rows import Cell, Column, Rows
+from ..table import Table
+from ..theme import ACCENT, OTHER
+from ..view import View
+from ..yields import Yield, Yields
+
+LONGEST_VALUE = 2000
+_YIELDS = (
+    Column("", flexible=True),
+    Column("share", right=True),
+    Column("gains", right=True),
+    Column("bests", right=True),
+    Column("scored", right=True, optional=True),
+    Column("made", right=True, optional=True),
+    Column("cost", right=True, optional=True),
+)
+_CHANGES = (
+    Column("event", right=True),
+    Column("change"),
+    Column("reason", flexible=True),
+    Column("policy", optional=True),
+)
+
+
+class MethodPane(TextPane):
+    """Its panels are laid out for its width, and only when the run or that width has changed."""
+
+    fold: Fold | None = None
+    _laid_out: object = None
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        if self.fold and self._laid_out != (wanted := (self.fold.run.seq, width)):
+            console = self.app.console
+            rendered = console.render_lines(panels(self.fold, width), console.options.update(width=width), pad=False)
+            self.lines = [Text.assemble(*((each.text, each.style or "") for each in row)) for row in rendered]
+            self._laid_out, self._wrapped_to = wanted, 0
+        return super().draw(width, height)
+
+
+class Policy(View):
+    """What the search method holds, what each model and operator has yielded, and every change of policy.
+
+    Of a model's or an operator's candidates, gains are those that beat their parent, and bests those that beat
+    everything before them. Enter shows a change in full.
+    """
+
+    title, digit = "Policy", "6"
+    SCOPED_CSS = False
+    DEFAULT_CSS = """
+    Policy #side { layout: horizontal; height: 7; }
+    Policy #yields { width: 38; }
+    Main.-tall Policy #side { height: 12; }
+    Main.-wide Policy { layout: horizontal; }
+    Main.-wide Policy MethodPane { width: 55%; min-width: 80; }
+    Main.-wide Policy #side { layout: vertical; height: 1fr; }
+    Main.-wide Policy #yields { width: 1fr; max-height: 11; }
+    """
+
+    def compose(self) -> ComposeResult:
+        self._yields, self._made = Yields(), 0
+        self._seqs: list[int] = []
+        self._read_to = 0
+        self._change, self._account = lru_cache(512)(self._read), lru_cache(16)(self._describe)
+        self.method = MethodPane()
+        self.yields = Rows("Models and operators", _YIELDS, cells=self._yield_cells, empty="None yet.", id="yields")
+        self.changes = Table(
+            "Changes of policy",
+            _CHANGES,
+            cells=self._change_cells,
+            moved=self._show_change,
+            chosen=lambda seq: self.app.push_screen(Page(f"Event {seq}", self._account(seq))),
+            follow=True,
+            empty="None yet.",
+        )
+        self.detail = TextPane("The change", classes="wide-only tall-only")
+        yield self.method
+        yield Container(self.yields, self.changes, self.detail, id="side")
+
+    def show(self, moment: Moment) -> None:
+        run = moment.run
+        self.method.title, self.method.fold = PurePath(run.settings.search).name, moment.fold
+        self.method.redraw()
+        rows = self._yields.of(run)
+        self._made = sum(row.made for row in rows if row.kind == "model")
+        self.yields.show(rows)
+        if run.seq > self._read_to:
+            query = "SELECT seq FROM events WHERE run = ? AND type = ? AND seq > ? AND seq <= ? ORDER BY seq"
+            self._seqs += [
+                seq for (seq,) in moment.log.rows(query, (run.name, PolicyChanged.type, self._read_to, run.seq))
+            ]
+            self._read_to = run.seq
+        self.changes.show(self._seqs[: bisect_right(self._seqs, run.seq)])
+        self._show_change(self.changes.current)
+
+    def _yield_cells(self, row: Yield) -> list[Cell]:
+        def of_judged(count: int) -> str:
+            return f"{count / row.judged:.0%}" if row.judged else "-"
+
+        return [
+            lines.line((row.name, ACCENT if row.kind == "model" else OTHER)),
+            f"{row.made / self._made:.0%}",
+            of_judged(row.gains),
+            f"{row.bests:,}",
+            of_judged(row.scored),
+            f"{row.made:,}",
+            text.dollars(row.nanodollars / 1e9) if row.nanodollars else "",
+        ]
+
+    def _read(self, seq: int) -> PolicyChanged:
+        (record,) = self.moment.log.records(self.moment.name, seq - 1, seq)
+        assert isinstance(record.event, PolicyChanged)
+        return record.event
+
+    def _change_cells(self, seq: int) -> list[Cell]:
+        change = self._change(seq)
+        return [seq, change.change, change.reason, change.policy]
+
+    def _show_change(self, seq: int | None) -> None:
+        self.detail.show([] if seq is None else self._account(seq), seq)
+
+    def _describe(self, seq: int) -> list[Line]:
+        """A text that replaces an earlier one is shown as a diff first."""
+        change, log = self._change(seq), self.moment.log
+        details = [
+            (
+                name,
+                text.one_line(value if isinstance(value, str) else msgspec.json.encode(value).decode(), LONGEST_VALUE),
+            )
+            for name, value in change.detail.items()
+        ]
+        account = lines.fields(
+            [("policy", change.policy), ("change", change.change), ("reason", change.reason), *details]
+        )
+        if change.text is None:
+            return account
+        new = log.texts[change.text]
+        earlier = log.rows(
+            "SELECT text FROM policy_changes WHERE run = ? AND policy = ? AND change = ? AND seq < ?"
+            " AND text IS NOT NULL ORDER BY seq DESC LIMIT 1",
+            (self.moment.name, change.policy, change.change, seq),
+        )
+        if difference := earlier and lines.diff(earlier[0][0], new):
+            account += ["", lines.heading("Against the one before"), *difference]
+        return [*account, "", lines.heading("In full"), *lines.plain(new)]

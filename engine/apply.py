@@ -15,12 +15,12 @@ from .state import ANALYZE, GENE_TRIAL, GENES, INITIAL, RECHECK, Candidate, Flig
 _Step = TypeVar("_Step", bound=Callable[[State, Any], None])
 _STEPS: dict[type[ev.Event], Callable[[State, Any], None]] = {}
 
-_OFF_THE_CLOCK = frozenset({ev.RunStarted, ev.RunForked, ev.EngineStarted})
+_OFF_THE_CLOCK = frozenset({ev.RunStarted, ev.RunForked, ev.EngineStarted, ev.ProbeFinished})
 # Neither a crash nor a raised budget may change what the search does next, so these take no decision number.
 # Nor do the allocator's decisions, so that runs with one seed compare in pairs across allocators.
 _UNNUMBERED = frozenset({
     *(ev.CallRequested, ev.EvaluationRequested, ev.ScriptRequested),
-    *(ev.Allocated, ev.GeneMeasured, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
+    *(ev.Allocated, ev.Diagnosed, ev.GeneMeasured, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
 })  # fmt: skip
 
 

@@ -76,6 +76,21 @@ async def start(
 ) -> AsyncIterator[Engine]:
     loaded = source if isinstance(source, LoadedTask) else configure.load(source, evaluator, config, given)
     settings, plugins = configure.for_new_run(loaded.settings, split_task(given)[1])
+    async with begin(loaded, settings, plugins, db=db, name=name, outside=outside) as engine:
+        yield engine
+
+
+@asynccontextmanager
+async def begin(
+    loaded: LoadedTask,
+    settings: Settings,
+    plugins: Plugins,
+    *,
+    db: Path | None = None,
+    name: str | None = None,
+    outside: Outside = REAL,
+) -> AsyncIterator[Engine]:
+    """A new run under exact settings, which the user already stands behind."""
     if settings.only_mutate and settings.budget != 0:
         _require_mutable(loaded)
     launch = _Launch(loaded.task, settings, plugins, loaded.notes, loaded.contents)

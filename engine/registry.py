@@ -28,6 +28,7 @@ ALLOCATORS = {
 _OTHERS = {
     "weighted": "routing:Router",
     "routing": "adaptive_routing:AdaptiveRouter",
+    "diagnosis": "diagnosis.watch:Watch",
     "analyze": "search.analyst:Analyst",
 }
 BUILT_IN = SEARCH_METHODS | ALLOCATORS | _OTHERS
@@ -39,6 +40,7 @@ Plugins = Mapping[str, type[Policy]]
 def roles(settings: Settings) -> dict[str, str]:
     """The name of the policy in each role. They act in this order."""
     names = {
+        "diagnosis": "diagnosis",
         "allocator": settings.allocator,
         "router": "routing" if settings.mixture == "adaptive" else "weighted",
         "analyst": "analyze" if settings.analyze else None,

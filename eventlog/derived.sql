@@ -149,3 +149,13 @@ SELECT run, seq,
     time,
     origin IS NOT NULL AS inherited
 FROM events WHERE type GLOB 'gene_*';
+
+CREATE VIEW diagnoses AS
+SELECT run, seq,
+    json_extract(data, '$.regime') AS regime,
+    coalesce(json_extract(data, '$.provisional'), 1) AS provisional,
+    coalesce(json_extract(data, '$.reading'), 'probe') AS reading,
+    json_extract(data, '$.summary') AS reason,
+    json_extract(data, '$.candidates') AS candidates,
+    json_extract(data, '$.evidence') AS evidence
+FROM events WHERE type IN ('diagnosed', 'probe_finished');

@@ -22,6 +22,7 @@ from .candidates import (
     Status,
     Tags,
 )
+from .diagnoses import Diagnosed, ProbeFinished, Regime
 from .evaluations import Allocated, EvaluationFinished, EvaluationRequested, Kind, WinnerChecked
 from .genes import (
     NO_RUN,
@@ -84,6 +85,7 @@ __all__ = [
     "Choice",
     "ClockTicked",
     "DataFile",
+    "Diagnosed",
     "Direction",
     "EngineStarted",
     "EvaluationFinished",
@@ -114,8 +116,10 @@ __all__ = [
     "Part",
     "PauseRequested",
     "PolicyChanged",
+    "ProbeFinished",
     "Prompt",
     "Quote",
+    "Regime",
     "ResumeRequested",
     "RunFinished",
     "RunForked",

@@ -22,6 +22,7 @@ class Progress:
     _last_line: float = -QUIET
     _shown_best: int | None = None
     _shown_count: int = 0
+    _no_signal: bool = False
     _last_delay: float = -HEARTBEAT
 
     def begin(self, run: State, notes: list[str]) -> None:
@@ -69,6 +70,14 @@ class Progress:
                 return f"Waiting {text.duration(event.wait)} for the model, at no cost to the budget: {event.cause}"
             case ev.GeneMutated() | ev.GeneValidated() | ev.GeneSolidified() | ev.GeneRetired() | ev.GeneAbandoned():
                 return f"Genes: {event.reason}"
+            case ev.Diagnosed(reading="flat" | "barren") if not self._no_signal:
+                self._no_signal = True
+                return f"Warning: {event.summary} The run looks {event.regime}; `evolog diagnose` says what to do."
+            case ev.Diagnosed(reading="rising" | "stalled") if self._no_signal:
+                self._no_signal = False
+                return "The scores differ now, so the search has a signal."
+            case ev.Diagnosed(reading="saturated"):
+                return event.summary
             case ev.PauseRequested():
                 return "Paused. `evolog resume` goes on."
             case ev.ResumeRequested():

@@ -28,6 +28,13 @@ def finish(run: State, ending: ev.SearchEnded) -> ev.Event | None:
             return None
         if ending.rule == "target" and not reached_target(run):
             return ev.SearchReopened("The candidate that reached the target did not hold on its re-check.")
+        if ending.rule == "saturated" and run.checks_made and not _held(run):
+            return ev.SearchReopened("The candidate that reached the maximum did not hold on its re-check.")
         if best and best.id not in run.checks and run.checks_made < MOST_CHECKS and evaluations_left(run) >= 0:
             return ev.EvaluationRequested(best.id, "full", RECHECK, seed_for(run, best.id, RECHECK))
     return ev.RunFinished(ending.status, ending.reason)
+
+
+def _held(run: State) -> bool:
+    check = run.checks.get(run.best.id) if run.best else None
+    return check is not None and check.held

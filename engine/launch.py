@@ -92,7 +92,7 @@ async def begin(
 ) -> AsyncIterator[Engine]:
     """A new run under exact settings, which the user already stands behind."""
     if settings.only_mutate and settings.budget != 0:
-        _require_mutable(loaded)
+        require_mutable(loaded)
     launch = _Launch(loaded.task, settings, plugins, loaded.notes, loaded.contents)
     async with AsyncExitStack() as stack:
         models, terms = _connect(stack, launch, outside)
@@ -182,7 +182,7 @@ def _continuation(log: Log, run: str, at: int, given: Overrides, changed_task: T
     return launch
 
 
-def _require_mutable(loaded: LoadedTask) -> None:
+def require_mutable(loaded: LoadedTask) -> None:
     if not loaded.task.initial:
         raise InputError("This task has no initial program for `mutate` to change. Name a model with --model.")
     try:

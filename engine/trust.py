@@ -51,7 +51,7 @@ def is_trusted(log: Log, run: str, settings: Settings) -> bool:
     return os.access(_mark(log, run, settings), os.F_OK)
 
 
-def inherit(log: Log, run: str, settings: Settings, given: Overrides) -> tuple[Settings, list[str]]:
+def inherit(log: Log, run: str, settings: Settings, given: Overrides, what: str = "") -> tuple[Settings, list[str]]:
     """A recorded run's settings as far as this user stands behind them, and notes on what was dropped."""
     if is_trusted(log, run, settings):
         return settings, []
@@ -61,8 +61,9 @@ def inherit(log: Log, run: str, settings: Settings, given: Overrides) -> tuple[S
             del unconfirmed[key]
     needed = {key: value for key, value in unconfirmed.items() if key not in _HOST_SETTINGS}
     if needed:
+        what = what or f"Run '{run}'"
         raise InputError(
-            f"Run '{run}' was not started by you in this file, and it uses settings that can run code or send keys."
+            f"{what} was not started by you in this file, and it uses settings that can run code or send keys."
             f" If you trust them, give them yourself: {' '.join(_flag(*each) for each in needed.items())}"
         )
     defaults = Settings()

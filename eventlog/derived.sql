@@ -159,3 +159,11 @@ SELECT run, seq,
     json_extract(data, '$.candidates') AS candidates,
     json_extract(data, '$.evidence') AS evidence
 FROM events WHERE type IN ('diagnosed', 'probe_finished');
+
+CREATE VIEW study_events AS
+SELECT json_extract(data, '$.study') AS study, seq,
+    substr(type, 7) AS change,
+    json_extract(data, '$.reason') AS reason,
+    data AS detail,
+    time
+FROM events WHERE run = '' AND type GLOB 'study_*';

@@ -67,6 +67,7 @@ from .run import (
     TaskChanged,
     Warned,
 )
+from .studies import Cell, StudyEnded, StudyExtended, StudyPlanned, StudyStarted
 from .task import DataFile, Direction, Task
 
 __all__ = [
@@ -82,6 +83,7 @@ __all__ = [
     "CandidateRerouted",
     "CandidateSettled",
     "CandidateWritten",
+    "Cell",
     "Choice",
     "ClockTicked",
     "DataFile",
@@ -134,6 +136,10 @@ __all__ = [
     "Standing",
     "Status",
     "StopRequested",
+    "StudyEnded",
+    "StudyExtended",
+    "StudyPlanned",
+    "StudyStarted",
     "Tags",
     "Tally",
     "Task",

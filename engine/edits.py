@@ -7,6 +7,7 @@ from .generators.patches import apply_patches
 from .generators.replies import EditError, choose_program, read_reply, summary
 from .generators.rewrites import confine, fit_rewrite
 from .regions import join_lines, split_lines
+from .tasks.bundle import BundleError, pair_files
 
 __all__ = ["MAX_PROGRAM", "MAX_REPLY", "Edit", "EditError", "apply_reply", "fingerprint"]
 
@@ -33,7 +34,7 @@ def apply_reply(parent: str | None, reply: str, language: str) -> Edit:
     if parts.patches:
         new, dropped = confine(old, apply_patches(old, parts.patches), language)
     else:
-        new, dropped = fit_rewrite(old, choose_program(parts, old, language), language)
+        new, dropped = _fit_files(old, choose_program(parts, old, language), language)
     code = join_lines(new)
     _check_size("program", code, MAX_PROGRAM)
     if not code.strip():
@@ -48,6 +49,15 @@ def fingerprint(code: str) -> str:
     """A short hash that ignores line ends and trailing blanks."""
     text = "\n".join(line.rstrip(" \t") for line in split_lines(code)).rstrip("\n")
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+def _fit_files(old: list[str], rewrite: list[str], language: str) -> tuple[list[str], bool]:
+    """Fit a rewrite to its parent, file by file if the program has several."""
+    try:
+        fitted = [fit_rewrite(before, after, language) for before, after in pair_files(old, rewrite)]
+    except BundleError as error:
+        raise EditError(str(error)) from None
+    return [line for lines, _ in fitted for line in lines], any(dropped for _, dropped in fitted)
 
 
 def _check_size(what: str, text: str, limit: int) -> None:

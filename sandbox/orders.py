@@ -36,7 +36,7 @@ def order(job: Job, read: list[str], devices: list[Path], connected: bool) -> by
     return json.dumps(fields).encode()
 
 
-def payload(job: Job) -> bytes:
+def payload(job: Job, is_judge: bool) -> bytes:
     """What only the child reads: a line of JSON, then the bytes of each file."""
     action, files = job.action, _files(job)
     fields: dict[str, Any] = {
@@ -47,6 +47,7 @@ def payload(job: Job) -> bytes:
     }
     if isinstance(action, Command):
         fields["argv"] = [os.fspath(word) for word in action.argv]
+        fields["is_judge"] = is_judge
     else:
         fields["path"], fields["function"] = os.fspath(action.path), action.function
         fields["args"], fields["kwargs"] = list(action.args), dict(action.kwargs)

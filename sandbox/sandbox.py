@@ -79,9 +79,12 @@ class Sandbox:
         """Run a job at once; the caller bounds how many are in flight. Cancelling kills the job."""
         return await self._persist(lambda: self._attempt(job, ExitStack()))
 
-    async def run_connected(self, first: Job, second: Job) -> tuple[Result, Result]:
-        """Run two commands, each confined on its own, with each one's stdout piped to the other's stdin."""
-        return await self._persist(lambda: self._attempt_connected(first, second))
+    async def run_connected(self, judge: Job, player: Job) -> tuple[Result, Result]:
+        """Run two commands, each confined on its own, with each one's stdout piped to the other's stdin.
+
+        Writing to a side that has ended kills the player, but not the judge, which must give its verdict.
+        """
+        return await self._persist(lambda: self._attempt_connected(judge, player))
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -154,7 +157,9 @@ class Sandbox:
                 raise SandboxError(f"The sandbox could not run a job: {error}") from error
         raise SandboxError(f"The sandbox failed {_ATTEMPTS} times on one job: {lost}")
 
-    async def _attempt(self, job: Job, handed_over: ExitStack, pipes: tuple[int, int] | None = None) -> Result:
+    async def _attempt(
+        self, job: Job, handed_over: ExitStack, pipes: tuple[int, int] | None = None, is_judge: bool = False
+    ) -> Result:
         with handed_over, ExitStack() as cleanup:
             stdin = job.action.stdin if isinstance(job.action, Command) else b""
             if isinstance(stdin, Path):  # a copy, since a descriptor can be reopened for writing
@@ -162,24 +167,24 @@ class Sandbox:
             order = orders.order(job, self._granted(job), self._exposure.devices, connected=bool(pipes))
             files = wire.JobFiles(
                 anonymous_file(handed_over, order),
-                anonymous_file(handed_over, orders.payload(job)),
+                anonymous_file(handed_over, orders.payload(job, is_judge)),
                 *(pipes or (anonymous_file(handed_over, stdin), anonymous_file(cleanup))),
                 *(anonymous_file(cleanup) for _ in ("stderr", "value", "collected", "report")),
             )
             await self._parent().run(files, handed_over, job.limits.seconds + _GRACE_SECONDS)
             return read_result(job, files)
 
-    async def _attempt_connected(self, first: Job, second: Job) -> tuple[Result, Result]:
+    async def _attempt_connected(self, judge: Job, player: Job) -> tuple[Result, Result]:
         forth, back = os.pipe(), os.pipe()
-        with ExitStack() as first_ends, ExitStack() as second_ends:
+        with ExitStack() as judge_ends, ExitStack() as player_ends:
             tasks = []
             for job, ends, pipes in (
-                (first, first_ends, (back[0], forth[1])),
-                (second, second_ends, (forth[0], back[1])),
+                (judge, judge_ends, (back[0], forth[1])),
+                (player, player_ends, (forth[0], back[1])),
             ):
                 for fd in pipes:
                     ends.callback(os.close, fd)
-                tasks.append(asyncio.create_task(self._attempt(job, ends, pipes)))
+                tasks.append(asyncio.create_task(self._attempt(job, ends, pipes, is_judge=ends is judge_ends)))
             try:
                 one, other = await asyncio.gather(*tasks)
                 return one, other

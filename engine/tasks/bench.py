@@ -80,9 +80,9 @@ class Bench:
         with _as_setup_error():
             return self._without_paths(await self._sandbox.run(job))
 
-    async def run_connected(self, first: Job, second: Job) -> tuple[Result, Result]:
+    async def run_connected(self, judge: Job, player: Job) -> tuple[Result, Result]:
         with _as_setup_error():
-            one, other = await self._sandbox.run_connected(first, second)
+            one, other = await self._sandbox.run_connected(judge, player)
         return self._without_paths(one), self._without_paths(other)
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
@@ -114,8 +114,6 @@ class Bench:
         stored = self.snapshot.stored
         scoring = [stored[name].decode(errors="replace") for name in self.task.spec.get("code", ()) if name in stored]
         wanted = {module for code in (self.snapshot.initial, *scoring) for module in imported_modules(code)}
-        if "numpy" in wanted:
-            wanted.add("numpy.random")  # Seeding imports it in every job otherwise.
         own = {Path(part).stem for name in self.snapshot.names for part in name.split("/")}
         return sorted(name for name in wanted if _WORTH_PRELOADING.fullmatch(name) and name.split(".")[0] not in own)
 

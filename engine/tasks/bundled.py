@@ -46,4 +46,5 @@ def _split_tabular(scratch: Path, folder: Path, python: str | None) -> None:
     for name, text in tables.items():
         (scratch / name).write_text(text)
     shares = {"validation": 0.2, "test": 0.2, "selection": 0.1}
-    split_competition(Competition(*(Table(scratch / name) for name in tables)), shares, folder)
+    train, sample, test = (Table(scratch / name) for name in tables)
+    split_competition(Competition(train, sample, test), shares, folder)

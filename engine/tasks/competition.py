@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError, unknown
@@ -85,6 +86,8 @@ def init_competition(
     page = public.find("description.*", "overview.md", "overview.txt", "readme.md", "readme.txt")
     description = public.text(page) if page else list_folder(source, obey_git=False).text_of("description.*")
     metric = _metric(metric, description)
+    if metric not in ("accuracy", "f1"):
+        competition = replace(competition, label="0 or 1" if metric in ("auc", "logloss") else "a number")
     splits = {"validation": not self_reported, "test": not competition.answers, "selection": selection}
     shares = {name: HELD_OUT_SHARE for name, wanted in splits.items() if wanted}
     try:

@@ -28,7 +28,8 @@ _CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".env"}
 # Line ends carry no meaning in these. Other files, such as a corpus to compress, are stored byte for byte.
 _PLAIN_TEXT = {*LANGUAGES, *_CONFIGS, ".md", ".json", ".csv", ".tsv", ".jsonl", ".in", ".ans"}
 _KEY_IN_CONFIG = re.compile(
-    r"""(?i)((?:api[_-]?key|secret|password|(?:access|auth|api)[_-]?token)["']?[ \t]*[:=][ \t]*)"""
+    r"""(?i)((?:api[_-]?key|secret|password|(?:access|auth|api)[_-]?token)["']?[ \t]*[:=][ \t]*+)"""
+    r"""(?!\S*\.\.\.|\W?your)"""  # a placeholder
     r"""(?:"(?!\$)[^"\n]{8,}"|'(?!\$)[^'\n]{8,}'|(?![$"'])[^\s,#}]{8,})"""
 )
 

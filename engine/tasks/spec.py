@@ -1,7 +1,7 @@
 """The settings of a task that are recorded in `Task.spec`, and the user's changes to them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta
@@ -93,8 +93,11 @@ def _convert(kind: type[S], raw: Mapping[str, Any], where: str, also: tuple[str,
             if key not in fields.__struct_fields__:
                 problem = f"'{key}' belongs {homes[key]}." if key in homes else unknown("key", key, homes)
                 raise InputError(f"{where}: {problem}")
+    direction = str(raw.get("direction", "maximize")).lower().replace("ise", "ize")
+    if direction not in get_args(Direction):
+        raise InputError(f"{where}: {unknown('direction', direction, get_args(Direction))}")
     try:
-        return msgspec.convert(raw, kind, strict=False)
+        return msgspec.convert({**raw, "direction": direction}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{where}: {str(error).replace('`$.', '`')}.") from None
 

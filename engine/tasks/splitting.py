@@ -5,12 +5,14 @@ with the real test rows. Tables are streamed, so their size does not matter.
 """
 
 import csv
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
+from typing import Literal
 
 from ..errors import InputError
 
@@ -55,6 +57,15 @@ class Competition:
     test: Table | None = None
     answers: Table | None = None
     """The labels of the real test rows, if they are known."""
+    label: Literal["anything", "a number", "0 or 1"] = "anything"
+    """What the metric needs each label to be."""
+
+    def __post_init__(self) -> None:
+        ids = [row[self.id].strip() for row in self.sample]
+        if len(self.sample.keys) < 2 or "" in self.sample.keys:
+            raise InputError(f"The first row of {self.sample.path} must name an id, then each column to predict.")
+        if "" in ids or len(set(ids)) < len(ids):
+            raise InputError(f"The first column of {self.sample.path} must hold a different id for each row.")
 
     @property
     def id(self) -> str:
@@ -78,9 +89,19 @@ class Competition:
                     f"Cannot tell which columns of {table.path} are the labels. "
                     f"Name them as {self.sample.path.name} does: {', '.join(self.sample.header[1:8])}."
                 )
-        if "" in values:
-            raise InputError(f"{table.path} has a row with no label ({self.id} {row.get(self.id, '?')}). Remove it.")
+        for value in values:
+            if not self._suits(value) or not row.get(self.id, "absent").strip():
+                needed = "" if self.label == "anything" else f" that is {self.label}"
+                raise InputError(f"{table.path}: each row needs an id and a label{needed}: {[*row.values()]!r:.120}")
         return values
+
+    def _suits(self, value: str) -> bool:
+        if self.label == "anything" or value.lower() in ("true", "false"):
+            return bool(value)
+        try:
+            return float(value) in (0, 1) if self.label == "0 or 1" else math.isfinite(float(value))
+        except ValueError:
+            return False
 
 
 def split_competition(competition: Competition, shares: Mapping[str, float], folder: Path) -> dict[str, str]:
@@ -88,8 +109,11 @@ def split_competition(competition: Competition, shares: Mapping[str, float], fol
     train, sample, test, key = competition.train, competition.sample, competition.test, competition.id
     labels = [tuple(competition.labels(row, train)) for row in train]
     splits = _assign(labels, shares)
+    test_ids = [row[key].strip() for row in sample]
     old_ids = [row.get(key, "").strip() for row in train]
-    ids = _new_ids({i: old_ids[i] for i in splits}, [row[key].strip() for row in sample])
+    if test and key in test.keys and {row[key].strip() for row in test} != set(test_ids):
+        raise InputError(f"{sample.path} and {test.path.name} must have the same values of {sample.header[0]}.")
+    ids = _new_ids({i: old_ids[i] for i in splits}, test_ids)
 
     _write(folder / "data/train.csv", train, (row for i, row in enumerate(train) if i not in splits))
     if test:
@@ -99,7 +123,7 @@ def split_competition(competition: Competition, shares: Mapping[str, float], fol
         moved = (row | blank | {key: ids[i]} for i, row in enumerate(train) if i in splits)
         _write(folder / "data/test.csv", test, chain((row | blank for row in test), moved))
     filler = next(iter(sample), dict.fromkeys(sample.keys, "0"))
-    keys = chain((row[key].strip() for row in sample), ids.values())
+    keys = chain(test_ids, ids.values())
     # One filler for all rows: a sample's own values may be a model's predictions, or even the labels.
     _write(folder / "data/sample_submission.csv", sample, (filler | {key: value} for value in keys))
 
@@ -107,7 +131,7 @@ def split_competition(competition: Competition, shares: Mapping[str, float], fol
         rows = ((ids[i], *labels[i]) for i in ids if splits[i] == name)
         _write(folder / f"private/{name}.csv", sample, (dict(zip(sample.keys, row, strict=True)) for row in rows))
     if answers := competition.answers:
-        known = {row[key].strip() for row in sample}
+        known = set(test_ids)
         if key not in answers.keys or not all(row[key].strip() in known for row in answers):
             raise InputError(f"Each {sample.header[0]} of {answers.path} must be in {sample.path.name}.")
         given = ((row[key].strip(), *competition.labels(row, answers)) for row in answers)

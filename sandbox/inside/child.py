@@ -41,7 +41,7 @@ def become_job(
         os.set_inheritable(wire.VALUE_FD, False)
         os.closerange(wire.VALUE_FD + 1, fd_bound + len(order["read"]))
         if "argv" in job:
-            _execute(job["argv"], connected="stdout" not in order["caps"])
+            _execute(job["argv"], job["is_judge"])
         call.run(job)
     finally:
         os._exit(1)
@@ -76,9 +76,9 @@ def _unpack(payload: int) -> dict[str, Any]:
     return job
 
 
-def _execute(argv: list[str], connected: bool) -> NoReturn:
+def _execute(argv: list[str], is_judge: bool) -> NoReturn:
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    if not connected:  # a judge must live to give its verdict when the other side has hung up
+    if not is_judge:  # a judge must live to give its verdict when the other side has hung up
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         os.execvp(argv[0], argv)

@@ -13,6 +13,7 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
+from typing import Any
 
 from . import kernel, processes, scratch, wire
 from .isolation import BACKENDS, Unconfined
@@ -30,6 +31,18 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # should the machine run out of memory, a job goes before the engine
+    if config["root"]:
+        os.mkdir(config["root"], 0o700)
+        os.environ["EVOLOG_SCRATCH"] = config["root"]  # joblib tries out a semaphore as it is imported
+    try:
+        _serve(channel, _warm_up(config))
+    finally:
+        if config["root"]:
+            scratch.remove(config["root"])
+    os._exit(0)
+
+
+def _warm_up(config: dict[str, Any]) -> Unconfined:
     for name in config["preload"]:
         with suppress(ImportError):  # a job that needs the module gets the error itself
             importlib.import_module(name)
@@ -38,14 +51,7 @@ def main() -> None:
     isolation = BACKENDS[config["backend"]](config)
     sys.stdout.flush()
     gc.freeze()  # a collection in a fork would otherwise copy every page
-    if config["root"]:
-        os.mkdir(config["root"], 0o700)
-    try:
-        _serve(channel, isolation)
-    finally:
-        if config["root"]:
-            scratch.remove(config["root"])
-    os._exit(0)
+    return isolation
 
 
 def _serve(channel: socket.socket, isolation: Unconfined) -> None:

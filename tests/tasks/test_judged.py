@@ -79,7 +79,8 @@ async def test_an_interactive_problem(tmp_path):
     async with scoring(loaded) as score:
         upwards = cpp('for (int g = 1; !n; g++) { printf("%d\\n", g); fflush(stdout); scanf("%d", &n); }')
         assert (await score(upwards)).cases == pytest.approx((100, 50, 100 / 3), abs=1e-3)
-        stubborn = await score(cpp('do { puts("2"); fflush(stdout); } while (scanf("%d", &n) == 1 && !n);'))
+        stubborn = await score(cpp('while (!n) { puts("2"); fflush(stdout); scanf("%d", &n); }'))
+        assert stubborn.metrics["failed_share"] == 0
         assert stubborn.cases == (0, 100, 0) and "not found" in stubborn.feedback
 
 

@@ -113,6 +113,15 @@ async def test_check_cannot_read_the_holdout_and_holdout_cannot_speak(tmp_path):
     assert outcome.score == 1 and "holdout" in outcome.fault and MARKER not in repr(outcome)
 
 
+async def test_held_out_scores_cover_all_cases_even_if_the_earlier_ones_were_dropped(tmp_path):
+    checker = "def check(answer): return answer\ndef holdout(answer, case): return {'test': case}"
+    files = {"task.toml": 'entry = "solve"\ncases = 3', "program.py": "def solve(): return 1", "checker.py": checker}
+    async with scoring(load(write(tmp_path, files))) as score:
+        part = await score(cases=(0,))
+        for earlier in (part, replace(part, hidden={})):
+            assert (await score(earlier=earlier)).hidden == {"test": 1}
+
+
 def test_csv_as_people_save_it_gives_the_same_task(tmp_path):
     untidy = {
         name: text.replace("\n", "\n\n", 2) + "," * text.count(",", 0, text.find("\n")) for name, text in KAGGLE.items()
@@ -149,6 +158,9 @@ def test_held_out_images_move_and_classes_become_columns(tmp_path):
         ({"train.csv": KAGGLE["train.csv"].replace(",", ";")}, "not separated by commas"),
         ({"train.csv": KAGGLE["train.csv"] + "1,2\n"}, "row 101 has 2 values"),
         ({"train.csv": KAGGLE["train.csv"].replace("Pet", "Kind")}, "which columns"),
+        ({"train.csv": KAGGLE["train.csv"] + ",50,0,Total\n"}, "needs an id"),
+        ({"Description.md": "Scored by RMSE."}, "label that is a number"),
+        ({"sampleSubmission.csv": table("Pet Id", [("cat", i) for i in range(20)])}, "a different id"),
         ({"train.csv": table("Id x Pet", [(1, 1, "cat")])}, "too few"),
     ],
 )

@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from evolog.engine.edits import EditError, apply_reply
 from evolog.engine.errors import InputError, SetupError
 from evolog.engine.regions import bodies, find_regions, join_lines, split_lines
-from evolog.engine.tasks.bundle import BundleError, join, pair_files, split
+from evolog.engine.tasks.bundle import BundleError, join, split
 from evolog.engine.tasks.contract import LoadedTask
 from evolog.engine.tasks.scaffold import init_task
 from evolog.eventlog.events.task import Task
@@ -243,13 +244,19 @@ def test_a_bundle_gives_back_its_files_and_keeps_headers_out_of_regions(files):
     assert [join_lines(body) for body in bodies(split_lines(code), find_regions(code))] == list(files.values())
 
 
-def test_a_rewrite_is_paired_with_the_files_that_it_names():
-    parent = split_lines(join({"a.py": "a = 1\n", "b.py": "b = 1\n"}))
-    pairs = pair_files(parent, ["# ===== FILE: b.py =====", "b = 2"])
-    assert pairs == [(parent[:4], parent[1:4]), (parent[4:], ["b = 2"])]
-    assert pair_files(["x"], ["y"]) == [(["x"], ["y"])]
-    with pytest.raises(BundleError, match=r"c\.py is not a file that may change"):
-        pair_files(parent, ["# ===== FILE: c.py =====", "c = 2"])
+def test_replies_change_a_bundle_in_every_form():
+    files = {"a.py": "import b\n\nA = 1\n", "b.py": "def f():\n    return 1\n"}
+    task, parent = Task(name="", format="native", fingerprint="", spec={"programs": list(files)}), join(files)
+    whole = parent.replace("return 1", "return 2")
+    for reply in (
+        "<<<<<<< SEARCH\n    return 1\n=======\n    return 2\n>>>>>>> REPLACE\n",
+        f"```python\n{whole}```",
+        "```python\n" + "".join(line for line in whole.splitlines(True) if "EVOLVE" not in line) + "```",
+        "```python\n# ===== FILE: b.py =====\ndef f():\n    return 2\n```",
+    ):
+        assert split(task, apply_reply(parent, reply, "python").code) == files | {"b.py": "def f():\n    return 2\n"}
+    with pytest.raises(EditError, match=r"c\.py is not a file that may change"):
+        apply_reply(parent, f"```python\n{whole}# ===== FILE: c.py =====\nC = 1\n```", "python")
 
 
 async def test_a_task_may_start_with_no_program(tmp_path):

@@ -4,7 +4,6 @@ import pytest
 
 from evolog.engine.configure import for_new_run
 from evolog.engine.errors import InputError
-from evolog.engine.registry import SEARCH_METHODS
 from evolog.engine.tasks.loading import load_task, reload_task
 from support.tasks import as_saved_on_windows, load, score_once, scoring, write
 
@@ -108,7 +107,6 @@ def test_the_config_becomes_settings_and_one_note(tmp_path):
     assert loaded.task.fingerprint == load(bare).task.fingerprint
 
 
-@pytest.mark.skipif("map-elites" not in SEARCH_METHODS, reason="needs map-elites")
 def test_the_config_chooses_and_tunes_the_search(tmp_path):
     config = "database: {num_islands: 2, feature_dimensions: [size], feature_bins: {size: 4}}"
     settings, _ = for_new_run(load(write(tmp_path, TASK | {"config.yaml": config})).settings, {})

@@ -36,6 +36,7 @@ class PythonChecker:
         source = snapshot.stored.get(spec.checker, b"")
         self._view = snapshot.view(set(snapshot.names) - held_out, harness)
         self._holdout_view = snapshot.view(snapshot.names, harness) if b"\ndef holdout(" in b"\n" + source else None
+        self.holds_out = self._holdout_view is not None
         self._links = {view.root: view.links() for view in (self._view, self._holdout_view) if view}
         self._inputs = snapshot.inputs()
         self._instances: dict[tuple[int, int], Instance] = {}

@@ -33,6 +33,9 @@ class NativeScorer:
         cases = self._cases_to_run(trial, earlier)
         if earlier and not cases:
             return earlier
+        if earlier and self._checker.holds_out and not earlier.hidden and len(cases) == earlier.cases.count(None):
+            # The held-out scores are over all the cases, and those of the earlier part are not at hand.
+            earlier, cases = None, list(range(task.cases))
         built = await self._candidates.build(files)
         if isinstance(built, Outcome):
             return built

@@ -8,7 +8,6 @@ import msgspec
 
 from ...errors import InputError
 from ...generators.endpoints import OPENAI, PROVIDERS
-from ...registry import SEARCH_METHODS
 from ..contract import LoadedTask
 from ..folder import read_text
 from ..spec import parse_spec
@@ -111,12 +110,10 @@ def _run_settings(config: Config) -> dict[str, Any]:
 def _search_settings(config: Config, is_sky: bool) -> dict[str, Any]:
     if is_sky:
         theirs = str(config.values.get("search.type"))
-        if _SKYDISCOVER_METHODS.get(theirs) not in SEARCH_METHODS:
+        if theirs not in _SKYDISCOVER_METHODS:
             return {}
-        config.get(str, "search.type")
+        config.get(str, "search.type")  # Now it has an effect.
         return {"search": _SKYDISCOVER_METHODS[theirs], "best-of-n.top_k": True if theirs == "topk" else None}
-    if "map-elites" not in SEARCH_METHODS:
-        return {}
     settings: dict[str, Any] = {
         f"map-elites.{ours}": config.get(kind, theirs) for theirs, (ours, kind) in _MAP_ELITES.items()
     }
@@ -149,7 +146,7 @@ def _model_settings(config: Config, is_sky: bool) -> dict[str, Any]:
 
 def _literal(url: str | None) -> str | None:
     """A task does not get to read the environment, so an address such as ${BASE_URL} is left to --base-url."""
-    return None if url and "${" in url else url
+    return url if url and "${" not in url else None
 
 
 def _usual_url(name: str) -> str | None:

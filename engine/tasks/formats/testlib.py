@@ -22,6 +22,8 @@ _BINARY, _OUTPUT, _NO_ANSWER = "evolog_checker", "evolog_output.txt", "evolog_em
 class TestlibChecker:
     """A case scores 100 times the `Ratio:` in the checker's message, else 100 if it accepts and 0 if not."""
 
+    holds_out = False
+
     def __init__(self, bench: Bench, spec: NativeSpec) -> None:
         self._bench = bench
         self._spec = spec
@@ -48,7 +50,7 @@ class TestlibChecker:
         """Run the candidate and the interactor on one case, each confined, with pipes between them."""
         job = candidates.job(files, replace(instance, stdin=b""), seed, None)
         seconds = job.limits.seconds + self._spec.limits.checker_seconds
-        played, judged = await self._bench.run_connected(job, self._job(instance, b"", seconds))
+        judged, played = await self._bench.run_connected(self._job(instance, b"", seconds), job)
         played = candidates.within_cpu_limit(played)
         was_hung_up_on = played.exit_code in (-13, 128 + 13)  # SIGPIPE, once the interactor had its verdict
         if played.status != "ok" and not was_hung_up_on:

@@ -20,7 +20,7 @@ BREEDS_WIDELY = frozenset({"mcts", "evolution", "map-elites", "adaevolve", "evox
 """Search methods that also build on candidates which are not the best."""
 FEWEST_CASES = 8
 """With fewer, a task's stages are raced instead, if it has any."""
-PATIENCE = 2.0
+PATIENCE = 1.5
 """Standard errors that are added to the margin for each unit of the recent share of new bests."""
 MEMORY = 0.9
 STEP = 0.3
@@ -30,10 +30,12 @@ MOST_STEPS = {-1: 1, 1: 3}
 
 
 class AdaptiveOptions(TrialOptions, frozen=True):
-    margin: Annotated[float, Meta(ge=0.5, le=8)] = 1.8
+    margin: Annotated[float, Meta(ge=0.5, le=8)] = 2.5
     """A candidate is stopped once it is this many standard errors behind. More finds more, and costs more."""
     bar: Literal["auto", "best", "parent"] = "auto"
     """What a candidate has to beat. `auto` is the parent under search methods that keep a population."""
+    look: Annotated[int, Meta(ge=4)] = 4
+    """The fewest cases in a partial evaluation. Raise it where each has a high fixed cost."""
     counterfactual: Share = 0.02
     proof: Count = 20
     trial_length: Count = 60
@@ -74,7 +76,7 @@ class Adaptive(Revising):
                 return in_full(work, reason, "warm-up")
             outlook = self.signals.assess(last, bar) if last and is_early(run, last) else None
         elif line := self.race.line(run):
-            outlook, probe = self.race.assess(run, work, line, bar)
+            outlook, probe = self.race.assess(run, work, line, bar, self.smallest_look())
         elif self.measured < FEWEST_POINTS:
             return in_full(work, "learning how the score follows from the cases", "warm-up")
         else:
@@ -98,6 +100,9 @@ class Adaptive(Revising):
             return None
         detail = {"steps": steps, "margin": self.setting(steps), "incumbent_margin": self.setting(self.steps)}
         return ev.PolicyChanged(self.name, STARTED, f"trying a margin of {self.setting(steps):g}: {reason}", detail)
+
+    def smallest_look(self) -> int:
+        return self.options.look
 
     def setting(self, steps: int) -> float:
         return round(self.options.margin + steps * STEP, 2)

@@ -25,23 +25,21 @@ NEIGHBOURS = 0.1
 """The same for cases that pool their variances."""
 NOISE = 0.1
 """The variance that a case shares with no other."""
-FLOOR = 0.2
+FLOOR = 1.0
 """Evaluations' worth of belief that all cases vary alike, so that none counts as fixed."""
 TEMPER = 0.35
-REGRESSION = 0.5
-"""A good candidate was partly lucky: its children are expected this far towards the recent candidates' mean."""
-RECENT = 4
-DIRW = 0.5
-PRIOR = 3.0
+"""The power that turns a case's variance into its spread. It is under a half, since few scores tell little."""
+DOUBT = 4.0
+"""Cases' worth of an edit's variance that the model is taken to know nothing of, such as a gain where none was."""
+PRIOR = 8.0
 """Cases' worth of belief that an edit is as large as the earlier ones."""
-LAST_LOOK = 0.85
+LAST_LOOK = 0.9
 """The share of the cases beyond which stopping saves too little."""
 
 
 class Model(NamedTuple):
     covariance: Vector
     """Up to the scale of an edit."""
-    usual: Vector
     scale: float
     confidence: float
     unit: float
@@ -73,20 +71,21 @@ def forecast(rows: tuple[bytes, ...], best: bytes, anchor: bytes, seen: dict[int
     model, design, count = _fit(rows, best), _design(rows, best, ()), len(seen)
     if seen.keys() != set(design.order[:count]):  # The model has changed since the candidate's first cases.
         design = _design(rows, best, tuple(sorted(seen)))
-    start = np.frombuffer(anchor) / model.unit
-    expected = start + REGRESSION * (model.usual - start)
-    mean, squares = float(expected.mean()), 0.0
-    for step, case in enumerate(design.order[:count]):
-        surprise = (seen[case] / model.unit - float(expected[case])) / float(design.factor[step, case])
-        if not abs(surprise) < 1e100:
-            return Forecast(0.0, math.inf, 1.0, design.order[count:])
-        expected += surprise * design.factor[step]
+    start, upcoming = np.frombuffer(anchor) / model.unit, design.order[count:]
+    changes = [seen[case] / model.unit - float(start[case]) for case in design.order[:count]]
+    if not changes or not max(map(abs, changes)) < 1e100:
+        return Forecast(0.0, math.inf, 1.0, upcoming)
+    explained, mean, squares = np.zeros(len(start)), float(start.mean()), 0.0
+    for step, (case, change) in enumerate(zip(design.order, changes, strict=False)):
+        surprise = float((change - explained[case]) / design.factor[step, case])
+        explained += surprise * design.factor[step]
         mean += surprise * float(design.loadings[step])
         squares += surprise * surprise
     freedom = model.confidence + count
-    scale = (model.confidence * model.scale**2 + squares) / freedom if count else math.inf
-    error = math.sqrt(scale * design.variances[count - 1])
-    return Forecast(mean * model.unit, error * model.unit, freedom, design.order[count:])
+    modelled = (model.confidence * model.scale**2 + squares) / freedom * design.variances[count - 1]
+    sampled = math.fsum(change * change for change in changes) / count * (1 / count - 1 / len(start))
+    error = math.sqrt(modelled + min(1.0, DOUBT / len(start)) * sampled)
+    return Forecast(mean * model.unit, error * model.unit, freedom, upcoming)
 
 
 @lru_cache(maxsize=4)
@@ -97,7 +96,6 @@ def _fit(rows: tuple[bytes, ...], best: bytes) -> Model:
     weights = DECAY ** np.arange(len(rows))[::-1]
     distances = _distances(scores * np.sqrt(weights)[:, None])
     covariance = np.exp(-distances / REACH) + NOISE * np.eye(len(leader))
-    usual = scores[-RECENT:].mean(axis=0)
 
     edits = scores - leader
     sizes = np.sqrt((edits**2).mean(axis=1))
@@ -112,10 +110,7 @@ def _fit(rows: tuple[bytes, ...], best: bytes) -> Model:
         spread = (evidence * own + math.sqrt(evidence) * pooled + FLOOR) ** TEMPER
         covariance *= np.outer(spread, spread) / (spread**2).mean()
         covariance += sample * evidence / (evidence + 2)
-        luck = usual - leader
-        if (size := (luck**2).mean()) > 1e-24:
-            covariance += DIRW * np.outer(luck, luck) / size
-    return Model(covariance / np.diag(covariance).mean(), usual, scale, PRIOR * min(1.0, evidence), unit)
+    return Model(covariance / np.diag(covariance).mean(), scale, PRIOR * min(1.0, evidence), unit)
 
 
 def _distances(scores: Vector) -> Vector:

@@ -31,9 +31,9 @@ def next_stage(run: State, work: Work) -> Probe | None:
     return Probe(stage=done + 1) if done + 1 < run.task.stages else None
 
 
-def fixed_probe(run: State, work: Work, share: float) -> Probe | None:
+def fixed_probe(run: State, work: Work, share: float, staged: bool = True) -> Probe | None:
     """The next early stage, or else one look at a sample of the cases."""
-    if run.task.stages > 1:
+    if staged and run.task.stages > 1:
         return next_stage(run, work)
     return Probe(_sample(run.task.cases, share, run.settings.seed)) if run.task.cases > 1 and not work.results else None
 

@@ -18,9 +18,12 @@ MOST_BUNDLES = 400
 """More cases than this are raced in random bundles, which bounds the model's time and memory."""
 WINDOW = 24
 """Full evaluations that are remembered."""
-FIRST_LOOK = 4
-TWIN = 0.03
+SMALLEST_LOOK = 4
+"""Bundles. Each look has a cost of its own, such as starting the checker."""
+TWIN = 0.04
 """The chance, at most, that a program which differs from an earlier one matches it on all the cases seen."""
+SUBTLETY = (0.25, 0.5, 0.75, 1.0)
+"""New behaviour may show on these shares of the cases on which it has before."""
 SURE = 1.0
 """A candidate this many standard errors ahead is not looked at again."""
 
@@ -66,28 +69,29 @@ class Race(msgspec.Struct):
             return None
         return Line(run.merit(1.0)) if self.plain else fit_line([(row.mean, row.merit) for row in self.rows])
 
-    def assess(self, run: State, work: Work, line: Line, bar: float) -> tuple[Outlook | None, Probe | None]:
-        """How the candidate stands against the merit `bar`, and what to run next if that is in doubt."""
+    def assess(self, run: State, work: Work, line: Line, bar: float, look: int) -> tuple[Outlook | None, Probe | None]:
+        """How the candidate stands against the merit `bar`, and the next `look` or more cases if that is in doubt."""
         seen = _bundled(run, work.results[-1]) if work.results else {}
         leader, parent = _leader(self.rows), run.candidates[work.candidate].parent
         anchor = next((row for row in self.rows if row.candidate == parent), leader)
         expected = forecast(tuple(row.scores for row in self.rows), leader.scores, anchor.scores, seen)
         bundles = _bundles(run.task.cases, run.settings.seed)
-        if not seen:
-            outlook, step = None, min(FIRST_LOOK, math.ceil(len(bundles) / 6))
-        else:
+        least = min(max(SMALLEST_LOOK, math.ceil(look * len(bundles) / run.task.cases)), math.ceil(len(bundles) / 4))
+        outlook, step = None, least
+        if seen:
             evidence = f"after {sum(len(bundles[each]) for each in seen)} of {run.task.cases} cases"
             outlook, step = self._weigh(run, seen, expected, line, bar, evidence)
-        cases = sorted(case for each in expected.upcoming[:step] for case in bundles[each])
+        cases = sorted(case for each in expected.upcoming[: step and max(step, least)] for case in bundles[each])
         return outlook, Probe(tuple(cases)) if cases else None
 
     def _weigh(
         self, run: State, seen: dict[int, float], expected: Forecast, line: Line, bar: float, evidence: str
     ) -> tuple[Outlook, int]:
+        """The outlook, and how many more bundles to look at. With none, only a full evaluation can tell more."""
         leader, count = _leader(self.rows), len(seen)
         twin = None if run.task.noisy else self._twin(seen)
         if twin and twin.merit <= bar and line.scatter <= 1e-9 * abs(twin.merit):
-            needed = self._cases_to_tell_apart(twin)
+            needed = _cases_to_tell_apart(twin.scores, tuple(row.novelty for row in self.rows if row.novelty))
             same = f"the same scores as candidate {twin.candidate} {evidence}"
             if count >= needed:
                 return Outlook(-FAR, same), 0
@@ -97,9 +101,9 @@ class Race(msgspec.Struct):
         error = math.hypot(line.slope * expected.error, line.error(step))
         freedom = min(expected.freedom, line.freedom) if line.error(step) > error / 2 else expected.freedom
         outlook = Outlook.of(leader.merit - bar + line.slope * step, error, freedom, evidence)
-        if outlook.lead >= SURE and count >= 4 * FIRST_LOOK:
+        if outlook.lead >= SURE and count >= 4 * SMALLEST_LOOK:
             return outlook, 0
-        return outlook, max(2, count // 3 if outlook.lead < -0.7 else 2 * count // 3)
+        return outlook, math.ceil(count * (0.3 if outlook.lead < -SURE else 0.7))
 
     def _twin(self, seen: dict[int, float]) -> Row | None:
         """The best row with exactly these scores."""
@@ -107,25 +111,21 @@ class Race(msgspec.Struct):
         twins = [row for row in self.rows if np.frombuffer(row.scores)[where].tolist() == values]
         return _leader(twins) if twins else None
 
-    def _cases_to_tell_apart(self, twin: Row) -> int:
-        return _cases_to_tell_apart(twin.scores, tuple(row.novelty for row in self.rows if row.novelty))
-
 
 @lru_cache(maxsize=32)
 def _cases_to_tell_apart(scores: bytes, novelties: tuple[int, ...]) -> int:
     """How many matching cases make a twin, by how few cases new behaviour has shown on so far.
 
-    One more row is imagined, which is new on as many cases as the twin has distinct scores at most. That keeps
-    a task of passes and failures, where a gain may show on one case alone, from being judged on a handful.
+    One more row is imagined, which is new on as many cases as the twin has distinct scores. That keeps a task of
+    passes and failures, where a gain may show on one case alone, from being judged on a handful.
     """
     values = np.frombuffer(scores)
-    size, distinct = len(values), len(set(values.tolist()))
-    imagined = [math.ceil(distinct * share) for share in (0.1, 0.3, 0.5, 0.7, 0.9)]
-    weights = [1.0] * len(novelties) + [1 / len(imagined)] * len(imagined)
+    size = len(values)
+    differing = np.ceil(np.outer((*novelties, len(np.unique(values))), SUBTLETY))
+    unnoticed = np.ones_like(differing)
     for count in range(1, size):
-        differing = zip(weights, (*novelties, *imagined), strict=True)
-        weights = [weight * max(0.0, 1 - novelty / (size - count + 1)) for weight, novelty in differing]
-        if math.fsum(weights) <= TWIN * (len(novelties) + 1):
+        unnoticed *= np.maximum(0, 1 - differing / (size - count + 1))
+        if round(float(unnoticed.mean()), 9) <= TWIN:
             return count
     return size
 

@@ -179,3 +179,13 @@ def test_headless_commands_load_nothing_heavy(finished, tmp_path, arguments):
     command = [sys.executable, "-X", "importtime", "-m", "evolog", *arguments]
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert re.findall(r"\| +(textual|numpy|scipy|httpx|genai_prices|matplotlib|distributed)$", imports, re.M) == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("re", "resume"), ("show f", "first"), ("run circ", "circle26"), ("run x --search map", "map-elites")],
+)
+def test_the_shell_completes(finished, typed, offered):
+    words = {"COMP_WORDS": f"evolog {typed}", "COMP_CWORD": str(len(typed.split()))}
+    env = {"_EVOLOG_COMPLETE": "bash_complete", "EVOLOG_DB": str(finished), **words}
+    assert f"plain,{offered}\n" in CliRunner().invoke(main, env=env, prog_name="evolog").stdout

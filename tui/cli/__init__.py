@@ -24,6 +24,7 @@ COMMANDS = {
     "verify": "auditing:verify",
     "sql": "sql:sql",
     "backtest": "backtest:backtest",
+    "diagnose": "diagnose:diagnose",
     "import": "exchange:import_",
     "export": "exchange:export",
     "init": "tasks:init",

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from . import completion
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -24,7 +26,7 @@ common = _all_of(
     click.option("--db", type=PATH, metavar="PATH", help="The log. Default: $EVOLOG_DB, else ./evolog.db."),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."),
 )
-a_run = click.argument("run", required=False)
+a_run = click.argument("run", required=False, shell_complete=completion.runs)
 
 host_options = _all_of(
     click.option("--python", metavar="PATH", help="The task's interpreter. Default: the active environment's."),
@@ -47,8 +49,18 @@ run_options = _all_of(
     ),
     click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for the models."),
     click.option("--guide", metavar="NAME", help="The model for guidance and reflection. Default: the first."),
-    click.option("--search", metavar="NAME", help="The search method, or a .py file with your own."),
-    click.option("--allocator", metavar="NAME", help="How much evaluation each candidate gets."),
+    click.option(
+        "--search",
+        metavar="NAME",
+        shell_complete=completion.search_methods,
+        help="The search method, or a .py file with your own.",
+    ),
+    click.option(
+        "--allocator",
+        metavar="NAME",
+        shell_complete=completion.allocators,
+        help="How much evaluation each candidate gets.",
+    ),
     click.option("--genes", metavar="MODE", help="off, use (the default), or evolve, which spends part of the budget."),
     stop_rules,
     click.option("--workers", metavar="N", help="Evaluations in flight. Default: one a core. 1 is sequential."),
@@ -57,7 +69,7 @@ run_options = _all_of(
     host_options,
 )
 task_arguments = _all_of(
-    click.argument("task"),
+    click.argument("task", shell_complete=completion.tasks),
     click.argument("evaluator", required=False, type=PATH),
     click.option("--config", type=PATH, metavar="FILE", help="An OpenEvolve or SkyDiscover config.yaml."),
 )

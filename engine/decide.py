@@ -10,13 +10,14 @@ from .allocation.allocator import Allocator, in_full
 from .errors import SetupError
 from .fold import Fold
 from .forewarning import warning
+from .genes.policy import Genes
 from .policy import Action, Ask, Policy, Script
 from .prompts.operators import OPERATORS
 from .routing import Router
 from .search.briefing import briefed
 from .search.method import SearchMethod
 from .settings import MUTATE
-from .state import INITIAL, State, Work
+from .state import GENE_TRIAL, INITIAL, State, Work
 
 
 def decide(fold: Fold) -> ev.Event | None:
@@ -25,6 +26,8 @@ def decide(fold: Fold) -> ev.Event | None:
     if run.status not in ("running", "paused"):
         return None
     if event := _take_stock(run):
+        return event
+    if (genes := _genes(fold)) and (event := genes.conclude(run)):
         return event
     if run.ending:
         return ending.finish(run, run.ending)
@@ -93,6 +96,8 @@ def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
         return in_full(work, "the initial program is always evaluated", "warm-up")
     if work.chosen is None:
         return in_full(work, "the checker has changed", "re-check")
+    if work.chosen.method == GENE_TRIAL:
+        return in_full(work, "both sides of a gene's trial are evaluated alike", "gene trial")
     allocator = fold.policy("allocator", Allocator)
     allocation = allocator.allocate(run, work, _rng(run, "allocate"))
     if not isinstance(allocation, Ask):
@@ -135,13 +140,20 @@ def _has_room(run: State) -> bool:
 
 
 def _propose(fold: Fold) -> ev.CandidateChosen | None:
-    run, method = fold.run, fold.policy("search", SearchMethod)
+    run, method, genes = fold.run, fold.policy("search", SearchMethod), _genes(fold)
+    if genes and (trial := genes.trial(run, _rng(run, "trial"))):
+        return trial
     choice = method.choose(run, _rng(run, "choose"))
     if choice is None:
         return None
     choice = briefed(run, method, _checked(run, method, choice))
     model = choice.model or fold.policy("router", Router).route(run, choice, _rng(run, "route"))
-    return ev.CandidateChosen(len(run.candidates), method.name, model, choice)
+    guidance = genes.guidance(run, model, _rng(run, "guidance")) if genes else None
+    return ev.CandidateChosen(len(run.candidates), method.name, model, choice, guidance)
+
+
+def _genes(fold: Fold) -> Genes | None:
+    return fold.policy("genes", Genes) if "genes" in fold.policies else None
 
 
 def _checked(run: State, method: Policy, choice: ev.Choice) -> ev.Choice:

@@ -30,6 +30,7 @@ _OTHERS = {
     "weighted": "routing:Router",
     "routing": "adaptive_routing:AdaptiveRouter",
     "diagnosis": "diagnosis.watch:Watch",
+    "genes": "genes.policy:Genes",
     "analyze": "search.analyst:Analyst",
 }
 BUILT_IN = SEARCH_METHODS | ALLOCATORS | _OTHERS
@@ -45,6 +46,7 @@ def roles(settings: Settings) -> dict[str, str]:
         "allocator": settings.allocator,
         "router": "routing" if settings.mixture == "adaptive" else "weighted",
         "analyst": "analyze" if settings.analyze else None,
+        "genes": None if settings.genes == "off" or settings.only_mutate else "genes",
         "search": settings.search,
     }
     return {role: name for role, name in names.items() if name is not None}

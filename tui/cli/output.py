@@ -19,11 +19,11 @@ def say_json(value: object) -> None:
     click.echo(json.dumps(json.loads(msgspec.json.encode(value)), indent=2))
 
 
-def say_fields(fields: Iterable[tuple[str, object]]) -> None:
+def say_fields(fields: Iterable[tuple[str, object]], err: bool = False) -> None:
     shown = [(name, str(value)) for name, value in fields if value not in (None, "")]
     width = max((len(name) for name, _ in shown), default=0) + 2
     for name, value in shown:
-        say(f"{name:<{width}}" + value.replace("\n", "\n" + " " * width))
+        say(f"{name:<{width}}" + value.replace("\n", "\n" + " " * width), err)
 
 
 def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,0 +1,188 @@
+"""Having a model write a gene: the question, and the reading of its answer."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from ...eventlog import events as ev
+from ..calls import room, size_of
+from ..policy import Ask, Pieces
+from ..prompts import sections
+from ..prompts.operators import goal
+from ..prompts.templates import render
+from ..state import State
+from .evidence import original
+from .gene import Gene, one_line
+from .scanning import LIMITS, task_signal
+
+PURPOSE = "gene"
+TRIES = 2
+MOST_STEPS = MOST_WARNINGS = 4
+MOST_KEYWORDS = 6
+LONGEST_CUE = 160
+_EXAMPLES = 3
+_DETAIL = (3000, 1000, 300)
+_LONGEST_REPLY = 20_000
+
+_LABELS = {
+    **dict.fromkeys(("keyword", "keywords", "signals_match"), "keywords"),
+    **dict.fromkeys(("step", "steps", "strategy"), "steps"),
+    **dict.fromkeys(("avoid", "warning", "warnings"), "warnings"),
+    "summary": "summary",
+}
+_BULLET = re.compile(r"(?:[-*•]|\d{1,2}[.)])\s+")
+_LABEL = re.compile(rf"[#*_ ]{{0,8}}({'|'.join(_LABELS)})(?: ?\d{{1,2}})?[*_ ]{{0,8}}(?::[*_ ]*|$)", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]{4,}")
+_EVERY_TASK = frozenset(
+    """about after algorithm also answer available before best better between case cases code could data does each
+    error every from function given gives good have higher improve input into large largest least like list lower make
+    many maximize minimize more most much must number numbers only optimization optimize other output over performance
+    possible problem program programs python result return returns same score scored scores search seconds should
+    small solution solve some such take task than that their them then there these they this time using value values
+    what when where which will with within without write your""".split()  # noqa: SIM905
+)
+"""Words that would match unrelated tasks, where a gene does harm."""
+
+
+class Unusable(Exception):
+    """What is wrong with a reply, in words for the model."""
+
+
+def ask_about_run(run: State, model: str, intended: ev.GeneIntended, source: Gene | None, fault: str = "") -> Ask:
+    system = render(run, "gene-system", language=run.task.language)
+    for detail in _DETAIL:
+        user = render(
+            run,
+            "gene-run",
+            task=sections.clip(run.task.description, detail),
+            goal=goal(run),
+            finding=_described(intended.finding),
+            evidence=list(_evidence(run, intended.finding, detail)),
+            source=[*render(run, "gene-source", gene=source.block()), "\n\n"] if source else "",
+            aim=render(run, f"gene-{intended.intent}"),
+            format=_format(run, fault),
+        )
+        if size_of(run, system) + size_of(run, user) <= room(run, model):
+            break
+    return Ask(PURPOSE, model, system, user)
+
+
+def ask_about_document(run: State, model: str, document: str, fault: str = "") -> tuple[Ask, int]:
+    """The question, and how many of the document's characters the model has room for."""
+    system, form = render(run, "gene-system", language="computer"), _format(run, fault)
+    spare = room(run, model) - size_of(run, [*system, *render(run, "gene-document", document="", format=form)])
+    shown = document.encode()[: max(spare, 1000)].decode(errors="ignore")
+    return Ask(PURPOSE, model, system, render(run, "gene-document", document=shown, format=form)), len(shown)
+
+
+def gene_for_run(run: State, reply: str, intended: ev.GeneIntended, source: Gene | None) -> Gene:
+    """A revision still answers to its source's signals, and keeps those of its warnings that there is room for."""
+    draft, finding = _read(reply), intended.finding
+    if intended.intent == "repair" and not draft.warnings:
+        raise Unusable("It has no line that starts with AVOID:")
+    patterns = [task_signal(run), *_keywords(draft.patterns, f"{run.task.name} {run.task.description}")]
+    if finding.kind == "error" and finding.detail not in LIMITS:  # What makes a program slow depends on the task.
+        patterns.append(f"errsig:{finding.detail}")
+    if source:
+        patterns += source.patterns
+        draft = replace(draft, warnings=tuple(dict.fromkeys((*draft.warnings, *source.warnings)))[:MOST_WARNINGS])
+        if draft.block() == replace(source, patterns=draft.patterns).block():
+            raise Unusable("It says the same as the present gene.")
+    return _named(draft, intended.intent, patterns)
+
+
+def gene_for_document(reply: str, document: str) -> Gene:
+    draft = _read(reply)
+    patterns = _keywords(draft.patterns, document)
+    if not patterns:
+        raise Unusable("It has no line that starts with KEYWORDS:")
+    return _named(draft, "optimize", patterns)
+
+
+def _format(run: State, fault: str) -> Pieces:
+    return render(run, "gene-format", complaint=f"\n\nYour last answer could not be used. {fault}" if fault else "")
+
+
+def _described(finding: ev.Finding) -> str:
+    if finding.kind == "error":
+        return f"Attempt after attempt fails in the same way: {finding.detail}"
+    return f"The search shows {finding.kind}: {finding.detail}."
+
+
+def _evidence(run: State, finding: ev.Finding, detail: int) -> Iterator[str]:
+    """Only what a candidate's own prompt could show, so no held-out result can reach a gene."""
+    for number in finding.candidates[-_EXAMPLES:]:
+        candidate = original(run, run.candidates[number])
+        code = run.texts[candidate.code]
+        if finding.kind in ("error", "breakthrough") and candidate.parent is not None and code:
+            before = run.texts[run.candidates[candidate.parent].code]
+            changes = difflib.unified_diff(before.split("\n"), code.split("\n"), "before", "after", lineterm="")
+            code = min(code, "\n".join(changes), key=len)
+        yield f"### Candidate {number} ({sections.verdict(candidate)})\n\n"
+        if code:
+            yield f"````\n{sections.clip(code, detail)}\n````\n\n"
+        if feedback := sections.clip(run.texts[candidate.feedback], detail // 4):
+            yield f"Feedback: {feedback}\n\n"
+    if finding.kind == "stagnation":
+        tried = [each.id for each in run.candidates[-detail // 300 :] if each.status != "pending"]
+        yield from sections.attempts(run, tried)
+
+
+def _read(reply: str) -> Gene:
+    """Labelled lines, lists under labels, or JSON. What is too long is cut: a gene is no place for a history."""
+    parts: dict[str, list[str]] = {part: [] for part in _LABELS.values()}
+    for part, text in _labelled(reply[-_LONGEST_REPLY:]):
+        if text.strip(" .*-").lower() not in ("", "none", "n/a"):
+            parts[part].append(one_line(text, LONGEST_CUE))
+    strategy = [*parts["steps"], *(f"AVOID: {re.sub(r'(?i)^avoid:? ', '', each)}" for each in parts["warnings"])]
+    draft = Gene.of({"summary": parts["summary"][:1], "strategy": list(dict.fromkeys(strategy))})
+    if not draft.steps and not draft.warnings:
+        raise Unusable("It has no line that starts with STEP: or AVOID:")
+    keywords = tuple(word.strip(" .`'\"").lower() for line in parts["keywords"] for word in re.split("[,;]", line))
+    return replace(draft, patterns=keywords, steps=draft.steps[:MOST_STEPS], warnings=draft.warnings[:MOST_WARNINGS])
+
+
+def _labelled(reply: str) -> Iterator[tuple[str, str]]:
+    with suppress(msgspec.DecodeError, RecursionError):
+        fields = msgspec.json.decode(reply[reply.find("{") : reply.rfind("}") + 1], type=dict[str, object])
+        if known := {_LABELS[key.lower()]: value for key, value in fields.items() if key.lower() in _LABELS}:
+            for label, value in known.items():
+                texts = value if isinstance(value, list) else [value]
+                yield from ((label, each) for each in texts if isinstance(each, str))
+            return
+    part, awaited = None, False
+    for line in filter(None, map(str.strip, reply.splitlines())):
+        bullet = _BULLET.match(line)
+        line = line[bullet.end() :] if bullet else line
+        if found := _LABEL.match(line):
+            part, line = _LABELS[found[1].lower()], line[found.end() :]
+        elif bullet and part in (None, "summary") and not awaited:
+            part = "steps"
+        elif not (bullet or awaited):
+            continue
+        assert part
+        awaited = not line
+        yield part, line
+
+
+def _keywords(offered: Sequence[str], subject: str) -> list[str]:
+    """The model's, if one of them does occur in the subject, and otherwise the subject's own commonest words too."""
+    subject = " ".join(subject.lower().split())
+    apt = [each for each in offered if re.fullmatch(r"\w[\w -]{3,39}", each) and each not in _EVERY_TASK]
+    apt.sort(key=lambda each: each not in subject)
+    if not apt or apt[0] not in subject:
+        common = Counter(word for word in _WORD.findall(subject) if word not in _EVERY_TASK)
+        apt[:0] = [word for word, _ in common.most_common(3)]
+    return list(dict.fromkeys(apt))[:MOST_KEYWORDS]
+
+
+def _named(draft: Gene, category: str, patterns: Sequence[str]) -> Gene:
+    """It is read back from its asset, as the library will read it, so that its name holds there."""
+    words = [word for word in _WORD.findall(draft.headline.lower()) if word not in _EVERY_TASK]
+    gene = Gene.of(replace(draft, category=category, patterns=tuple(dict.fromkeys(patterns))).asset())
+    return replace(gene, id="_".join(("gene", *(word[:12] for word in words[:2]), gene.digest)))

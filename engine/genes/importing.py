@@ -1,0 +1,159 @@
+"""Reading Evolver's files into the library. Nothing in them is ever run, their validation commands included."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...eventlog import events as ev
+from ...eventlog.texts import text_id
+from ...eventlog.writer import Writer
+from ..errors import InputError
+from .assets import Asset, asset_id, decode, encode
+from .gene import Gene, one_line
+from .library import Library, library_of
+
+LARGEST_FILE = 64 * 2**20
+MOST_GENES = 2000
+FAILED = "FailedCapsule"
+FILES = ("genes.json", "genes.jsonl", "capsules.json", "capsules.jsonl", "failed_capsules.json", "events.jsonl")
+"""In this order, since a later asset overrides an earlier one with its id."""
+
+_LISTS = {"genes": "Gene", "capsules": "Capsule", "failed_capsules": FAILED, "events": "EvolutionEvent", "assets": ""}
+_KINDS = {kind.lower(): kind for kind in ("Gene", "Capsule", "EvolutionEvent", "ValidationReport", "Mutation")}
+
+
+class Mismatch(msgspec.Struct):
+    id: str
+    stated: str
+    computed: str
+
+
+class Imported(msgspec.Struct):
+    genes: list[str] = []
+    """The names of those that are new or changed."""
+    others: int = 0
+    known: int = 0
+    wrong_asset_ids: list[Mismatch] = []
+    notes: list[str] = []
+
+
+def import_assets(path: Path, db: Path | None) -> Imported:
+    """All of them, or none."""
+    assets = {(kind, asset["id"]): asset for file in _files(path) for kind, asset in _read(file)}
+    if not assets:
+        raise InputError(f"{path} holds no gene, capsule or event.")
+    if sum(kind == "Gene" for kind, _ in assets) > MOST_GENES:
+        raise InputError(f"{path} has more than {MOST_GENES:,} genes. A prompt takes one, so import those you need.")
+    imported = Imported()
+    with Writer(db) as log, log.transaction():
+        library = library_of(log)
+        known = {event.text for _, record in library.entries if isinstance(event := record.event, ev.GeneImported)}
+        latest = {gene.id: name for name, gene in library.shelf.genes.items()}
+        for (kind, name), asset in assets.items():
+            if asset.get("asset_id") not in (None, computed := asset_id(asset)):
+                imported.wrong_asset_ids.append(Mismatch(one_line(name), one_line(str(asset["asset_id"])), computed))
+            text, gene = encode(asset), Gene.of(asset) if kind == "Gene" else None
+            if _holds(library, gene, computed) if gene else text_id(text) in known:
+                imported.known += 1
+                continue
+            event = ev.GeneImported(kind, log.texts.put(text), f"Imported {one_line(name)} from {one_line(path.name)}.")
+            if gene:
+                source = latest.get(gene.id) if gene.name not in library.shelf.genes else None
+                event = msgspec.structs.replace(event, gene=gene.name, source=source)
+                imported.genes.append(gene.name)
+                imported.notes += _remarks(library, gene)
+            imported.others += gene is None
+            log.append(ev.NO_RUN, event)
+    return imported
+
+
+def _holds(library: Library, gene: Gene, hashed: str) -> bool:
+    return not library.shelf.may_try(gene.name) and asset_id(library.asset(gene.name)) == hashed
+
+
+def _remarks(library: Library, gene: Gene) -> list[str]:
+    listing = library.shelf.listings.get(gene.name)
+    remarks = {
+        "has no signals_match, so no run will use it": not gene.patterns,
+        "has no strategy": not gene.steps and not gene.warnings,
+        "is too long for a prompt, which will carry part of it": any(
+            line not in gene.block() for line in (*gene.steps, *gene.warnings)
+        ),
+        "was retired, and stays so": listing and listing.standing == "retired",
+    }
+    return [f"{gene.name} {remark}." for remark, holds in remarks.items() if holds]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}.")
+    if not path.is_dir():
+        return [path]
+    for folder in (path, path / "gep", path / "assets" / "gep"):
+        present = {file.name.lower(): file for file in sorted(folder.glob("*"))}
+        if found := [present[name] for name in FILES if name in present]:
+            return found
+    raise InputError(f"{path} has none of {', '.join(FILES)}, here or under assets/gep. Name the file itself.")
+
+
+def read_text(path: Path, most: int) -> str:
+    if not path.is_file() or path.stat().st_size > most:
+        raise InputError(f"{path} must be a plain file of at most {most // 2**20} MB.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def _read(file: Path) -> Iterator[tuple[str, Asset]]:
+    place = ""
+    try:
+        for place, value in _documents(read_text(file, LARGEST_FILE)):  # noqa: B007
+            yield from _assets(value, "")
+    except json.JSONDecodeError as error:
+        advice = "To make a gene from a document, use `evolog genes distill`."
+        raise InputError(f"{file} is not JSON: {error}. Nothing was imported. {advice}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}{place}: {error}. Nothing was imported.") from error
+
+
+def _documents(text: str) -> Iterator[tuple[str, Any]]:
+    """One JSON document, or one a line."""
+    try:
+        if text.strip():
+            yield "", decode(text)
+    except json.JSONDecodeError as whole:
+        if not whole.msg.startswith("Extra data"):
+            raise
+        start = 0
+        for number, line in enumerate(text.split("\n"), 1):
+            try:
+                if line.strip():
+                    yield f", line {number}", decode(line)
+            except json.JSONDecodeError as error:
+                raise json.JSONDecodeError(error.msg, text, start + error.pos) from error
+            start += len(line) + 1
+
+
+def _assets(value: Any, listed_as: str) -> Iterator[tuple[str, Asset]]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _assets(each, listed_as)
+    elif not isinstance(value, dict):
+        raise ValueError(f"expected an object, not {value!r:.40}")
+    elif "id" not in value and (lists := [key for key in value if key.lower() in _LISTS]):
+        for key in lists:
+            yield from _assets(value[key] or [], _LISTS[key.lower()])
+    else:
+        stated = _KINDS.get(str(value.get("type")).lower(), "")
+        kind = FAILED if listed_as == FAILED else stated or listed_as or "Gene" * ("signals_match" in value)
+        if not kind or not isinstance(value.get("id"), str) or not value["id"].strip():
+            raise ValueError(f'an asset needs a "type", such as "Gene", and an "id", but one is {encode(value):.80}')
+        asset_id(value)  # Refuses one that is nested too deeply, while its place is known.
+        yield kind, value

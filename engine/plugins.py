@@ -14,7 +14,7 @@ from .search.method import SearchMethod
 
 ENTRY_POINTS = "evolog.search"
 _NAME = re.compile(r"[\w-]+")
-_TAKEN = ("", "model", "task", "initial")
+_TAKEN = ("", "model", "task", "initial", "gene-trial")
 """Besides the names of evolog's own policies."""
 
 

@@ -18,7 +18,7 @@ WINDOW = 200
 
 def briefed(run: State, method: SearchMethod, choice: Choice) -> Choice:
     settings = run.settings
-    if settings.only_mutate:
+    if settings.only_mutate or not method.remembers:
         return choice
     cued = method.cued if settings.complexity_cue is None else settings.complexity_cue
     cues = [complexity_cue(run, choice) if cued else "", choice.cue]

@@ -10,6 +10,7 @@ from ...eventlog.events import Choice, PolicyChanged
 from ..settings import Count, Share
 from ..state import INITIAL, Candidate, State
 from .method import fresh_start
+from .migration import Move, migration, moves_of
 from .repairing import Amount, Repairing, RepairOptions
 from .sampling import Entry, draw, mean_merit
 
@@ -144,13 +145,14 @@ class Evolution(Repairing):
         worst_first = sorted(range(len(self.islands)), key=lambda island: (self.islands[island][-1][0], -island))
         losers, winners = worst_first[: len(worst_first) // 2], worst_first[len(worst_first) // 2 :]
         sources = {loser: rng.choice(winners) for loser in sorted(losers)}
-        moves = [[self.islands[source][-1][1], source, loser] for loser, source in sources.items()]
-        restarts = "; ".join(f"island {to} restarts from {each}, the best of island {at}" for each, at, to in moves)
-        reason = f"after generation {self.generation}, the worse half of the islands is reset: {restarts}"
-        return PolicyChanged(self.name, "migration", reason, {"moves": moves})
+        moves = [Move(source, loser, [self.islands[source][-1][1]]) for loser, source in sources.items()]
+        restarts = "; ".join(f"island {move.target} restarts from the best of island {move.source}" for move in moves)
+        return migration(
+            self.name, f"the worse islands are reset after generation {self.generation}: {restarts}", moves
+        )
 
     def changed(self, run: State, change: PolicyChanged) -> None:
         self.migrated = self.generation
-        for migrant, _, island in change.detail.get("moves", ()):
-            if island < len(self.islands) and (score := run.candidates[migrant].score) is not None:
-                self.islands[island], self.means[island] = [(run.merit(score), migrant)], run.merit(score)
+        for move in moves_of(change, len(self.islands)):
+            if founders := [entry for entry in self.islands[move.source] if entry[1] in move.candidates]:
+                self.islands[move.target], self.means[move.target] = founders, mean_merit(founders)

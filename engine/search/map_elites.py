@@ -15,6 +15,7 @@ from ..state import INITIAL, Candidate, State
 from .features import BUILT_IN, Axis, Cell, Point, Shape, measure
 from .islands import Island, Member
 from .method import SearchMethod, fresh_start
+from .migration import Move, migration, moves_of
 from .repairing import Amount
 from .sampling import draw
 
@@ -171,35 +172,33 @@ class MapElites(SearchMethod):
         if interval is None:
             interval = MUTATE_MIGRATION_INTERVAL if run.settings.only_mutate else MIGRATION_INTERVAL
         if interval and len(self.islands) > 1 and self._generations >= self.migrated + interval:
-            moves = self._moves()
-            reason = f"an island has had {self._generations - self.migrated} children since the last exchange"
-            return PolicyChanged(self.name, "migration", f"{reason}; {len(moves)} copies travel", {"moves": moves})
+            moves, waited = self._moves(), self._generations - self.migrated
+            copies = sum(len(move.candidates) for move in moves)
+            return migration(self.name, f"{copies} copies travel, after {waited} children on one island", moves)
         return None
 
     @property
     def _generations(self) -> int:
         return max([island.generations for island in self.islands])
 
-    def _moves(self) -> list[list[int]]:
-        """Each as the candidate, its island and the neighbour that gets a copy. A migrant does not travel on."""
+    def _moves(self) -> list[Move]:
+        """Each island's best, to both its neighbours. A migrant does not travel on."""
         count, moves = len(self.islands), []
         for source, island in enumerate(self.islands):
-            leavers = island.top(max(1, int(self.options.migration_rate * len(island.members))))
+            best = island.top(max(1, int(self.options.migration_rate * len(island.members))))
+            natives = [each for each in best if not island.members[each].migrant]
             for target in sorted({(source + 1) % count, (source - 1) % count}):
-                present = self.islands[target].members
-                moves += [
-                    [each, source, target]
-                    for each in leavers
-                    if not island.members[each].migrant and each not in present
-                ]
+                if leavers := [each for each in natives if each not in self.islands[target].members]:
+                    moves.append(Move(source, target, leavers))
         return moves
 
     def changed(self, run: State, change: PolicyChanged) -> None:
         self.migrated, islands = self._generations, self.islands
         arrivals = [
-            (islands[target], each, replace(islands[source].members[each], migrant=True))
-            for each, source, target in change.detail.get("moves", ())
-            if max(source, target) < len(islands) and each in islands[source].members
+            (islands[move.target], each, replace(member, migrant=True))
+            for move in moves_of(change, len(islands))
+            for each in move.candidates
+            if (member := islands[move.source].members.get(each))
         ]
         for island, each, member in arrivals:
             if each not in island.members:

@@ -11,6 +11,8 @@ from ..state import State
 class SearchMethod(Policy):
     cued: ClassVar[bool] = False
     """Whether its prompts carry the complexity cue unless the user says otherwise."""
+    remembers: ClassVar[bool] = True
+    """False keeps earlier attempts and the complexity cue out of its prompts, whatever the settings."""
 
     def choose(self, run: State, rng: Random) -> Choice | None:
         """Name the next candidate's operator, parents and context. None waits for work in flight."""

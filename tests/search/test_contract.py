@@ -13,17 +13,16 @@ import pytest
 import evolog
 from evolog.engine import launch, snapshots
 from evolog.engine.allocation.allocator import Full
-from evolog.engine.registry import SEARCH_METHODS
 from evolog.engine.replay import advance, first_step
 from evolog.eventlog.events import Allocated
 from evolog.eventlog.reader import END, Log
 from evolog.eventlog.writer import Writer
-from support.landscapes import PROSE, call_here, rough, value_of, wanderer, world
+from support.landscapes import METHODS, PROSE, call_here, rough, value_of, wanderer, world
 from support.runs import assert_sound, column, make_task, rows
 from support.simulation import Simulation
 
-pytestmark = pytest.mark.parametrize("search", SEARCH_METHODS)
-NEXT_METHOD = dict(pairwise([*SEARCH_METHODS, next(iter(SEARCH_METHODS))]))
+pytestmark = pytest.mark.parametrize("search", METHODS)
+NEXT_METHOD = dict(pairwise([*METHODS, METHODS[0]]))
 
 
 def story(db, run):

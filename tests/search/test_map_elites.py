@@ -148,7 +148,8 @@ def test_migrants_go_to_both_neighbours_once_and_travel_no_further(db):
     scripted = world(unless_negative, recital(9, 2, 3, 4, 1.1, 1.2, 1.3, 1.4))
     _, method = elites(scripted, db, 5, islands=4, migration_interval=2)
     (first,) = map(json.loads, column(db, "SELECT detail FROM policy_changes WHERE change = 'migration'"))
-    assert first["moves"] == [[1, 0, 1], [1, 0, 3], [2, 1, 0], [2, 1, 2], [3, 2, 1], [3, 2, 3], [4, 3, 0], [4, 3, 2]]
+    moves = [[each, move["from"], move["to"]] for move in first["moves"] for each in move["candidates"]]
+    assert moves == [[1, 0, 1], [1, 0, 3], [2, 1, 0], [2, 1, 2], [3, 2, 1], [3, 2, 3], [4, 3, 0], [4, 3, 2]]
     assert [1 in island.members for island in method.islands] == [True, True, False, True]
     run = world(unless_negative, recital(*(1 + each / 100 for each in range(1, 20)))).resume(db, budget=16)
     assert len(column(db, "SELECT 1 FROM policy_changes")) == 2

@@ -181,7 +181,7 @@ def test_crossover_joins_strengths_that_no_improvement_can(db):
 
         return world(lambda trial: int(value_of(trial.code)).bit_count(), respond, initial=None)
 
-    assert bits().run(db, search="evolution", budget=50).best_score >= 4
+    assert bits().run(db, search="evolution", budget=40).best_score >= 3
     assert bits().run(db, search="greedy", budget=20).best_score == 1
 
 

@@ -7,11 +7,10 @@ import pytest
 
 from evolog.engine import launch
 from evolog.engine.generators.model import ModelError, Reply
-from evolog.engine.registry import SEARCH_METHODS
 from evolog.engine.tasks import bundle
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.texts import text_id
-from support.landscapes import choices, recital, unless_negative, value_of, wanderer, wants_program, world
+from support.landscapes import METHODS, choices, recital, unless_negative, value_of, wanderer, wants_program, world
 from support.runs import assert_sound, column, rows
 from support.simulation import Simulation, finish
 
@@ -46,7 +45,7 @@ def test_each_scope_of_memory(db, memory, expected):
         assert listed == tuple(each for each in expected[candidate - 1] if each)
 
 
-@pytest.mark.parametrize("search", SEARCH_METHODS)
+@pytest.mark.parametrize("search", METHODS)
 def test_every_method_obeys_the_settings_of_memory_and_cue(db, search):
     settings = {"memory": "global", "memory_size": 2, "complexity_cue": True}
     run = world().run(db, "on", search=search, budget=9, **settings)

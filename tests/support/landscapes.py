@@ -4,12 +4,15 @@ import random
 import re
 from random import Random
 
+from evolog.engine.registry import SEARCH_METHODS
 from evolog.engine.replay import replay
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.events import CandidateChosen
 from evolog.eventlog.reader import Log
 from support.simulation import Simulation
 
+METHODS = [name for name in SEARCH_METHODS if name != "independent"]
+"""Every method that searches. The baseline never builds on anything."""
 PROSE = "I have thought about it, and have nothing to add."
 
 

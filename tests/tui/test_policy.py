@@ -49,9 +49,9 @@ def test_yields_are_counted_and_follow_time_both_ways(db):
     with Log(db) as log:
         rows = Yields().of(run)
         assert [(row.name, row.made, row.scored, row.gains, row.bests) for row in rows] == [
-            ("scripted", 5, 4, 2, 2),
+            ("scripted", 5, 4, 1, 2),
             ("improve", 3, 2, 1, 1),
-            ("debug", 1, 1, 1, 0),
+            ("debug", 1, 1, 0, 0),
             ("draft", 1, 1, 0, 1),
         ]
         following, rng = Yields(), Random(0)
@@ -77,10 +77,11 @@ async def test_the_grid_the_yields_and_the_changes_as_of_the_viewed_event(db, is
     async with watching(db, size=size) as tui:
         await tui.press("6")
         assert all(words in tui.text for words in ("★", "→ [/b] \\x1b[31m", "[b]ig", "improve", "100%"))
-        assert tui.text.count("migration  an island") == 2
+        assert tui.view.changes.rows == [first, second]
+        assert "copies travel" in tui.text
         await tui.press("tab", "tab", "enter")
         assert f"Event {second}" in tui.text
-        assert "since the last exchange" in tui.text
+        assert "from 0, to 1, candidates [" in tui.text
         await tui.press("escape")
         await tui.travel(first - 1)
         assert "migration" not in tui.text

@@ -16,8 +16,10 @@ class Yield:
     made: int = 0
     judged: int = 0
     scored: int = 0
+    challenges: int = 0
+    """Judged children of a parent that has a score."""
     gains: int = 0
-    """Children that beat their parent."""
+    """Those that beat it."""
     bests: int = 0
     nanodollars: int = 0
     """A whole number, so that going back in time takes off exactly what was added."""
@@ -28,6 +30,7 @@ class _Outcome(NamedTuple):
     operator: str
     judged: bool
     scored: bool
+    challenge: bool
     gain: bool
 
 
@@ -51,6 +54,7 @@ class Yields:
                 row.made += count
                 row.judged += count * outcome.judged
                 row.scored += count * outcome.scored
+                row.challenges += count * outcome.challenge
                 row.gains += count * outcome.gain
                 row.nanodollars += self._costs[outcome]
         return sorted(rows.values(), key=lambda row: (row.kind, -row.made, row.name))
@@ -75,10 +79,11 @@ class Yields:
         self._improvements = list(run.improvements)
 
     def _enter(self, run: State, candidate: Candidate) -> None:
-        parent, score = candidate.parent, candidate.score
-        gain = parent is not None and run.beats(score, run.candidates[parent].score)
-        judged = candidate.status != "pending"
-        outcome = _Outcome(candidate.model or "unknown", candidate.operator, judged, score is not None, gain)
+        before = None if candidate.parent is None else run.candidates[candidate.parent].score
+        judged, scored = candidate.status != "pending", candidate.score is not None
+        challenge = judged and before is not None
+        gain = challenge and run.beats(candidate.score, before)
+        outcome = _Outcome(candidate.model or "unknown", candidate.operator, judged, scored, challenge, gain)
         if candidate.id < len(self._entered):
             self._count(*self._entered[candidate.id], -1)
         self._entered[candidate.id : candidate.id + 1] = [(candidate, outcome)]

@@ -3,13 +3,10 @@
 from rich.table import Table
 from rich.text import Text
 
+from ..app.lines import bar, heading
 from ..text import one_line
 
-_EIGHTHS = " ▏▎▍▌▋▊▉"
-
-
-def heading(text: str) -> Text:
-    return Text(one_line(text), style="bold")
+__all__ = ["bar", "heading", "remark", "table"]
 
 
 def remark(text: str) -> Text:
@@ -22,8 +19,3 @@ def table(*headings: str) -> Table:
     for each in headings:
         drawn.add_column(Text(each.removeprefix(">")), justify="right" if each.startswith(">") else "left")
     return drawn
-
-
-def bar(share: float, width: int) -> Text:
-    whole, part = divmod(round(min(1.0, max(0.0, share)) * width * 8), 8)
-    return Text(("█" * whole + _EIGHTHS[part]).ljust(width)[:width], style="cyan", no_wrap=True)

@@ -30,7 +30,7 @@ def panel(run: State, method: MapElites, width: int) -> RenderableType:
     merits = sorted({merit for grid in grids for merit in grid.values()})
     wide = 2 if (2 * across + 4) * (len(grids) if width <= 80 else min(3, len(grids))) <= width else 1
     maps = [_drawn(f"{number} ", grid, merits, across, up, wide) for number, grid in enumerate(grids)]
-    return Group(_legend(method), Columns(maps, padding=(0, 2)), "", _islands(run, method, islands), _footnote(method))
+    return Group(_legend(method), Columns(maps, padding=(1, 2)), "", _islands(run, method, islands), _footnote(method))
 
 
 def _projected(island: Island, axes: Sequence[Axis], across: int, up: int) -> _Grid:

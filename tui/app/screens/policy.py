@@ -4,7 +4,6 @@ from bisect import bisect_right
 from functools import lru_cache
 from pathlib import PurePath
 
-import msgspec
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
@@ -60,8 +59,8 @@ class MethodPane(TextPane):
 class Policy(View):
     """What the search method holds, what each model and operator has yielded, and every change of policy.
 
-    Of a model's or an operator's candidates, gains are those that beat their parent, and bests those that beat
-    everything before them. Enter shows a change in full.
+    Of a model's or an operator's candidates, gains are the share that beat a parent with a score, and bests are
+    those that beat everything before them. Enter shows a change in full.
     """
 
     title, digit = "Policy", "6"
@@ -113,15 +112,12 @@ class Policy(View):
         self._show_change(self.changes.current)
 
     def _yield_cells(self, row: Yield) -> list[Cell]:
-        def of_judged(count: int) -> str:
-            return f"{count / row.judged:.0%}" if row.judged else "-"
-
         return [
             lines.line((row.name, ACCENT if row.kind == "model" else OTHER)),
-            f"{row.made / self._made:.0%}",
-            of_judged(row.gains),
+            _percent(row.made, self._made),
+            _percent(row.gains, row.challenges),
             f"{row.bests:,}",
-            of_judged(row.scored),
+            _percent(row.scored, row.judged),
             f"{row.made:,}",
             text.dollars(row.nanodollars / 1e9) if row.nanodollars else "",
         ]
@@ -136,18 +132,13 @@ class Policy(View):
         return [seq, change.change, change.reason, change.policy]
 
     def _show_change(self, seq: int | None) -> None:
+        self.detail.set_class(seq is None, "absent")
         self.detail.show([] if seq is None else self._account(seq), seq)
 
     def _describe(self, seq: int) -> list[Line]:
         """A text that replaces an earlier one is shown as a diff first."""
         change, log = self._change(seq), self.moment.log
-        details = [
-            (
-                name,
-                text.one_line(value if isinstance(value, str) else msgspec.json.encode(value).decode(), LONGEST_VALUE),
-            )
-            for name, value in change.detail.items()
-        ]
+        details = [(name, _spelled_out(value)) for name, value in change.detail.items()]
         account = lines.fields(
             [("policy", change.policy), ("change", change.change), ("reason", change.reason), *details]
         )
@@ -162,3 +153,16 @@ class Policy(View):
         if difference := earlier and lines.diff(earlier[0][0], new):
             account += ["", lines.heading("Against the one before"), *difference]
         return [*account, "", lines.heading("In full"), *lines.plain(new)]
+
+
+def _percent(part: int, whole: int) -> str:
+    return f"{part / whole:.0%}" if whole else "-"
+
+
+def _spelled_out(value: object) -> str:
+    """A list of records gets a line for each."""
+    if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+        return "\n".join(map(_spelled_out, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_spelled_out(each)}" for name, each in value.items())
+    return text.one_line(f"{value:.6g}" if isinstance(value, float) else str(value), LONGEST_VALUE)

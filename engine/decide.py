@@ -17,7 +17,7 @@ from .routing import Router
 from .search.briefing import briefed
 from .search.method import SearchMethod
 from .settings import MUTATE
-from .state import GENE_TRIAL, INITIAL, State, Work
+from .state import ANALYZE, GENE_TRIAL, INITIAL, State, Work
 
 
 def decide(fold: Fold) -> ev.Event | None:
@@ -136,7 +136,8 @@ def _has_room(run: State) -> bool:
     if settings.sequential:
         return not run.work
     unwritten = sum(run.candidates[each].code is None for each in run.work)
-    return unwritten < settings.call_slots and len(run.work) < settings.call_slots + settings.workers
+    analysing = sum(call.purpose == ANALYZE for call in run.flight.calls.values())
+    return unwritten + analysing < settings.call_slots and len(run.work) < settings.call_slots + settings.workers
 
 
 def _propose(fold: Fold) -> ev.CandidateChosen | None:

@@ -15,6 +15,7 @@ from textual.keys import _character_to_key
 from evolog.eventlog.reader import Log
 from evolog.tui.app.app import Evolog
 from evolog.tui.app.moment import Moment
+from evolog.tui.app.typeahead import _caught_up
 
 
 class Tui:
@@ -42,9 +43,15 @@ class Tui:
 
     async def press(self, *keys):
         for key in keys:
+            await self.burst(key)
+
+    async def burst(self, *keys):
+        """All at once, as a slow link delivers them."""
+        for key in keys:
             character = {"space": " "}.get(key, key if len(key) == 1 else None)
             self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
-            await self.settle()
+        await _caught_up(self.app)
+        await self.settle()
 
     async def enter(self, words):
         """Replace what the focused line of a dialog holds, and press Enter."""
@@ -58,7 +65,13 @@ class Tui:
 
     async def settle(self):
         """Let the app do all that is waiting. The pilot's own pause waits for an idle processor, which is slow."""
-        for _ in range(3):
+        typed = asyncio.ensure_future(self.app.typed.join())
+        while not typed.done() and not self.app._exit:
+            await asyncio.wait([typed], timeout=0.05)
+        typed.cancel()
+        if self.app._exit:
+            return
+        for _ in range(2):
             await self.pilot.pause(0)
         while self.moment.behind:
             await self.pilot.pause(0.01)

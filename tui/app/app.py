@@ -1,13 +1,16 @@
 """The app, and how it is left."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ClassVar
 
-from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.driver import Driver
+from textual.message_pump import MessagePump
 
 from ...engine import control
+from ...engine.errors import InputError
+from ...eventlog.errors import LogError
 from .dialogs import Question
 from .guide import Guide
 from .keys import key
@@ -15,6 +18,7 @@ from .moment import Moment
 from .steering import Steering
 from .theme import THEME, WARN
 from .travel import Travel
+from .typeahead import OrderlyApp
 
 
 class Main(Guide, Steering, Travel):
@@ -39,7 +43,8 @@ class Main(Guide, Steering, Travel):
     def _stop_and_leave(self) -> None:
         self._leaving = True
         for run in self._going():
-            self.send(lambda db, _, run=run: control.stop(db, run), "")  # type: ignore[misc]
+            with suppress(InputError):  # It has ended meanwhile.
+                control.stop(self.moment.log.path, run)
         self.tell("Stopping, once the winner has been checked. q quits without waiting.", WARN)
 
     def step(self) -> None:
@@ -48,7 +53,7 @@ class Main(Guide, Steering, Travel):
             self.app.exit()
 
 
-class Evolog(App[None]):
+class Evolog(OrderlyApp):
     TITLE = "evolog"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
@@ -58,19 +63,37 @@ class Evolog(App[None]):
     Main.-maximized-view { hatch: none !important; }
     Main .-maximized { width: 1fr !important; height: 1fr !important; }
     Main .-maximized { max-width: 100% !important; max-height: 100% !important; }
+    Input > .input--cursor, TextArea .text-area--cursor {
+        color: ansi_default !important; background: ansi_default !important; text-style: reverse !important;
+    }
+    Input > .input--selection, TextArea .text-area--selection {
+        color: ansi_cyan !important; background: ansi_default !important; text-style: underline !important;
+    }
     Main .absent, Main.-narrow .wide-only, Main.-short .tall-only, Main.-wide .narrow-only { display: none; }
     """
+
+    damage: LogError | None = None
 
     def __init__(
         self, moment: Moment, *, start: str = "overview", read_only: bool = False, driver: type[Driver] | None = None
     ) -> None:
         super().__init__(driver_class=driver)
-        self.register_theme(THEME)
-        self.theme, self.animation_level = THEME.name, "none"
+        self.theme, self.animation_level = THEME, "none"
         self.frame = Main(moment, lambda: getattr(self._driver, "sent", 0), start, read_only)
 
     def get_default_screen(self) -> Main:
         return self.frame
+
+    def _handle_exception(self, error: Exception) -> None:
+        """A damaged log gets its message, as in any command, rather than a traceback."""
+        if isinstance(error, LogError):
+            self.damage = error
+            self.exit()
+        else:
+            super()._handle_exception(error)
+
+    def way_of_keys(self) -> list[MessagePump]:
+        return [self.frame.view, *super().way_of_keys()]  # A new screen takes the focus once it is mounted.
 
     def action_leave(self) -> None:
         if isinstance(self.screen, Question):

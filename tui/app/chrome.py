@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual import events
+from textual.widgets import TextArea
 
 from ...engine.holdout import is_self_reported
 from .. import text
+from .gauges import clock
 from .keys import offers
 from .lines import Part, fit, joined, line, spread
 from .moment import Moment
@@ -32,7 +34,8 @@ class Top(Bar):
     """Where each tab ends, and its screen."""
 
     def paint(self, width: int, height: int) -> list[Text]:
-        alarm = alarm_of(self.frame.moment)
+        cramped = self.app.size.width < 60 or self.app.size.height < 16
+        alarm = line((" Made for 80x24 or more ", f"reverse {WARN}")) if cramped else alarm_of(self.frame.moment)
         self.styles.height = 2 + bool(alarm)
         return [self._header(width), self._tab_row(width), fit(alarm, width)]
 
@@ -48,12 +51,14 @@ class Top(Bar):
             *(kind.badge(moment) for kind in self.frame.kinds),
             f"{run.usage.proposed:,}/{limit:,}" if limit else text.counted(len(run.candidates), "candidate"),
             text.dollars(run.usage.cost, run.usage.unpriced_calls) if run.usage.cost else "",
-            text.duration(int(moment.elapsed)).replace(".0s", "s") if run.engine else "",
+            clock(moment.elapsed) if run.engine else "",
         ]
         while len(facts) > 1 and name.cell_len + joined(facts).cell_len + 2 > width:
             facts.pop()
         right = joined(facts) + " "
-        about = [run.task.name, run.settings.search, ", ".join(run.settings.models)]
+        about = [
+            each for each in (run.task.name, run.settings.search, ", ".join(run.settings.models)) if each != "unknown"
+        ]
         while about and name.cell_len + joined(about).cell_len + right.cell_len + 3 > width:
             about.pop()
         return spread(name + joined((each, FAINT) for each in about), right, width)
@@ -99,7 +104,7 @@ class Bottom(Bar):
 
     def _timeline(self, width: int) -> Text:
         moment, speed = self.frame.moment, self.frame.speed
-        if moment.behind and not (moment.live and not moment.rewound and moment.goal - moment.run.seq < 5000):
+        if moment.behind and not (moment.live and not moment.rewound and moment.goal - moment.reached < 5000):
             mode = ("reading", f"reverse {WARN}")
         elif speed:
             mode = (f"▶ {speed}/s", f"reverse {WARN}")
@@ -109,12 +114,13 @@ class Bottom(Bar):
             mode = ("live", f"reverse {GOOD}") if moment.live else ("end", f"reverse {FAINT}")
         left = line((mode[0].center(9), mode[1]), " ")
         last = str(moment.last)
-        right = line((" event ", FAINT), f"{moment.run.seq:>{len(last)}}", (f"/{last} ", FAINT))
+        right = line((" event ", FAINT), f"{moment.reached:>{len(last)}}", (f"/{last} ", FAINT))
         self._track = range(left.cell_len, max(left.cell_len + 2, width - right.cell_len))
         return line(left, _track(moment, len(self._track)), right)
 
     def _keys(self, width: int) -> Text:
-        right = line(("?", KEY), " help  ", ("q", KEY), " quit ")
+        editing = isinstance(self.frame.focused, TextArea)
+        right = line(("f1" if editing else "?", KEY), " help  ", ("ctrl+q" if editing else "q", KEY), " quit ")
         shown = [each for each in offers(self.frame) if each.enabled and each.binding.show]
         if self.frame.moment.rewound:  # The way back to the present matters most.
             shown.sort(key=lambda each: each.group != "Time travel")
@@ -136,7 +142,7 @@ def _track(moment: Moment, width: int) -> Text:
     step = max(1, moment.last - moment.first) / (width - 1)
     edges = [bisect_left(moment.improvements, moment.first + (cell - 0.5) * step) for cell in range(width + 1)]
     marked = [edges[cell + 1] > edges[cell] for cell in range(width)]
-    here = round((moment.run.seq - moment.first) / step)
+    here = round((moment.reached - moment.first) / step)
     return line(
         ("".join("━┷"[each] for each in marked[:here]), WARN if moment.rewound else ACCENT),
         ("●", STRONG),

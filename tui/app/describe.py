@@ -67,6 +67,7 @@ def summary(run: State, candidate: Candidate, found: Dossier) -> list[Line]:
         ("Result", joined([_verdict(run, candidate), text.one_line(cause, 200)])),
         ("Made by", joined(made)),
         ("Why", text.one_line(found.reason)),
+        ("Picked", text.one_line(found.picked or "")),
         ("Plan", text.one_line(found.plan)),
     ])  # fmt: skip
 
@@ -121,7 +122,7 @@ def _evaluation(result: Evaluation) -> list[Line]:
         *fields([
             ("score", None if result.score is None else text.score(result.score)),
             *((name, text.score(value)) for name, value in numbers.items()),
-            ("cases", "  ".join("-" if each is None else f"{each:.4g}" for each in result.cases)),
+            ("cases", " ".join("-".ljust(9) if each is None else f"{each:<9.4g}" for each in result.cases)),
         ]),
         *_titled("Feedback", result.feedback),
         *_titled("Output", result.output),

@@ -32,7 +32,7 @@ class Dialog(ModalScreen[None]):
     Dialog:ansi { background: transparent; }
     Dialog .box {
         width: 76; max-width: 100%; height: auto; max-height: 100%; padding: 0 1; background: ansi_default;
-        border: round ansi_cyan; border-title-style: bold; border-subtitle-color: ansi_default;
+        border: heavy ansi_cyan; border-title-style: bold; border-subtitle-color: ansi_default;
     }
     Dialog Pane { background: ansi_default; }
     Dialog Horizontal { height: 1; }
@@ -143,7 +143,10 @@ class Form(Dialog):
 
     def _refuse(self, error: Exception) -> None:
         self._busy = False
-        self._say(str(error))
+        if self.is_current:
+            self._say(str(error))
+        else:
+            self.app.push_screen(Page(f"{self._title}: that did not work", [str(error)]))
 
     def _say(self, words: str) -> None:
         for problem in self.query("#problem").results(Static):

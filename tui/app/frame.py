@@ -13,7 +13,6 @@ from textual.screen import Screen
 from textual.timer import Timer
 
 from ...engine.errors import SetupError
-from ...eventlog.errors import LogError
 from ..text import one_line
 from .chrome import Bottom, Top
 from .dialogs import Page
@@ -42,6 +41,7 @@ class Frame(Screen[None]):
         key("left_square_bracket", "turn(-1)", "previous", "The screen before", show=False, group="Screens"),
         key("tab", "app.focus_next", "pane", "The next pane", show=False, group="Screens"),
         key("z", "zoom", "zoom", "Enlarge this pane, or put it back", show=False, group="Screens"),
+        key("ctrl+z", "app.suspend_process", "", "Suspend the TUI, to the shell", show=False, group="Screens"),
         key("escape", "back", "back", "Back", show=False, group="Screens"),
     ]
 
@@ -86,17 +86,12 @@ class Frame(Screen[None]):
         return self.moment.goal, self.moment.last, self.moment.live
 
     def _work(self) -> None:
-        try:
-            self.moment.work(SLICE)
-        except LogError as error:
-            self.moment.go(self.moment.neighbour(self.moment.run.seq, -1))
-            self.speed = 0
-            self.complain(error)
+        self.moment.work(SLICE)
+        if not self.moment.behind or self._pace.due(news=True):
+            self.redraw()
         if self.moment.behind:
             self._bottom.redraw()
             self.set_timer(0.005, self._catch_up)
-        else:
-            self.redraw()
 
     def _catch_up(self) -> None:
         if self.moment.behind:
@@ -221,9 +216,11 @@ class Frame(Screen[None]):
             start_new_session=True,
         )
         output, errors = await process.communicate()
-        if process.returncode:
+        if process.returncode and not output:
             raise SetupError(errors.decode(errors="replace").strip().rpartition("Error: ")[2])
-        run: str = json.loads(output)["run"]
+        if not output.startswith(b"{"):
+            raise SetupError("No run was started.")
+        run = self.moment.log.find_run(json.loads(output)["run"])
         self.started.append(run)
         self.switch(run)
         self.moment.poll()

@@ -27,8 +27,9 @@ def meters(moment: Moment) -> list[Meter]:
     run, elapsed = moment.run, moment.elapsed
     settings, usage = run.settings, run.usage
     limit, seconds = settings.candidate_limit if run.engine else None, settings.max_time or settings.proposing_seconds
+    made = usage.proposed if run.engine else len(run.candidates)
     found = [
-        Meter("candidates", usage.proposed, limit, f"{usage.proposed:,}" + (f"/{limit:,}" if limit else "")),
+        Meter("candidates", made, limit, f"{made:,}" + (f"/{limit:,}" if limit else "")),
         Meter(
             "evaluations",
             usage.full_evaluations,
@@ -82,6 +83,7 @@ class Budget(Gauge):
     def readings(self, moment: Moment, width: int) -> Iterator[Text]:
         run, usage = moment.run, moment.run.usage
         left = time_left(moment) if moment.status in ("running", "paused") else None
+        self.title = "Budget" if run.engine else "Size"
         self.note = "" if left is None else f"about {clock(left)} left"
         found = meters(moment)
         room = width - 13 - max((len(each.reading) for each in found if each.limit), default=0)
@@ -158,11 +160,11 @@ def _ending(moment: Moment) -> list[Line]:
         *[reason] * bool(reason),
         *fields([
             ("initial", None if start is None else text.score(start)),
-            ("best", run.best and line((text.score(run.best_score), BEST), f" #{run.best.id}")),
+            ("best", line((text.score(run.best_score), BEST), f" #{run.best.id}") if run.best else None),
             ("gain", change(run, run.best_score, start)),
             ("re-check", recheck),
             ("models", ", ".join(run.settings.models)),
-            ("seed", run.engine and str(run.settings.seed)),
-            ("sandbox", run.engine and str(run.engine.sandbox.get("backend"))),
+            ("seed", str(run.settings.seed) if run.engine else None),
+            ("sandbox", str(run.engine.sandbox.get("backend")) if run.engine else None),
         ]),
     ]  # fmt: skip

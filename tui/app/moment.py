@@ -31,6 +31,8 @@ class Moment:
         """Whether an engine holds the run now."""
         self._checkpoints = Checkpoints(log, name)
         self._rungs: list[int] = []
+        self._coming: Fold | None = None
+        """An earlier fold on its way to the goal. The screens keep the old one until it is there."""
         self.poll()
         self.fold: Fold = self._checkpoints.before(self.last)
 
@@ -49,7 +51,12 @@ class Moment:
     @property
     def behind(self) -> bool:
         """Events are still to be folded."""
-        return self.run.seq < self.goal
+        return self._coming is not None or self.run.seq < self.goal
+
+    @property
+    def reached(self) -> int:
+        """The event that the folding has got to."""
+        return (self._coming or self.fold).run.seq
 
     @property
     def status(self) -> str:
@@ -91,25 +98,25 @@ class Moment:
     def go(self, seq: int | None) -> None:
         """Aim at the run's last event at or before `seq`. `work` gets there."""
         self.target = None if seq is None or seq >= self.last else self.neighbour(seq + 1, -1) or self.first
-        backwards = self.goal < self.run.seq
         fold = self._checkpoints.before(self.goal, self.fold)
-        if fold is not self.fold and self.run.seq > self.goal + _RUNGS[-1]:
-            self._checkpoints.keep(self.fold)
-        self.fold = fold
-        self._rungs = [self.goal - each for each in _RUNGS if backwards and self.goal - 2 * each > fold.run.seq]
+        self._coming = None if fold is self.fold else fold
+        self._rungs = [self.goal - each for each in _RUNGS if self._coming and self.goal - 2 * each > fold.run.seq]
 
     def work(self, seconds: float = float("inf")) -> None:
         """Fold towards the goal for about that long."""
-        until = time.monotonic() + seconds
-        while self.behind:
-            stop = self._rungs[0] if self._rungs else self.goal
-            records = list(islice(self.log.records(self.name, self.run.seq, stop), _BATCH))
-            advance(self.fold, records)
-            if self._rungs and len(records) < _BATCH:
-                self._checkpoints.keep(copy_of(self.fold))
-                del self._rungs[0]
+        until, fold = time.monotonic() + seconds, self._coming or self.fold
+        while fold.run.seq < self.goal:
             if time.monotonic() > until:
                 return
+            stop = self._rungs[0] if self._rungs else self.goal
+            records = list(islice(self.log.records(self.name, fold.run.seq, stop), _BATCH))
+            advance(fold, records)
+            if self._rungs and len(records) < _BATCH:
+                self._checkpoints.keep(copy_of(fold))
+                del self._rungs[0]
+        if self.run.seq > self.goal and (self.run.seq == self.last or self.run.seq > self.goal + _RUNGS[0]):
+            self._checkpoints.keep(self.fold)  # The user may well come back to it.
+        self.fold, self._coming = fold, None
 
     def neighbour(self, seq: int, steps: int, kind: type[ev.Event] | None = None) -> int | None:
         """The run's event that many after `seq`, or before it, counting only those of a `kind` if one is given."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 QUICKEST = 0.25
-SLOWEST = 4.0
+SLOWEST = 2.0
 CORE_SHARE = 0.07
 BUSY_BYTES = 20_000
 """A second, while events come in."""
@@ -22,8 +22,7 @@ class Pace:
 
     def due(self, news: bool, hurry: bool = False) -> bool:
         """Whether the last drawing has been paid for. In a `hurry`, only its bytes count."""
-        waited, sent = time.monotonic() - self._at, self._sent() - self._bytes
-        if not news:
-            return waited >= max(1, min(SLOWEST, sent / IDLE_BYTES))
-        work = 0 if hurry else max(QUICKEST, (time.process_time() - self._cpu) / CORE_SHARE)
-        return waited >= min(SLOWEST, max(work, sent / BUSY_BYTES))
+        work = min(SLOWEST, (time.process_time() - self._cpu) / CORE_SHARE)
+        link = (self._sent() - self._bytes) / (BUSY_BYTES if news else IDLE_BYTES)
+        least = 0 if hurry else max(work, QUICKEST if news else 1)
+        return time.monotonic() - self._at >= max(least, min(link, 2 * SLOWEST))

@@ -8,7 +8,8 @@ from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import BindingType
-from textual.geometry import Region
+from textual.color import TRANSPARENT
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -22,36 +23,47 @@ class Drawn(Widget):
     """A subclass gives `paint`, and `redraw` is called when what it shows has changed."""
 
     ALLOW_SELECT = False
-    painted: Sequence[Text] = ()
+    _painted: Sequence[Text] = ()
     _strips: Sequence[Strip] = ()
+    _painted_at: Size | None = None
 
     def paint(self, width: int, height: int) -> Sequence[Text]:
         raise NotImplementedError
 
     def redraw(self) -> None:
-        width, height = self.size
-        if not (self.is_mounted and width > 4 and height):
-            return
-        before, known, self.painted = self.painted, self._strips, self.paint(width, height)
-        strips = []
-        for y, each in enumerate(self.painted):
-            if y < len(before) and before[y] == each and known[y].cell_length == width:
-                strips.append(known[y])
-            else:
-                strips.append(self._strip(each).adjust_cell_length(width, Style()).simplify())
-                self.refresh(Region(0, y, width, 1))
-        self._strips = strips
+        if self.is_mounted and self._painted_at == self.size and self._in_sight():
+            for y in self._repaint():
+                self.refresh(Region(0, y, self.size.width, 1))
+        else:  # It is hidden, or about to be laid out, and is painted when it is next seen.
+            self._painted_at = None
+            self.refresh()
 
-    def _strip(self, content: Text) -> Strip:
+    def _in_sight(self) -> bool:
+        return all(node.display for node in self.ancestors_with_self)
+
+    def _repaint(self) -> list[int]:
+        """Returns the rows that changed."""
+        width, height = size = self.size
+        known = dict(enumerate(zip(self._painted, self._strips, strict=True))) if self._painted_at == size else {}
+        self._painted_at, self._painted = size, self.paint(width, height) if width > 8 else ()
+        changed = [y for y, each in enumerate(self._painted) if y not in known or known[y][0] != each]
+        self._strips = [
+            self._strip(each, width) if y in changed else known[y][1] for y, each in enumerate(self._painted)
+        ]
+        return changed
+
+    def _strip(self, content: Text, width: int) -> Strip:
         segments = content.render(self.app.console)
-        return Strip(Segment(literal(each.text), each.style or Style()) for each in segments if each.text)
+        strip = Strip(Segment(literal(each.text), each.style or Style()) for each in segments if each.text)
+        for each in self.get_line_filters():
+            strip = strip.apply_filter(each, TRANSPARENT)
+        return strip.adjust_cell_length(width, Style()).simplify()
 
-    def render_line(self, y: int) -> Strip:
-        return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width, Style())
-
-    def on_resize(self) -> None:
-        self.redraw()
-        self.refresh()
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._painted_at != self.size:
+            self._repaint()
+        blank = Strip.blank(crop.width, Style())
+        return [self._strips[y].crop(*crop.column_span) if y < len(self._strips) else blank for y in crop.line_range]
 
 
 class Pane(Drawn, can_focus=True):

@@ -65,7 +65,7 @@ class Plot(Pane):
         left, right = _widened(self.x_span or _extent([xs for _, xs, _ in drawn]))
         low, high = _widened(self.y_span or _extent([ys for _, _, ys in drawn]))
         rows = height - 1
-        ticks = _ticks(low, high, max(2, rows // 3))
+        ticks = _ticks(low, high, max(2, min(8, rows // 2)))
         labels = {int((high - at) / (high - low) * (4 * rows - 1) + 0.5) // 4: label for at, label in ticks}
         gutter = max(map(len, labels.values()), default=0)
         canvas = Canvas(max(1, width - gutter - 1), rows)
@@ -108,7 +108,7 @@ def _widened(span: Span) -> Span:
 def _ticks(low: float, high: float, most: int) -> list[tuple[float, str]]:
     """Round values, each with just enough digits."""
     power = math.floor(math.log10((high - low) / most))
-    step = next(each * 10.0**power for each in (1, 2, 5, 10) if (high - low) / (each * 10.0**power) <= most + 1)
+    step = next(each * 10.0**power for each in (1, 2, 5, 10) if (high - low) / (each * 10.0**power) <= most + 0.5)
     values = [index * step for index in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
     places, size = max(0, -math.floor(math.log10(step) + 1e-9)), max(abs(low), abs(high))
     digits = max(1, math.floor(math.log10(size)) - power + 1)

@@ -20,9 +20,13 @@ def bundled_queries() -> dict[str, str]:
 
 def own_queries() -> dict[str, str]:
     """Of two with one title, the later counts."""
+    return _parsed(_own_text())
+
+
+def _own_text() -> str:
     path = own_file()
     try:
-        return _parsed(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        return path.read_text(encoding="utf-8-sig") if path.exists() else ""
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {path} as UTF-8: {error}.") from error
 
@@ -30,15 +34,19 @@ def own_queries() -> dict[str, str]:
 def save_query(title: str, sql: str) -> None:
     if not title:
         raise InputError("Give it a title.")
-    own_queries()  # Nothing is added to a file that cannot be read.
-    path = own_file()
+    if not sqlite3.complete_statement(f"{sql}\n;"):
+        raise InputError("The query has a quote or a comment that is not closed.")
+    path, known = own_file(), _own_text()
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as file:
-        file.write(f"\n-- {title}\n{sql.strip()}{'' if sqlite3.complete_statement(sql) else _closing(sql)}\n")
+        file.write(f"{_closing(known)}\n-- {title}\n{sql.strip()}{_closing(sql.strip())}\n")
 
 
 def _closing(sql: str) -> str:
-    return ";" if sqlite3.complete_statement(f"{sql.strip()};") else "\n;"
+    """What ends the last statement, even after a comment."""
+    if not sql.strip() or sqlite3.complete_statement(sql):
+        return ""
+    return ";" if sqlite3.complete_statement(f"{sql};") else "\n;"
 
 
 def _parsed(content: str) -> dict[str, str]:

@@ -32,6 +32,8 @@ def show(moment: Moment, *, started: bool = False, read_only: bool = False, star
     gc.freeze()  # What is loaded by now stays, so the collector need not keep looking through it.
     signal.signal(signal.SIGTERM, lambda *_: app.call_later(app.exit))
     app.run()
+    if app.damage:
+        raise app.damage
     return app
 
 

@@ -1,9 +1,5 @@
 """The look. Colours are the terminal's own sixteen, and none carries a meaning that a word or a sign does not."""
 
-from dataclasses import replace
-
-from textual.theme import BUILTIN_THEMES
-
 ACCENT = "cyan"
 GOOD = "green"
 BAD = "red"
@@ -24,16 +20,7 @@ _STATUSES = {
     **dict.fromkeys(("finished", "stopped"), ACCENT),
 }
 
-THEME = replace(
-    BUILTIN_THEMES["ansi-dark"],
-    name="evolog",
-    variables=BUILTIN_THEMES["ansi-dark"].variables
-    | {
-        "input-cursor-background": "ansi_default",
-        "input-cursor-foreground": "ansi_default",
-        "input-cursor-text-style": "reverse",
-    },
-)
+THEME = "ansi-dark"
 
 
 def status_style(status: str) -> str:

@@ -28,12 +28,13 @@ class View(Widget):
     def __init__(self, frame: "Frame") -> None:
         super().__init__()
         self.frame = frame
+        self._moment = frame.moment
         self.resting: Widget | None = None
         """The pane that had the focus when the user left."""
 
     @property
     def moment(self) -> Moment:
-        return self.frame.moment
+        return self.frame.moment if self.whole_log else self._moment
 
     @classmethod
     def applies(cls, moment: Moment) -> bool:

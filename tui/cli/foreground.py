@@ -14,6 +14,7 @@ from ...engine.loop import Engine, Observer
 from ...engine.overrides import Overrides
 from ...engine.replay import replay
 from ...engine.state import State
+from ...eventlog import events as ev
 from ...eventlog.listing import status_of
 from ...eventlog.reader import Log
 from .output import say
@@ -53,6 +54,8 @@ def resume_in_place(db: Path | None, name: str | None, given: Overrides, rescore
     with Log(db) as log:
         name = log.find_run(name)
         status = status_of(log, name)
+        if not any(log.records(name, types=[ev.EngineStarted.type])):
+            return False  # It was imported, as launching says.
         if status in ("running", "paused"):
             if rescore or not (given or status == "paused"):
                 return False  # Launching says that the run is taken.

@@ -42,6 +42,7 @@ class CandidateView(Browser):
     ]
     DEFAULT_CSS = "CandidateView #side { width: 38%; }"
     _tab = "Code"
+    _shown: int | None = None
     _tabs: Sequence[str] = ()
     _made: tuple[object, list[Line]] = (None, [])
 
@@ -58,7 +59,10 @@ class CandidateView(Browser):
         return self.body
 
     def show(self, moment: Moment) -> None:
+        if moment.selected is None and self.body.top:  # A new best must not take the page from its reader.
+            moment.selected = self._shown
         run, candidate = moment.run, moment.candidate
+        self._shown = candidate.id if candidate else None
         if candidate is None:
             self.about.title, self.body.title, self.body.picture = "Candidate", "", None
             for pane in (self.about, self.body, self.result, self.picture):

@@ -211,6 +211,10 @@ def gist(event: ev.Event) -> str:
             return (
                 f"{event.status if event.score is None else text.score(event.score)} in {text.duration(event.seconds)}"
             )
+        case ev.SearchEnded() | ev.RunFinished() | ev.RunInterrupted():
+            return event.reason
+        case ev.WinnerChecked():
+            return f"{'held' if event.held else 'did not hold'}: {event.status} {text.score(event.score)}"
         case ev.PolicyChanged():
             return f"{event.policy}, {event.change}: {event.reason}"
     data = _flattened(msgspec.to_builtins(event))

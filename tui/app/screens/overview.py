@@ -93,7 +93,7 @@ class Overview(View):
             id="failures",
             classes="wide-only",
         )
-        self.budget, self.activity = Budget("Budget"), Activity()
+        self.budget, self.activity = Budget(), Activity()
         self.outcomes = Outcomes("Outcomes", empty="None yet.")
         self.picture = PicturePane(classes="tall-only")
         yield Vertical(self.plot, self.notes, Horizontal(self.improvements, self.failures, id="lists"))

@@ -50,14 +50,13 @@ class Trace:
         """A run that never got there is charged all that it spent."""
         return next((point for point in self.points if point.merit >= merit), self.points[-1])
 
-    def merit_within(self, **limit):
-        ((what, most),) = limit.items()
+    def merit_within(self, what, most):
         return max(point.merit for point in self.points if getattr(point, what) <= most)
 
 
-async def traced(task, given, db, most_cases=None, outside=launch.REAL):
+async def traced(task, given, db, most_cases=None):
     trace = Trace()
-    async with launch.start(task, {"workers": 1, "genes": "off"} | given, db=db, outside=outside) as engine:
+    async with launch.start(task, {"workers": 1, "genes": "off"} | given, db=db) as engine:
 
         def observe(run, records):
             trace.follow(run, records)
@@ -77,20 +76,18 @@ def report(label, pairs):
     print(f"  adaptive reached the final score of full in {reached}")
     for what in ("full", "cases", "seconds"):
         whole, slow, quick = (fmean(getattr(point, what) for point in points) for points in (ends, theirs, ours))
-        print(
-            f"  {what:8} to reach it: {slow:.1f} -> {quick:.1f} ({quick / slow - 1:+.0%}); all of full's run {whole:.1f}"
-        )
+        print(f"  {what:8} to reach it: {slow:.1f} -> {quick:.1f} ({quick / slow - 1:+.0%}); full's whole {whole:.1f}")
     for what in ("cases", "seconds"):
         limits = [min(getattr(trace.points[-1], what) for trace in pair) for pair in pairs]
         merits = [
-            [trace.merit_within(**{what: limit}) for trace in pair] for pair, limit in zip(pairs, limits, strict=True)
+            [trace.merit_within(what, limit) for trace in pair] for pair, limit in zip(pairs, limits, strict=True)
         ]
+        before, after = map(fmean, zip(*merits, strict=True))
         gains = [raced - full for full, raced in merits]
         reach = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
         print(
-            f"  score at equal {what}: {fmean(each[0] for each in merits):.4f} -> {fmean(each[1] for each in merits):.4f}"
-            f" (gain {fmean(gains):+.4f} ± {reach:.4f}; better in {sum(gain > 0 for gain in gains)},"
-            f" worse in {sum(gain < 0 for gain in gains)})",
+            f"  score at equal {what}: {before:.4f} -> {after:.4f} (gain {fmean(gains):+.4f} ± {reach:.4f};"
+            f" better in {sum(gain > 0 for gain in gains)}, worse in {sum(gain < 0 for gain in gains)})",
             flush=True,
         )
 

@@ -81,17 +81,20 @@ def ask_about_document(run: State, model: str, document: str, fault: str = "") -
 
 
 def gene_for_run(run: State, reply: str, intended: ev.GeneIntended, source: Gene | None) -> Gene:
-    """A revision still answers to its source's signals, and keeps those of its warnings that there is room for."""
+    """A revision keeps its source's warnings, as far as there is room. It is tried on this task alone, so it
+    does not inherit the patterns by which its source matches others.
+    """
     draft, finding = _read(reply), intended.finding
     if intended.intent == "repair" and not draft.warnings:
         raise Unusable("It has no line that starts with AVOID:")
-    patterns = [task_signal(run), *_keywords(draft.patterns, f"{run.task.name} {run.task.description}")]
+    subject = f"{run.task.name} {run.task.description}"
+    inherited = [each for each in source.keywords if each in subject.lower()] if source else []
+    patterns = [task_signal(run), *_keywords([*inherited, *draft.patterns], subject)]
     if finding.kind == "error" and finding.detail not in LIMITS:  # What makes a program slow depends on the task.
         patterns.append(f"errsig:{finding.detail}")
     if source:
-        patterns += source.patterns
         draft = replace(draft, warnings=tuple(dict.fromkeys((*draft.warnings, *source.warnings)))[:MOST_WARNINGS])
-        if draft.block() == replace(source, patterns=draft.patterns).block():
+        if draft.advice == source.advice:
             raise Unusable("It says the same as the present gene.")
     return _named(draft, intended.intent, patterns)
 

@@ -52,6 +52,7 @@ class Evolution(msgspec.Struct):
     attempts: dict[str, int] = {}
     repairs: int = 0
     tried: list[str] = []
+    """The advice that has had its trial. A second would double a useless gene's chance."""
 
     def advance(self, run: State, watch: Watch, shelf: Shelf) -> Action | None:
         """The stages up to the question, for a run that can afford a trial."""
@@ -92,7 +93,7 @@ class Evolution(msgspec.Struct):
             return
         try:
             draft = authoring.gene_for_run(run, reply, cycle.intended, shelf.genes.get(cycle.intended.source or ""))
-            if draft.name in self.tried or not shelf.may_try(draft.name):
+            if draft.advice in self.tried or not shelf.may_try(draft.name):
                 raise authoring.Unusable("That gene has been tried. Give other advice.")
             cycle.draft = draft
         except authoring.Unusable as fault:
@@ -119,7 +120,7 @@ class Evolution(msgspec.Struct):
                 self.attempts[event.finding.detail] = self.attempts.get(event.finding.detail, 0) + 1
                 self.repairs = self.repairs + 1 if event.intent == "repair" else 0
             case ev.GeneMutated() if event.source is None or event.source in shelf.genes:
-                self.tried.append(event.gene)
+                self.tried.append(shelf.genes[event.gene].advice)
                 control = _carrying(shelf, event.source) if event.source else Arm(event.gene)
                 arms = {WITH: _carrying(shelf, event.gene), WITHOUT: control}
                 cycle.stage, cycle.trial = "validate", Experiment(event.gene, arms, event.pairs, len(run.candidates))

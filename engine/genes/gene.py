@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,13 +38,11 @@ class Gene(msgspec.Struct, frozen=True):
         lines = [line for each in _texts(asset.get("strategy")) if (line := one_line(each))]
         warnings = [line[found.end() :] for line in lines if (found := _WARNING.match(line))]
         warnings += map(one_line, _texts(asset.get("avoid")))
-        patterns = [
-            each[:LONGEST_PATTERN].encode(errors="replace").decode() for each in _texts(asset.get("signals_match"))
-        ]
+        patterns = [one_line(each, LONGEST_PATTERN) for each in _texts(asset.get("signals_match"))]
         return cls(
             id=re.sub(r"[^\w.-]+", "_", str(asset.get("id")))[:80].lstrip("-"),
             category=one_line(str(asset.get("category") or ""), 20),
-            patterns=tuple(patterns[:MOST_PATTERNS]),
+            patterns=tuple(filter(None, patterns))[:MOST_PATTERNS],
             summary=one_line(" ".join(_texts(asset.get("summary")))),
             steps=tuple(line for line in lines if not _WARNING.match(line))[:MOST_LINES],
             warnings=tuple(filter(None, warnings))[:MOST_LINES],
@@ -63,6 +62,11 @@ class Gene(msgspec.Struct, frozen=True):
     def keywords(self) -> tuple[str, ...]:
         words = (word.strip() for pattern in self.patterns if pattern[:1] != "/" for word in pattern.split("|"))
         return tuple(word for word in words if _KEYWORD.fullmatch(word))
+
+    @property
+    def advice(self) -> str:
+        """All that it says, whatever it matches."""
+        return "\n".join((self.summary, *self.steps, *self.warnings))
 
     @property
     def headline(self) -> str:
@@ -112,7 +116,8 @@ class Gene(msgspec.Struct, frozen=True):
 
 def one_line(text: str, limit: int = LONGEST_LINE) -> str:
     """Printable, short, and without anything that could close the block or pass for a model's own markers."""
-    line = " ".join("".join(each if each.isprintable() else " " for each in text[: 4 * limit]).split())
+    composed = unicodedata.normalize("NFC", text[: 4 * limit])
+    line = " ".join("".join(each if each.isprintable() else " " for each in composed).split())
     line = _TAG.sub("\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}", line)
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 

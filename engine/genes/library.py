@@ -59,14 +59,6 @@ class Library:
         events = (entry.record.event for entry in self.history[name])
         return next((self._texts[each.document] for each in events if isinstance(each, ev.GeneMutated)), "")
 
-    def lineage(self, name: str) -> list[str]:
-        """The gene, its source, and so on."""
-        line, listings = [name], self.shelf.listings
-        while (source := listings[line[-1]].source) in listings and source not in line:
-            assert source
-            line.append(source)
-        return line
-
     def find(self, wanted: str) -> str:
         """By name, by the id in its file (the latest revision), by `asset_id`, or by a part of one name."""
         genes, wanted = self.shelf.genes, wanted.strip()

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from ...eventlog import events as ev
-from ...eventlog.reader import Log
+from ...eventlog.reader import END, Log
 from .. import limits
 from ..policy import Action, Options, Policy
 from ..settings import MUTATE, Share
@@ -16,7 +16,7 @@ from ..state import GENE_TRIAL, GENES, Candidate, State
 from .cycle import Evolution
 from .evidence import Z99, effect, pass_rate, passed, points, tally
 from .experiment import WITH, WITHOUT, Arm, Experiment
-from .library import library_of
+from .library import Library, library_of
 from .scanning import Watch
 from .shelf import CHANGES, Shelf
 from .validation import FEWEST_PAIRS
@@ -34,6 +34,8 @@ class GenesOptions(Options, frozen=True):
     """The most of the budget that trials may take."""
     pairs: Annotated[int, Meta(ge=FEWEST_PAIRS, le=500)] = 16
     """The most pairs of candidates in one trial."""
+    library_at: Annotated[int, Meta(ge=0, le=END)] | None = None
+    """See the library only as of this event of the log, so that runs that repeat one another stay independent."""
 
 
 class Batch(msgspec.Struct):
@@ -71,12 +73,20 @@ class Genes(Policy):
         return [f"Trials of new genes take {most}. Writing a gene takes a call or two more."]
 
     def sense(self, log: Log, run: State) -> ev.GenesSeen | None:
+        if self.options.library_at is not None:
+            return self._sense_once(log, self.options.library_at)
         library = library_of(log)
         theirs, ours = library.shelf.listings, self.shelf.listings
         if library.changed == self.seen or not (theirs or ours):
             return None
         news = tuple(listing for name, listing in theirs.items() if ours.get(name) != listing)
         return ev.GenesSeen(library.changed, news, tuple(name for name in ours if name not in theirs))
+
+    def _sense_once(self, log: Log, at: int) -> ev.GenesSeen | None:
+        if self.shelf.listings:
+            return None
+        listings = Library(log).catch_up(log, at).shelf.listings
+        return ev.GenesSeen(at, tuple(listings.values())) if listings else None
 
     def guidance(self, run: State, model: str, rng: Random) -> ev.Guidance | None:
         """At most one gene: two have been measured to do worse than none."""

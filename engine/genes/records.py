@@ -51,7 +51,7 @@ def capsule(library: Library, validation: Validation) -> Asset:
     content = {
         "task": event.task,
         "runs": validation.runs,
-        "lineage": library.lineage(event.gene),
+        "lineage": library.shelf.lineage(event.gene),
         "against": event.against,
         "odds": event.odds,
         "trace": event.pairs,

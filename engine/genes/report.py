@@ -52,7 +52,7 @@ class Profile(Overview):
 
 
 def overviews(library: Library) -> list[Overview]:
-    """Those in use first, and the newest first among equals."""
+    """Those in use first, the solid ones leading, and the newest first among equals."""
     used = {each.gene for each in library.shelf.in_use()}
     rows = []
     for name, listing in reversed(library.shelf.listings.items()):
@@ -65,7 +65,7 @@ def overviews(library: Library) -> list[Overview]:
                 name, gene.id, gene.category, standing, gene.headline, listing.source, effect(listing.evidence), *counts
             )
         )
-    return sorted(rows, key=lambda row: row.gene not in used)
+    return sorted(rows, key=lambda row: (row.gene not in used, row.standing != "solid"))
 
 
 def profile(log: Log, library: Library, overview: Overview) -> Profile:
@@ -80,7 +80,7 @@ def profile(log: Log, library: Library, overview: Overview) -> Profile:
         asset_id=asset_id(asset),
         text=gene.block(),
         signals_match=gene.patterns,
-        lineage=[Ancestor(each, changes(library, each)) for each in library.lineage(name)],
+        lineage=[Ancestor(each, changes(library, each)) for each in library.shelf.lineage(name)],
         revisions=[each.gene for each in library.shelf.listings.values() if each.source == name],
         history=[
             Step(run or None, record.seq, record.event.type.removeprefix("gene_"), getattr(record.event, "reason", ""))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 import msgspec
 
@@ -63,7 +64,7 @@ class Watch(msgspec.Struct):
         return (
             task_signal(run),
             f"language:{task.language}",
-            f"about:{' '.join(task.description[:_DESCRIPTION].split())}",
+            f"about:{_about(task.description)}",
             *(word for words, holds in states.items() if holds for word in words.split()),
             *(f"errsig:{each}" for each in errors),
         )
@@ -103,6 +104,11 @@ def error_signature(run: State, candidate: Candidate) -> str:
     raised = _RAISED.findall(feedback[-2000:])
     line = raised[-1] if raised else _CASE.sub("", feedback[:400].partition("\n")[0])
     return one_line(_VARYING.sub("N", line).replace("|", " "), 100) or candidate.status
+
+
+@lru_cache(maxsize=8)
+def _about(description: str) -> str:
+    return one_line(description, _DESCRIPTION)
 
 
 def _stagnation(run: State) -> ev.Finding | None:

@@ -49,24 +49,37 @@ class Shelf(msgspec.Struct):
     def may_try(self, name: str) -> bool:
         return name not in self.listings or _unproven(self.listings[name])
 
+    def lineage(self, name: str) -> list[str]:
+        """The gene, its source, and so on."""
+        line = [name]
+        while (source := self.listings[line[-1]].source) and source in self.listings and source not in line:
+            line.append(source)
+        return line
+
     def in_use(self) -> list[ev.Listing]:
-        """A revision takes its source's place, unless only the source is solid."""
-        usable = {name: each for name, each in self.listings.items() if each.standing in ("solid", "unvalidated")}
-        superseded = {
-            each.source
-            for each in usable.values()
-            if each.source in usable and (each.standing == "solid" or usable[each.source].standing != "solid")
-        }
-        return [each for name, each in usable.items() if name not in superseded]
+        """A gene is superseded by a revision that has its id or all of its patterns."""
+        usable = [each for each in self.listings.values() if each.standing in ("solid", "unvalidated")]
+        superseded = set()
+        for revision in usable:
+            new = self.genes[revision.gene]
+            older = ((name, self.genes[name]) for name in self._outranked_by(revision))
+            superseded |= {name for name, old in older if old.id == new.id or {*old.patterns} <= {*new.patterns}}
+        return [each for each in usable if each.gene not in superseded]
 
     def matches(self, signals: tuple[str, ...]) -> list[ev.Listing]:
-        """Best first: by measured gain, and then by the patterns that hit."""
-        ranked = []
+        """Best first: by measured gain, and then by the patterns that hit. A revision goes in its source's place."""
+        ranked, replaced = [], set()
         for listing in self.in_use():
             if count := hits(self.genes[listing.gene].patterns, signals):
                 fit = count * (1 if listing.standing == "solid" else UNVALIDATED_WEIGHT)
                 ranked.append((-_proven_gain(listing), -fit, listing.gene))
-        return [self.listings[name] for *_, name in sorted(ranked)]
+                replaced.update(self._outranked_by(listing))
+        return [self.listings[name] for *_, name in sorted(ranked) if name not in replaced]
+
+    def _outranked_by(self, revision: ev.Listing) -> list[str]:
+        """Only a solid gene displaces a solid one."""
+        older = self.lineage(revision.gene)[1:]
+        return [name for name in older if revision.standing == "solid" or self.listings[name].standing != "solid"]
 
     def select(self, signals: tuple[str, ...], rng: Random) -> str | None:
         """Until a gene has proved itself the choice drifts among the best matches, so that each gets measured."""

@@ -23,7 +23,7 @@ from ..theme import ACCENT, BAD, FAINT, GOOD, STRONG, WARN
 from ..view import View
 
 _COLUMNS = (
-    Column("gene", widest=34),
+    Column("gene", widest=36),
     Column("standing"),
     Column("effect", right=True),
     Column("with/out", right=True, optional=True),
@@ -53,7 +53,8 @@ class Genes(View):
     def compose(self) -> ComposeResult:
         self._past: Library | None = None
         self._matching: str | None = None
-        self.loop = TextPane("This run", most=4)
+        self.loop = TextPane("This run", most=5)
+        self.loop.can_focus = False
         self.table = Table("Library", _COLUMNS, cells=self._cells, identity=lambda row: row.gene, moved=self._describe)
         self.table.empty = "No genes yet."
         self.whole = TextPane(classes="narrow-only")
@@ -69,7 +70,8 @@ class Genes(View):
         self.loop.show(_loop(run, genes, self._matching))
         rows = overviews(self._library())
         self.table.styles.height = len(rows) + 3
-        self.table.show(rows)
+        start = next((index for index, row in enumerate(rows) if row.gene == self._matching), None)
+        self.table.show(rows, None if self.table.rows else start)
         self._describe(self.table.current)
 
     def _library(self) -> Library:
@@ -91,7 +93,7 @@ class Genes(View):
         )
 
     def _describe(self, row: Overview | None) -> None:
-        found = row and profile(self.moment.log, self._library(), row)
+        found = profile(self.moment.log, self._library(), row) if row else None
         about, past = (_about(found), _past(found)) if found else ([], [])
         self.whole.title = self.gene.title = name = row.gene if row else "Gene"
         self.whole.show([*about, "", *past] if found else [], name)
@@ -153,5 +155,5 @@ def _past(gene: Profile) -> list[Line]:
         lines.append(heading(f"{newer.gene} revises {older.gene}"))
         lines += [*(line((each, GOOD if each[0] == "+" else BAD)) for each in newer.changes), ""]
     steps = gene.history[: -_MOST_STEPS - 1 : -1]
-    lines.append(heading("History, newest first"))
+    lines.append(heading("History by run, newest first"))
     return lines + fields((step.run or "-", step.reason.replace(gene.gene, "this gene")) for step in steps)

@@ -52,7 +52,7 @@ class Call:
     """
 
     path: str | Path
-    """A name in `Job.files`, or an absolute path that the job may read."""
+    """A name in `Job.files`, an absolute path that the job may read, or one of the sandbox's helpers."""
     function: str
     args: Sequence[Any] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)

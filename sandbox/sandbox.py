@@ -34,7 +34,8 @@ class Sandbox:
     `private`, even within those, are readable only by jobs that name them, or something within them, in
     `Job.read`. All must exist at the start; folders may be filled later. A job's environment holds a few
     fixed variables and `env`, and nothing of the engine's. Modules in `preload` are imported once, in the
-    warm parent, if they are installed.
+    warm parent, if they are installed. So are `helpers`, the source of modules by name, for a `Call` to
+    use without compiling them. Both run outside any job's confinement, so they must be trusted.
     """
 
     def __init__(
@@ -47,13 +48,14 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         network: bool = False,
         preload: Sequence[str] = (),
+        helpers: Mapping[str, str] | None = None,
     ) -> None:
         if backend not in ("auto", "none", *CONFINING):
             raise SandboxError(f"There is no sandbox {backend!r}. Choose auto, bubblewrap, landlock or none.")
         self._backend, self._python, self._network, self._preload = backend, python, network, list(preload)
         self._read = [Path(path).absolute() for path in read]
         self._private = [Path(path).absolute() for path in private]
-        self._env = dict(env or {})
+        self._env, self._helpers = dict(env or {}), dict(helpers or {})
         self._parents: list[WarmParent] = []  # the last is the current one
         self.description: dict[str, Any] = {}
         """After `start`: `backend`, `landlock_abi`, `memory`, `network`, `python` and `python_version`."""
@@ -142,6 +144,7 @@ class Sandbox:
             "private": sorted({path.resolve() for path in self._private}),
             "devices": exposure.devices,
             "preload": self._preload,
+            "helpers": self._helpers,
         }
         return WarmParent(wrapper, exposure.python, env, config)
 

@@ -14,7 +14,7 @@ from ..errors import InputError, SetupError
 from .contract import Host
 from .folder import relative_name
 from .packages import find_in_packages
-from .snapshot import Snapshot
+from .snapshot import Snapshot, inside
 from .spec import Needs, Spec
 from .usage import imported_modules
 
@@ -36,6 +36,7 @@ class Bench:
         self.task = snapshot.task
         self._spec = spec
         self._host = host
+        self._helpers: dict[str, str] = {}
         self._gpus: asyncio.Queue[int] = asyncio.Queue()
         for index in range(_count_gpus() if spec.needs.gpu else 0):
             self._gpus.put_nowait(index)
@@ -54,9 +55,15 @@ class Bench:
                     env={name: os.environ[name] for name in host.allow_env if name in os.environ},
                     network=host.allow_network,
                     preload=self._preload(),
+                    helpers=self._helpers,
                 )
                 self._sandbox = await stack.enter_async_context(sandbox)
             yield
+
+    def helper(self, name: str) -> str:
+        """Have a module of `inside` ready in every job. Returns what a `Call` names it by."""
+        self._helpers[name] = inside(name).decode()
+        return name
 
     def hide_in_packages(self, name: str) -> None:
         self.snapshot.private += find_in_packages(self._host.python, relative_name(name))

@@ -72,4 +72,6 @@ async def open_evaluator(task: Task, read: Callable[[TextId], bytes], host: Host
         except OSError as error:
             raise SetupError(f"Cannot lay out the task in {root.parent}: {error}") from error
         async with bench.started():
+            if task.initial is None and isinstance(scorer, NativeScorer):
+                await scorer.verify()  # No initial program will show a fault before money is spent.
             yield _Evaluator(bench, scorer)

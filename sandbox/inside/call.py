@@ -10,6 +10,7 @@ import traceback
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
+from types import ModuleType
 from typing import Any, Mapping, NoReturn
 
 from . import kernel, wire
@@ -17,6 +18,7 @@ from .startup.sitecustomize import AfterImport
 
 _FRAMES = 12
 _HERE = os.path.dirname(__file__)
+_helpers: dict[str, ModuleType] = {}
 
 
 def run(job: dict[str, Any]) -> NoReturn:
@@ -37,6 +39,12 @@ def run(job: dict[str, Any]) -> NoReturn:
     os._exit(code)
 
 
+def add_helper(name: str, source: str) -> None:
+    """Its frames lie in this folder, so tracebacks leave them out."""
+    module = _helpers[name] = ModuleType(name)
+    exec(compile(source, os.path.join(_HERE, f"<{name}>"), "exec"), vars(module))
+
+
 def reply(outcome: dict[str, Any]) -> None:
     wire.write_all(wire.VALUE_FD, _encode(outcome))
 
@@ -50,9 +58,12 @@ def _seed(seed: int) -> None:
 
 
 def _function(job: dict[str, Any]) -> Any:
+    sys.path[:0] = folders = list(map(os.path.abspath, job["sys_path"]))
+    if job["path"] in _helpers:
+        return getattr(_helpers[job["path"]], job["function"])
     path = os.path.abspath(job["path"])
     name = os.path.splitext(os.path.basename(path))[0]
-    sys.path[:0] = [*map(os.path.abspath, job["sys_path"]), os.path.dirname(path)]
+    sys.path.insert(len(folders), os.path.dirname(path))
     sys.argv = [path]
     spec: Any = spec_from_file_location(name, path, loader=SourceFileLoader(name, path))
     module = sys.modules[name] = module_from_spec(spec)

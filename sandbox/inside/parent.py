@@ -15,7 +15,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from . import kernel, processes, scratch, wire
+from . import call, kernel, processes, scratch, wire
 from .isolation import BACKENDS, Unconfined
 from .keeper import Keeper
 
@@ -48,6 +48,8 @@ def _warm_up(config: dict[str, Any]) -> Unconfined:
             importlib.import_module(name)
             if name == "numpy":
                 importlib.import_module("numpy.random")
+    for name, source in config["helpers"].items():
+        call.add_helper(name, source)
     isolation = BACKENDS[config["backend"]](config)
     sys.stdout.flush()
     gc.freeze()  # a collection in a fork would otherwise copy every page

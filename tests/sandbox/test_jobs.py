@@ -8,8 +8,8 @@ import shutil
 import numpy as np
 import pytest
 
-from evolog.sandbox import Call, Command, File, Job, SandboxError
-from support.sandboxes import call, value
+from evolog.sandbox import Call, Command, File, Job, Sandbox, SandboxError
+from support.sandboxes import call, started, value
 
 
 async def test_a_value_comes_back_as_plain_data(sandbox):
@@ -206,3 +206,20 @@ async def test_a_faulty_job_description_is_not_blamed_on_the_program(sandbox, ho
         with pytest.raises(SandboxError):
             await sandbox.run(call("pass", **options))
     assert await value(sandbox, "return 1") == 1
+
+
+async def test_a_helper_is_ready_in_each_job_and_keeps_nothing_between_them():
+    helper = "seen = []\ndef note(word):\n    seen.append(word)\n    return seen\n"
+    async with Sandbox(helpers={"notes": helper}) as sandbox:
+        assert [(await sandbox.run(Job(Call("notes", "note", [word])))).value for word in "ab"] == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+async def test_joblib_can_be_preloaded(backend):
+    pytest.importorskip("joblib")
+    program = b"import joblib\ndef main():\n    return joblib._multiprocessing_helpers.mp is not None\n"
+    sandbox = await started(backend, preload=["joblib"])
+    try:
+        assert (await sandbox.run(Job(Call("program.py", "main"), {"program.py": program}))).value is True
+    finally:
+        await sandbox.close()

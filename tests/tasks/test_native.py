@@ -93,6 +93,14 @@ async def test_a_broken_checker_is_a_fault(tmp_path, checker):
     assert outcome.status == "invalid" and "checker.py" in outcome.fault
 
 
+@pytest.mark.parametrize("checker", ["import absent", "x = 1"])
+async def test_a_broken_checker_shows_even_if_no_answer_reaches_it(tmp_path, checker):
+    loaded = load(write(tmp_path, TASK | {"checker.py": checker}))
+    assert "checker.py" in (await score_once(loaded, returning("1 / 0"))).fault
+    with pytest.raises(SetupError, match=r"checker\.py"):
+        await score_once(load(write(tmp_path, {"program.py": ""})), "")
+
+
 async def test_a_candidate_reads_only_what_is_listed(tmp_path):
     search = f"""
         import os

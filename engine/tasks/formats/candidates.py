@@ -15,13 +15,10 @@ from ..bench import Bench
 from ..contract import Outcome
 from ..folder import matching, relative_name
 from ..outcomes import MAX_FEEDBACK, clip, failure, printed
-from ..snapshot import inside
 from .native_spec import NativeSpec
 
 Files = Mapping[str, bytes | File]
 
-_SCRIPT = "evolog_script.py"
-_BUILDER = "evolog_building.py"
 _BUILT = "evolog_built"
 _BUILDS_KEPT = 16
 
@@ -56,11 +53,10 @@ class Candidates:
             bench.hide_in_packages(name)
         self._spec = spec
         names = matching((*spec.readable, spec.entry_file), bench.snapshot.names)
-        self._is_script = not (spec.entry or spec.run)
-        extra = {_SCRIPT: inside("script")} if self._is_script else {}
-        extra |= {_BUILDER: inside("building")} if spec.build else {}
+        self._script = bench.helper("script") if not (spec.entry or spec.run) else ""
+        self._builder = bench.helper("building") if spec.build else ""
         self._built: dict[tuple[bytes, ...], Files] = {}
-        self._view = bench.snapshot.view(names - {*spec.programs, *matching(spec.holdout, names)}, extra)
+        self._view = bench.snapshot.view(names - {*spec.programs, *matching(spec.holdout, names)})
         self._links = self._view.links(beside=(*spec.programs, spec.answer))
 
     async def build(self, files: Mapping[str, bytes]) -> Files | Outcome:
@@ -78,7 +74,7 @@ class Candidates:
 
     async def _build(self, files: Mapping[str, bytes]) -> Files | Outcome:
         limits = self._bench.trusted_limits(self._spec.limits.build_seconds)
-        action = Call(_BUILDER, "build", [self._spec.build, _BUILT])
+        action = Call(self._builder, "build", [self._spec.build, _BUILT])
         result = await self._bench.run(Job(action, {**self._links, **files}, self._view.read, [_BUILT], limits))
         if result.status != "ok":
             return failure(replace(result, error=f"The build failed: {result.error}"))
@@ -112,8 +108,8 @@ class Candidates:
                 instance.stdin,
                 None if spec.answer else spec.limits.answer_mb << 10,
             )
-        elif self._is_script:
-            action = Call(_SCRIPT, "run", [spec.programs[0]], sys_path=["."])
+        elif self._script:
+            action = Call(self._script, "run", [spec.programs[0]], sys_path=["."])
         else:
             action = Call(spec.entry_file, spec.entry.rpartition(":")[2], instance.args, sys_path=["."])
         collect = [spec.answer] if spec.answer else []

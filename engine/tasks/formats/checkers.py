@@ -14,11 +14,9 @@ from ..bench import Bench
 from ..contract import Outcome
 from ..folder import matching
 from ..outcomes import clip, from_verdict, numbers
-from ..snapshot import View, inside
+from ..snapshot import View
 from .candidates import Answer, Instance
 from .native_spec import NativeSpec
-
-_HARNESS = "evolog_checking.py"
 
 
 class CheckerError(Exception):
@@ -29,21 +27,29 @@ class PythonChecker:
     def __init__(self, bench: Bench, spec: NativeSpec) -> None:
         self._bench = bench
         self._spec = spec
-        snapshot, harness = bench.snapshot, {_HARNESS: inside("checking")}
+        self._harness = bench.helper("checking")
+        snapshot = bench.snapshot
         if spec.checker and spec.checker not in snapshot.stored:
             raise InputError(f"The task's checker, {spec.checker}, is not among its recorded files.")
         held_out = matching(spec.holdout, snapshot.names)
         source = snapshot.stored.get(spec.checker, b"")
-        self._view = snapshot.view(set(snapshot.names) - held_out, harness)
-        self._holdout_view = snapshot.view(snapshot.names, harness) if b"\ndef holdout(" in b"\n" + source else None
+        self._view = snapshot.view(set(snapshot.names) - held_out)
+        self._holdout_view = snapshot.view(snapshot.names) if b"\ndef holdout(" in b"\n" + source else None
         self.holds_out = self._holdout_view is not None
         self._links = {view.root: view.links() for view in (self._view, self._holdout_view) if view}
         self._inputs = snapshot.inputs()
         self._instances: dict[tuple[int, int], Instance] = {}
+        self._is_verified = False
         self._making = asyncio.Lock()
         self._folder = snapshot.root / "instances"
         self._folder.mkdir()
         self._makes_instances = bool(self._inputs) or re.search(rb"\binstance\b", source) is not None
+
+    async def verify(self) -> None:
+        """Raise `CheckerError` if the checker cannot even be loaded."""
+        if self._spec.checker and not self._is_verified:
+            await self._run(self._view, "load_only", [self._spec.checker], {}, 0)
+            self._is_verified = True
 
     async def instance(self, stage: int, case: int) -> Instance:
         """Made once, with a seed of its own, so that every candidate meets the same."""
@@ -118,7 +124,7 @@ class PythonChecker:
         self, view: View, function: str, args: Sequence[Any], files: Mapping[str, bytes], seed: int
     ) -> Result:
         job = Job(
-            Call(_HARNESS, function, args),
+            Call(self._harness, function, args),
             {**self._links[view.root], **files},
             read=(*view.read, self._folder),
             limits=self._bench.trusted_limits(self._spec.limits.checker_seconds),

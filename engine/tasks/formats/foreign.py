@@ -19,8 +19,6 @@ from ..snapshot import inside
 from ..spec import Spec
 from ..usage import imported_modules
 
-_HARNESS = "evolog_evaluating.py"
-
 
 class ForeignSpec(Spec, frozen=True):
     evaluator: str = "evaluator.py"
@@ -87,7 +85,8 @@ class Harness:
     def __init__(self, bench: Bench, spec: ForeignSpec, stand_ins: Mapping[str, str]) -> None:
         if spec.evaluator not in bench.snapshot.stored:
             raise InputError(f"The task's evaluator, {spec.evaluator}, is not among its recorded files.")
-        extra = {_HARNESS: inside("evaluating")}
+        self._harness = bench.helper("evaluating")
+        extra: dict[str, bytes] = {}
         for path, source in stand_ins.items():
             extra |= {f"{package}/__init__.py": b"" for package in PurePosixPath(path).parents[:-1]} | extra
             extra[path] = inside(source)
@@ -101,5 +100,5 @@ class Harness:
     async def run(
         self, function: str, args: list[Any], files: Mapping[str, bytes], seed: int, gpu: int | None
     ) -> Result:
-        action, limits = Call(_HARNESS, function, args), self._bench.limits
+        action, limits = Call(self._harness, function, args), self._bench.limits
         return await self._bench.run(Job(action, {**self._links, **files}, self._view.read, (), limits, seed, gpu=gpu))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ...errors import SetupError
 from ..bench import Bench
 from ..contract import Outcome, Trial
 from ..outcomes import clip, merge_cases
@@ -36,14 +37,23 @@ class NativeScorer:
         if earlier and self._checker.holds_out and not earlier.hidden and len(cases) == earlier.cases.count(None):
             # The held-out scores are over all the cases, and those of the earlier part are not at hand.
             earlier, cases = None, list(range(task.cases))
-        built = await self._candidates.build(files)
-        if isinstance(built, Outcome):
-            return built
         try:
-            outcomes = await self._run_cases(built, stage, cases, trial.seed, gpu)
+            built = await self._candidates.build(files)
+            if isinstance(built, Outcome):
+                outcome = built
+            else:
+                outcome = self._sum_up(await self._run_cases(built, stage, cases, trial.seed, gpu), earlier)
+            if outcome.status != "scored":
+                await self._checker.verify()  # It may never have run, and a broken one must stop the run.
         except CheckerError as error:
-            return Outcome("invalid", feedback="The checker failed on this answer.", fault=clip(str(error)))
-        return replace(self._sum_up(outcomes, earlier), stage=stage)
+            return Outcome("invalid", feedback="The checker failed.", fault=clip(str(error)))
+        return replace(outcome, stage=stage)
+
+    async def verify(self) -> None:
+        try:
+            await self._checker.verify()
+        except CheckerError as error:
+            raise SetupError(clip(str(error))) from None
 
     def _cases_to_run(self, trial: Trial, earlier: Outcome | None) -> list[int]:
         if not self._task.cases:

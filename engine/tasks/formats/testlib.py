@@ -35,7 +35,7 @@ class TestlibChecker:
         self._building = asyncio.Lock()
 
     async def instance(self, stage: int, case: int) -> Instance:
-        await self._build()
+        await self.verify()
         return Instance(stdin=self._bench.snapshot.content(self._inputs[case]), file=self._inputs[case])
 
     async def check(self, stage: int, answers: Mapping[int, tuple[Answer, Instance]]) -> dict[int, Outcome]:
@@ -76,7 +76,8 @@ class TestlibChecker:
         score = float(ratio[1]) if ratio else float(result.status == "ok" and "Ratio: " not in message)
         return Outcome("scored", 100 * score, feedback=clip(message or result.error or "", 600))
 
-    async def _build(self) -> None:
+    async def verify(self) -> None:
+        """Build the checker, once, or raise `CheckerError`."""
         async with self._building:
             if self._binary.exists():
                 return

@@ -13,6 +13,11 @@ from types import ModuleType
 from typing import Any
 
 
+def load_only(checker: str) -> None:
+    if not callable(getattr(_load(checker), "check", None)):
+        raise NameError(f"{checker} must define check(answer)")
+
+
 def make_instance(checker: str, case: int, parameters: dict[str, Any]) -> dict[str, Any]:
     """A case's `instance` and `reference`, of those that the checker defines."""
     module = _load(checker)

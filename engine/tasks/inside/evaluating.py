@@ -55,7 +55,7 @@ def _enter(evaluator: str) -> Path:
     """Make the task's modules and the stand-ins importable, in child processes too."""
     path = Path(evaluator).absolute()
     folders = [str(path.parent), str(Path.cwd())]
-    sys.path[:0] = folders
+    sys.path[:0], sys.argv = folders, [str(path)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
     return path
 

@@ -6,11 +6,11 @@ import resource
 import signal
 import time
 import zlib
-from pathlib import Path
 
 import pytest
 
 from support.model_server import ModelServer
+from support.processes import descendants, processes
 from support.runs import assert_sound, column, evolog, evolog_json, make_task, parent_value, reply, rows, spawn, until
 
 BUDGET = 60
@@ -25,27 +25,6 @@ def by_prompt(request):
     time.sleep(0.01)
     value = round(parent_value(request) + rng.uniform(-1, 1), 3)
     return rng.choice([*[reply(value)] * 4, reply(value, LINGERS), reply("1 / 0"), "Prose alone."])
-
-
-def processes():
-    """Each living process's parent, by its id and the time of its birth."""
-    found = {}
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            state, parent, *rest = (folder / "stat").read_text().rpartition(")")[2].split()
-        except OSError:
-            continue
-        if state != "Z":
-            found[int(folder.name), rest[17]] = int(parent)
-    return found
-
-
-def descendants(root):
-    everyone, found, pids = processes(), set(), {root}
-    while children := {key for key, parent in everyone.items() if parent in pids} - found:
-        found |= children
-        pids |= {pid for pid, _ in children}
-    return found
 
 
 def last_event(db):

@@ -1,0 +1,108 @@
+"""Replay, time travel, memory and SQL on a log of over a million events.
+
+python tests/benchmarks/large_log.py [--candidates N] [--keep PATH]
+
+The real engine writes the log, with a scripted model and a scripted score in its own process.
+"""
+
+import argparse
+import os
+import random
+import resource
+import sqlite3
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from importlib import resources
+from pathlib import Path
+from statistics import median
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from evolog.engine.replay import advance, first_step, replay
+from evolog.eventlog.reader import END, Log
+from support.simulation import Simulation
+
+
+def world():
+    rng = random.Random()
+
+    def respond(model, request):
+        current = request.user[request.user.index("## Current program") :]
+        old = current[current.index("x = ") :].partition("\n")[0]
+        new = f"x = {float(old[4:]) + rng.gauss(-0.3, 0.2)}"
+        return f"Try {new}.\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"
+
+    return Simulation(lambda trial: float(trial.code[4:]), respond)
+
+
+def write(db, candidates):
+    """The engine's peak memory in MB at 100,000 candidates, or at the end if that comes first."""
+    world().run(db, "small", budget=100, workers=8)
+    world().run(db, "large", budget=min(candidates, 100_000), workers=8)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    if candidates > 100_000:
+        world().resume(db, "large", budget=candidates)
+    return peak
+
+
+def seconds(function, *arguments):
+    began = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - began
+
+
+def read_only(log):
+    for _ in log.records("large"):
+        pass
+
+
+def full_replay(log):
+    fold = first_step(log, "large", END, {})
+    advance(fold, log.records("large", fold.run.seq))
+
+
+def steps(db, query):
+    """SQLite's own count of the work, in thousands of instructions, for the small run beside the large one."""
+    connection, ticks = sqlite3.connect(db), []
+    connection.set_progress_handler(lambda: ticks.append(None), 1000)
+    connection.execute(query, {"run": "small"}).fetchall()
+    connection.close()
+    return len(ticks)
+
+
+def measure(db):
+    with Log(db) as log:
+        first, last = log.span("large")
+        rounds = [(seconds(read_only, log), seconds(full_replay, log)) for _ in range(3)]
+        reading, full = (median(times) for times in zip(*rounds, strict=True))
+        print(
+            f"{last - first + 1:,} events: read in {reading:.1f} s, replayed in {full:.1f} s ({full / reading:.1f} times)"
+        )
+        # The worst place to jump to is the event before a snapshot.
+        worst = [seq - 1 for (seq,) in log.rows("SELECT seq FROM snapshots WHERE run = 'large' ORDER BY seq")]
+        jump = max(median(seconds(replay, log, "large", at) for _ in range(3)) for at in [*worst[-4:], END])
+        print(f"The slowest jump: {jump:.2f} s ({jump / full:.3f} of a full replay)")
+    resumed = seconds(lambda: world().resume(db, "large", seed=random.getrandbits(30)))
+    print(f"Resuming, until the engine has ended again: {resumed:.2f} s ({resumed / full:.3f} of a full replay)")
+    queries = resources.files("evolog.eventlog").joinpath("queries.sql").read_text().split("\n\n")
+    most = max(steps(db, query) for query in queries)
+    print(
+        f"The documented queries, on a run of 100 candidates in that log: at most {most} thousand SQLite instructions"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--candidates", type=int, default=126_000)
+    parser.add_argument("--keep", type=Path, help="write the log here, or use the one that is there")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = scratch
+        db = options.keep or Path(scratch) / "evolog.db"
+        if not db.exists():
+            with ProcessPoolExecutor(1) as fresh:
+                peak = fresh.submit(write, db, options.candidates).result()
+            print(f"Engine memory at {min(options.candidates, 100_000):,} candidates: {peak:.0f} MB")
+        measure(db)

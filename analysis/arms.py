@@ -1,0 +1,165 @@
+"""Sorting runs into what may be compared: by task, then by configuration, all at one budget."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import median_low
+from typing import Any
+
+import msgspec
+
+from ..eventlog import events as ev
+from .basins import basin_gap, score_range
+from .traces import Configuration, Trace, independent
+
+BASELINE = "independent"
+NO_SCORE = -math.inf
+_LIMITS = ("budget", "max_evals", "max_cost", "max_time")
+_INCIDENTAL = (
+    *("seed", "workers", "model_calls", "target", "python", "sandbox", "allow_read", "allow_env", "allow_network"),
+    *("library_at", "base_url", "api_key_env", "input_price", "output_price", "timeout", "patience"),
+)
+_OWN_ENDS = ("target", "saturated", "no signal", "search", "model")
+"""A run that ended by one of these rules would have found no more with a larger budget, or did not want to."""
+_NAMED_IN_NOTE = 3
+
+
+class Setup(msgspec.Struct, frozen=True, order=True):
+    """What tells one configuration from another."""
+
+    generator: str
+    search: str
+    allocator: str
+    genes: str
+    variant: str = ""
+    """Other settings, where runs that agree on the rest differ in them."""
+
+    @classmethod
+    def of(cls, configuration: Configuration, variant: str = "") -> "Setup":
+        return cls(configuration.generator, configuration.search, configuration.allocator, configuration.genes, variant)
+
+
+class Group(msgspec.Struct):
+    """The runs of one checker and its data."""
+
+    name: str
+    task: ev.Task
+    arms: dict[Setup, list[Trace]]
+    budget: int | None
+    """The candidates of each run that count. None if all do, as the runs had the same limits."""
+    gap: float
+    range: float
+
+    def scores(self, setup: Setup) -> list[float | None]:
+        return [trace.best(math.inf if self.budget is None else self.budget) for trace in self.arms[setup]]
+
+    def merits(self, setup: Setup) -> list[float]:
+        merit = self.arms[setup][0].merit
+        return [NO_SCORE if score is None else merit(score) for score in self.scores(setup)]
+
+
+def arrange(traces: Sequence[Trace], budget: int | None = None) -> tuple[list[Group], list[str]]:
+    """The groups, and notes on every run that is left out or cut short."""
+    by_task: dict[tuple[str, str], list[Trace]] = defaultdict(list)
+    for trace in traces:
+        by_task[trace.task.fingerprint, trace.task.direction].append(trace)
+    namesakes = Counter(runs[0].task.name for runs in by_task.values())
+    notes = [
+        f"There are {count} tasks named {name}, with different checkers, data or directions. No score of one is"
+        " compared with a score of another."
+        for name, count in namesakes.items()
+        if count > 1
+    ]
+    groups = []
+    for (fingerprint, direction), runs in by_task.items():
+        name = runs[0].task.name
+        name += f" ({fingerprint[:6]}{', minimized' * (direction == 'minimize')})" * (namesakes[name] > 1)
+        arms = {setup: independent(each) for setup, each in _by_setup(runs).items()}
+        kept = {trace.run for each in arms.values() for trace in each}
+        repeats = [trace for trace in runs if trace.run in kept]
+        notes += _left_out(
+            [trace for trace in runs if trace.run not in kept],
+            "Only independent repeats count: not a run with no candidate, one that changed its configuration midway,"
+            " a gene's trial, or the shorter of two that share a history",
+        )
+        horizon = budget if budget is not None else _horizon(repeats)
+        short = [trace for trace in repeats if not _reaches(trace, horizon)]
+        why = "They have not finished" if horizon is None else f"They stopped short of {horizon:,} candidates"
+        notes += _left_out(short, why)
+        if horizon is not None and (longer := sum(trace.proposed > horizon for trace in repeats)):
+            notes.append(
+                f"{name}: so that budgets are equal, only the first {horizon:,} candidates of each run count."
+                f" That cuts {longer} of {len(repeats)} runs short."
+            )
+        arms = {setup: full for setup, each in arms.items() if (full := [t for t in each if _reaches(t, horizon)])}
+        if counted := [trace for each in arms.values() for trace in each]:
+            groups.append(Group(name, runs[0].task, arms, horizon, basin_gap(counted), score_range(counted)))
+    return groups, notes
+
+
+def labels(setups: Iterable[Setup]) -> dict[Setup, str]:
+    """Each by the components in which they differ. The baseline's fixed ones do not count as a difference."""
+    setups = list(setups)
+    searching = [each for each in setups if each.search != BASELINE]
+    shown = [field for field in ("generator", "search") if len({getattr(each, field) for each in setups}) > 1]
+    more = [field for field in ("allocator", "genes") if len({getattr(each, field) for each in searching}) > 1]
+
+    def label(setup: Setup) -> str:
+        parts = [getattr(setup, field) for field in shown or ("generator", "search")]
+        rivals = [each for each in setups if (each.generator, each.search) == (setup.generator, setup.search)]
+        fields = more if setup.search != BASELINE else ["allocator", "genes"] * (len(rivals) > 1)
+        return ", ".join(filter(None, [*parts, *(f"{each} {getattr(setup, each)}" for each in fields), setup.variant]))
+
+    return {setup: label(setup) for setup in setups}
+
+
+def _by_setup(runs: Sequence[Trace]) -> dict[Setup, list[Trace]]:
+    alike: dict[Configuration, list[Trace]] = defaultdict(list)
+    for trace in runs:
+        alike[trace.configuration].append(trace)
+    arms = defaultdict(list)
+    for each, traces in alike.items():
+        settings = [dict(_flattened(trace.settings)) | {"initial": (trace.task.initial or "")[:6]} for trace in traces]
+        keys = sorted(key for key in set().union(*settings) if len({repr(one.get(key)) for one in settings}) > 1)
+        for trace, own in zip(traces, settings, strict=True):
+            variant = " ".join(f"{key}={own[key]}" for key in keys if key in own)
+            arms[Setup.of(each, variant)].append(trace)
+    return arms
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, prefix if key == "options" else f"{prefix}{key.removeprefix('per_')}.")
+        elif key not in _INCIDENTAL and (prefix or key not in (*_LIMITS, "models")):
+            yield prefix + key, value
+
+
+def _has_ended(trace: Trace) -> bool:
+    return trace.status == "finished" or (trace.status == "stopped" and trace.ended_by != "stop")
+
+
+def _reaches(trace: Trace, horizon: int | None) -> bool:
+    if horizon is None:
+        return _has_ended(trace)
+    return trace.proposed >= horizon or (_has_ended(trace) and trace.ended_by in _OWN_ENDS)
+
+
+def _horizon(runs: Sequence[Trace]) -> int | None:
+    """The shortest budget, unless it is under half the usual one. Unfinished runs set it only if none has ended."""
+    ended = [trace for trace in runs if _has_ended(trace)]
+    limits = {tuple(trace.settings.get(key) for key in _LIMITS) for trace in ended}
+    if len(limits) == 1 and any(next(iter(limits))[1:]):
+        return None
+    lengths = [
+        trace.settings.get("budget") if trace.ended_by in _OWN_ENDS and ended else trace.proposed
+        for trace in ended or runs
+    ]
+    known = [each for each in lengths if each] or [max((trace.proposed for trace in runs), default=0)]
+    return min(each for each in known if 2 * each >= median_low(known))
+
+
+def _left_out(runs: Sequence[Trace], why: str) -> list[str]:
+    names = ", ".join(trace.run for trace in runs[:_NAMED_IN_NOTE])
+    more = f" and {len(runs) - _NAMED_IN_NOTE} more" * (len(runs) > _NAMED_IN_NOTE)
+    return [f"Left out: {names}{more}. {why}."] * bool(runs)

@@ -1,0 +1,37 @@
+"""A run's best score as its candidates go by."""
+
+from bisect import bisect_right
+from statistics import median
+
+from .traces import Trace
+
+Curve = list[tuple[int, float]]
+"""A value that holds from so many candidates on, until the next point."""
+SATURATED = 0.99
+
+
+def progress(trace: Trace, budget: int | None = None) -> Curve:
+    bests = (each for each in trace.improvements() if budget is None or each.proposed <= budget)
+    return [(each.proposed, each.score) for each in bests if each.score is not None]
+
+
+def saturation(trace: Trace, budget: int | None = None) -> int | None:
+    """The candidates by which the run had made 99% of all its gain. None if it never gained."""
+    curve = progress(trace, budget)
+    if len(curve) < 2:
+        return None
+    first, last = curve[0][1] / 2, curve[-1][1] / 2  # Halves cannot overflow.
+    return next(count for count, score in curve if abs(score / 2 - first) >= SATURATED * abs(last - first))
+
+
+def median_curve(curves: list[Curve]) -> Curve:
+    """From the point at which every curve has begun."""
+    if not curves or not all(curves):
+        return []
+    start = max(curve[0][0] for curve in curves)
+    places = sorted({place for curve in curves for place, _ in curve if place >= start})
+    return [(place, median(_at(curve, place) for curve in curves)) for place in places]
+
+
+def _at(curve: Curve, place: int) -> float:
+    return curve[bisect_right(curve, place, key=lambda point: point[0]) - 1][1]

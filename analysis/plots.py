@@ -1,0 +1,160 @@
+"""The report's plots, as SVG. Only this module needs matplotlib."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from .arms import Group, Setup
+from .comparison import Standing
+from .curves import Curve, median_curve, progress, saturation
+
+INK, FAINT, BEST, BAD = "#1f5fa8", "#9db7d5", "#14213d", "#c2410c"
+WIDTH = 10.0
+COLUMNS = 4
+LONGEST_LABEL = 44
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "evolog",
+    "text.parse_math": False,
+    "font.size": 9,
+    "font.family": "sans-serif",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.titlesize": 9,
+    "grid.color": "#e8e8e8",
+}
+
+
+def scores(group: Group, standings: Sequence[Standing]) -> str:
+    def draw(figure: Figure) -> None:
+        axes = _strips(figure, standings, f"final score ({_better(group)} is better)")
+        for row, standing in enumerate(standings):
+            _dots(axes, row, [each for each in standing.scores if each is not None])
+            centres = [basin.centre for basin in standing.basins]
+            axes.vlines(centres, row - 0.35, row + 0.35, color=BEST, linewidth=2)
+            if failed := standing.scores.count(None):
+                _aside(axes, row, f"{failed} with no score")
+
+    return _svg(draw, _height(standings))
+
+
+def saturations(group: Group, standings: Sequence[Standing]) -> str:
+    def draw(figure: Figure) -> None:
+        axes = _strips(figure, standings, "candidates until the run had made 99% of its gain")
+        for row, standing in enumerate(standings):
+            found = [saturation(trace, group.budget) for trace in group.arms[standing.setup]]
+            if counts := [each for each in found if each is not None]:
+                _dots(axes, row, counts)
+                axes.vlines([median(counts)], row - 0.35, row + 0.35, color=BEST, linewidth=2)
+            if flat := found.count(None):
+                _aside(axes, row, f"{flat} never gained")
+        axes.set_xlim(0, 1.02 * _length(group))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+    return _svg(draw, _height(standings))
+
+
+def progresses(group: Group, standings: Sequence[Standing]) -> str:
+    curves = {setup: [progress(trace, group.budget) for trace in traces] for setup, traces in group.arms.items()}
+    return _panels(group, standings, curves, f"best score so far ({_better(group)} is better)", about_zero=False)
+
+
+def gaps(group: Group, standings: Sequence[Standing], by_run: Mapping[str, Curve]) -> str:
+    within = _length(group)
+    curves = {
+        setup: [[point for point in by_run.get(trace.run, []) if point[0] <= within] for trace in traces]
+        for setup, traces in group.arms.items()
+    }
+    return _panels(group, standings, curves, "validation's lead over test", about_zero=True)
+
+
+def _panels(
+    group: Group, standings: Sequence[Standing], curves: Mapping[Setup, list[Curve]], label: str, about_zero: bool
+) -> str:
+    """One for each configuration, on common axes."""
+    columns = min(COLUMNS, len(standings))
+    rows, end = math.ceil(len(standings) / columns), _length(group)
+
+    def draw(figure: Figure) -> None:
+        first = None
+        for place, standing in enumerate(standings, 1):
+            axes = figure.add_subplot(rows, columns, place, sharex=first, sharey=first)
+            first = first or axes
+            runs = curves[standing.setup]
+            for curve in runs:
+                _steps(axes, curve, end, FAINT, 1)
+            if len(standing.basins) < 2:  # A median between basins would describe no run.
+                _steps(axes, median_curve(runs), end, BEST, 1.8)
+            if about_zero:
+                axes.axhline(0, color=BAD, linewidth=0.8)
+            axes.set_title(_label(standing, LONGEST_LABEL * 3 // columns), loc="left")
+            axes.set_xlim(0, end)
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+            axes.tick_params(labelleft=(place - 1) % columns == 0)
+            axes.grid()
+        figure.supxlabel("candidates", fontsize=9)
+        figure.supylabel(label, fontsize=9)
+
+    return _svg(draw, 0.9 + 1.9 * rows)
+
+
+def _steps(axes: Axes, curve: Curve, end: int, colour: str, width: float) -> None:
+    if curve:
+        xs, ys = zip(*curve, (end, curve[-1][1]), strict=True)
+        axes.step(xs, ys, where="post", color=colour, linewidth=width)
+
+
+def _strips(figure: Figure, standings: Sequence[Standing], label: str) -> Axes:
+    axes = figure.add_subplot()
+    axes.set_yticks(range(len(standings)), [_label(each, LONGEST_LABEL) for each in standings])
+    axes.set_ylim(len(standings) - 0.5, -0.5)
+    axes.set_xlabel(label)
+    axes.set_axisbelow(True)
+    axes.grid()
+    return axes
+
+
+def _dots(axes: Axes, row: int, values: Sequence[float]) -> None:
+    """Spread over the row's height, so that equal values stay apart."""
+    offsets = np.linspace(-0.3, 0.3, len(values) + 2)[1:-1]
+    axes.scatter(values, row + offsets, s=22, color=INK, alpha=0.65, linewidths=0)
+
+
+def _aside(axes: Axes, row: int, words: str) -> None:
+    axes.text(1.01, row, words, color=BAD, va="center", transform=axes.get_yaxis_transform())
+
+
+def _height(standings: Sequence[Standing]) -> float:
+    return 0.8 + 0.32 * len(standings)
+
+
+def _length(group: Group) -> int:
+    return group.budget or max(1, *(trace.proposed for traces in group.arms.values() for trace in traces))
+
+
+def _better(group: Group) -> str:
+    return "lower" if group.task.direction == "minimize" else "higher"
+
+
+def _label(standing: Standing, longest: int) -> str:
+    """Cut in the middle, since labels tend to differ at their ends."""
+    text = "".join(each if each.isprintable() else " " for each in standing.configuration)
+    return text if len(text) <= longest else f"{text[: longest // 2 - 1]}…{text[-(longest // 2) :]}"
+
+
+def _svg(draw: Callable[[Figure], None], height: float) -> str:
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
+        figure = Figure((WIDTH, height), layout="constrained")
+        draw(figure)
+        figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()

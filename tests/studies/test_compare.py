@@ -1,0 +1,180 @@
+"""`compare` and `report`, on imported runs whose scores are known."""
+
+import re
+import sys
+from base64 import b64decode
+from html.parser import HTMLParser
+from random import Random
+from xml.etree import ElementTree
+
+import pytest
+
+from evolog.engine.tasks.contract import Outcome
+from support.histories import command, command_json, line, write_history
+from support.landscapes import value_of, world
+
+LOW, HIGH = [1, 2, 3, 4, 5], [11, 12, 13, 14, 15]
+
+
+@pytest.fixture
+def record(db, tmp_path):
+    def add(search, finals, generator="g", task="t", start=0.0, length=2, **more):
+        """Each run gets its final score with its last candidate."""
+        lines = [
+            line(step, step - 1 if step else None, score, f"{task}-{generator}-{search}-{number}")
+            | {"search": search, "generator": generator, "task": task}
+            | more
+            for number, final in enumerate(finals)
+            for step, score in enumerate([None if final is None else start] * length + [final])
+        ]
+        command("import", write_history(tmp_path / "history.jsonl", lines), db=db)
+
+    return add
+
+
+def verdicts(db, *arguments):
+    found = command_json("compare", *arguments, db=db)["comparisons"]
+    return {(each["configuration"], each["against"]): each["verdict"] for each in found}
+
+
+@pytest.mark.parametrize(("direction", "start", "verdict"), [("maximize", 0, "better"), ("minimize", 20, "worse")])
+def test_a_method_meets_best_of_n_in_the_tasks_direction(db, record, direction, start, verdict):
+    record("greedy", HIGH, direction=direction, start=start)
+    record("best-of-n", LOW, direction=direction, start=start)
+    (found,) = command_json("compare", db=db)["comparisons"]
+    assert (found["configuration"], found["against"], found["verdict"]) == ("greedy", "best-of-n", verdict)
+    assert (found["probability"], found["gains"]) == ((1, {"t": 10}) if verdict == "better" else (0, {"t": -10}))
+    assert found["corrected_p"] == pytest.approx(2 / 252)
+    assert verdicts(db, "--against", "greedy").keys() == {("best-of-n", "greedy")}
+
+
+def test_a_run_with_no_score_is_the_worst_and_not_missing(db, record):
+    record("greedy", [99, None, None, None, None])
+    record("best-of-n", LOW)
+    found = command_json("compare", db=db)
+    assert (found["comparisons"][0]["runs"], found["comparisons"][0]["probability"]) == ([5, 5], 0.2)
+    assert [each["median"] for each in found["tasks"][0]["configurations"]] == [3, None]
+    assert "5 (4 with no score)" in command("compare", db=db).stdout
+
+
+def test_three_clear_repeats_are_too_few_though_their_interval_leaves_out_a_half(db, record):
+    record("greedy", HIGH[:3])
+    record("best-of-n", LOW[:3])
+    (found,) = command_json("compare", db=db)["comparisons"]
+    assert (found["interval"], found["verdict"], found["repeats_needed"]) == ([1, 1], "too few repeats", 5)
+
+
+def test_a_result_that_stands_alone_need_not_stand_among_others(db, record):
+    record("best-of-n", LOW)
+    record("greedy", [3.5, 12, 13, 14, 15])
+    assert verdicts(db) == {("greedy", "best-of-n"): "better"}
+    record("mcts", LOW)
+    assert set(verdicts(db).values()) == {"no evidence"}
+    assert verdicts(db, "*greedy*", "*best-of-n*") == {("greedy", "best-of-n"): "better"}
+
+
+def test_basins_are_shown_in_place_of_a_mean(db, record):
+    record("greedy", [44, 43, 45, 72, 71, 73], max_score=100)
+    assert "3 near 44, 3 near 72" in command("compare", db=db).stdout
+
+
+def test_a_longer_budget_is_cut_to_the_shorter_and_a_stub_is_left_out(db, record):
+    record("greedy", HIGH, length=8)
+    record("best-of-n", LOW, length=5)
+    record("mcts", [50], length=1)
+    found = command_json("compare", db=db)
+    assert (found["tasks"][0]["budget"], found["comparisons"][0]["verdict"]) == (5, "worse")
+    assert ["Left out: t-g-mcts-0" in found["notes"][0], "only the first 5" in found["notes"][1]] == [True, True]
+
+
+def test_tasks_are_strata_and_their_scores_never_meet(db, record):
+    for task, scale in (("small", 1), ("large", 1000)):
+        record("greedy", [scale * each for each in HIGH[:3]], task=task)
+        record("best-of-n", [scale * each for each in LOW[:3]], task=task)
+    record("mcts", HIGH, task="other")
+    (found,) = command_json("compare", db=db)["comparisons"]
+    assert (found["probability"], found["gains"], found["verdict"]) == (1, {"small": 10, "large": 10_000}, "better")
+
+
+def test_two_checkers_of_one_name_are_kept_apart_and_that_is_said(db):
+    for fingerprint, search in (("old", "greedy"), ("new", "best-of-n")):
+        world(task={"fingerprint": fingerprint}).run(db, search=search, budget=2)
+    found = command_json("compare", db=db)
+    assert (len(found["tasks"]), found["comparisons"]) == (2, [])
+    assert "2 tasks named simulated" in found["notes"][0]
+
+
+def test_a_fork_is_no_repeat_and_other_settings_are_another_configuration(db):
+    scripted = world(respond=None)
+    scripted.run(db, "first", search="best-of-n", budget=4)
+    scripted.fork(db, "first", name="copy")
+    scripted.run(db, "tuned", search="best-of-n", budget=4, seed=1, **{"best-of-n.n": 2})
+    found = command_json("compare", db=db)
+    assert sorted(each["runs"] for each in found["tasks"][0]["configurations"]) == [["first"], ["tuned"]]
+    assert found["comparisons"][0]["configuration"].endswith("best-of-n.n=2")
+    assert "Left out: copy" in found["notes"][0]
+
+
+def test_a_method_that_helps_one_generator_alone_is_an_interaction(db, record):
+    rng = Random(0)
+    for generator, search, centre in (
+        ("a", "best-of-n", 21),
+        ("a", "evox", 67),
+        ("b", "best-of-n", 44),
+        ("b", "evox", 44),
+    ):
+        record(search, [rng.gauss(centre, 2) for _ in range(5)], generator)
+    assert command_json("compare", db=db)["interaction"]["verdict"] == "interaction"
+    assert verdicts(db)["a, evox", "a, best-of-n"] == "better"
+    assert verdicts(db)["b, evox", "b, best-of-n"] == "no evidence"
+
+
+def test_a_mistyped_name_gets_the_nearest(db, record):
+    record("greedy", [1])
+    assert "t-g-greedy-0" in command("compare", "t-g-gredy-0", db=db, expect=2).stderr
+    assert "greedy" in command("compare", "--against", "gredy", db=db, expect=2).stderr
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.plots = set(), "", {}
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "img":
+            source = dict(attributes)["src"].removeprefix("data:image/svg+xml;base64,")
+            self.plots[dict(attributes)["alt"]] = "".join(ElementTree.fromstring(b64decode(source)).itertext())
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_one_file_in_which_names_stay_text(db, record, tmp_path):
+    odd = "<script>$x^{$ & 日本</script>"
+    record("greedy", [*HIGH, None], odd, task="<b>task</b>")
+    record("greedy", LOW, "_plain", task="<b>task</b>")
+    command("report", "-o", tmp_path, db=db)
+    page = Page(tmp_path / "report.html")
+    assert not page.tags & {"script", "b", "link", "a"}
+    assert not re.search("https?:", (tmp_path / "report.html").read_text())
+    assert list(page.plots) == ["Scores per configuration", "Progress", "Time to saturation"]
+    assert all(odd in text for text in (page.text, *page.plots.values()))
+    assert "1 with no score" in page.plots["Scores per configuration"]
+
+
+def test_the_report_draws_the_gap_and_replaces_nothing_but_a_report(db, tmp_path):
+    world(lambda trial: Outcome("scored", value_of(trial.code), hidden={"test": 0.5})).run(db, budget=6)
+    (path := tmp_path / "page.html").write_text("Mine.")
+    command("report", "-o", path, db=db, expect=2)
+    assert path.read_text() == "Mine."
+    command("report", "-o", path := tmp_path / "new" / "page.html", db=db)
+    assert "Validation-test gap" in Page(path).plots
+    command("report", "--budget", 99, "-o", path, db=db)
+    assert "Left out" in Page(path).text
+
+
+def test_without_matplotlib_report_says_what_to_install(db, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "evolog[report]" in command("report", db=db, expect=1).stderr

@@ -1,0 +1,125 @@
+"""`evolog compare` and `evolog report`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...engine.errors import InputError, SetupError, unknown
+from . import options
+from .output import say, say_json, say_table
+
+if TYPE_CHECKING:
+    from ...analysis.arms import Group
+    from ...analysis.comparison import Comparison
+    from ...eventlog.reader import Log
+
+_SELECTION = (
+    click.argument("names", nargs=-1, metavar="[STUDY or RUN]..."),
+    click.option(
+        "--budget", type=click.IntRange(1), metavar="N", help="Count only the first N candidates of each run."
+    ),
+    click.option("--against", metavar="NAME", help="The method, generator, allocator or gene mode to compare with."),
+)
+
+
+def _selection(command: Callable[..., None]) -> Any:
+    for decorator in reversed(_SELECTION):
+        command = decorator(command)
+    return command
+
+
+@click.command()
+@_selection
+@options.common
+def compare(names: tuple[str, ...], budget: int | None, against: str | None, db: Path | None, as_json: bool) -> None:
+    """Statistics between configurations (default: of all runs).
+
+    A name may be a pattern, such as 'greedy-*'.
+    """
+    from ...eventlog.reader import Log
+
+    with Log(db) as log:
+        _, comparison = compared(log, names, budget, against)
+    say_json(comparison) if as_json else say_comparison(comparison)
+
+
+@click.command()
+@_selection
+@click.option("-o", "--output", type=options.PATH, default="report.html", metavar="PATH", help="Default: report.html.")
+@options.common
+def report(
+    names: tuple[str, ...], budget: int | None, against: str | None, output: Path, db: Path | None, as_json: bool
+) -> None:
+    """Write one HTML file with the comparison and its plots (default: of all runs)."""
+    from importlib.util import find_spec
+
+    if find_spec("matplotlib") is None:
+        raise SetupError("`report` draws with matplotlib. Install it, or evolog with its extra: evolog[report]")
+    from ...analysis.report import is_report, render
+    from ...engine.studies.overfitting import held_out_curves
+    from ...eventlog.reader import Log
+
+    output = output / "report.html" if output.is_dir() else output
+    if output.is_file() and output.stat().st_size and not is_report(output):
+        raise InputError(f"{output} exists and is not a report, so it is left alone. Name another file with -o.")
+    with Log(db) as log:
+        groups, comparison = compared(log, names, budget, against)
+        page = render(", ".join(names) or log.path.name, groups, comparison, held_out_curves(log, groups))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(page, encoding="utf-8")
+    runs = sum(len(each) for group in groups for each in group.arms.values())
+    say_json({"report": str(output), "runs": runs, "notes": comparison.notes}) if as_json else say(f"Wrote {output}.")
+
+
+def compared(
+    log: "Log", names: Sequence[str], budget: int | None = None, against: str | None = None
+) -> tuple[list["Group"], "Comparison"]:
+    from msgspec.structs import astuple
+
+    from ...analysis.arms import arrange
+    from ...analysis.comparison import compare_groups
+    from ...analysis.traces import read_trace
+
+    groups, notes = arrange([read_trace(log, run) for run in _selected(log, names)], budget)
+    levels = {level for group in groups for setup in group.arms for level in astuple(setup) if level}
+    if against is not None and against not in levels:
+        raise unknown("method, generator, allocator or gene mode", against, levels)
+    return groups, compare_groups(groups, notes, against)
+
+
+def say_comparison(comparison: "Comparison") -> None:
+    from textwrap import fill
+
+    from ...analysis.tables import LEGEND, standings_table, verdict_tables
+
+    for table in (*map(standings_table, comparison.tasks), *verdict_tables(comparison)):
+        say(table.title)
+        if table.rows:
+            say_table(table.columns, table.rows)
+        for remark in table.remarks:
+            say(remark)
+        say()
+    for note in comparison.notes:
+        say(f"Note: {note}")
+    if comparison.comparisons:
+        say(fill(LEGEND, 100))
+
+
+def _selected(log: "Log", names: Sequence[str]) -> list[str]:
+    from fnmatch import fnmatchcase
+
+    from ...analysis.grid import read_studies
+
+    log.find_run()
+    runs, studies, chosen = log.run_names(), read_studies(log), []
+    for name in names:
+        if name in studies:
+            begun = set(runs)
+            chosen += [run for run in studies[name].all_runs() if run in begun]
+        elif found := [name] if name in runs else [run for run in runs if fnmatchcase(run, name)]:
+            chosen += found
+        else:
+            raise unknown("study or run", name, [*studies, *runs])
+    return list(dict.fromkeys(chosen)) if names else runs

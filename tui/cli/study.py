@@ -1,0 +1,163 @@
+"""`evolog study`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...engine.errors import InputError
+from .. import text
+from . import options
+from .output import say, say_fields, say_json
+from .watching import wants_screen
+
+if TYPE_CHECKING:
+    from ...analysis.grid import Study
+    from ...engine.state import State
+    from ...engine.studies.estimate import Estimate
+    from ...engine.studies.planning import Plan
+    from ...eventlog.events import StudyExtended
+
+_COUNT = click.IntRange(1, 100_000)
+
+
+@click.command()
+@click.argument("tasks", nargs=-1, metavar="TASK...")
+@click.option("--model", "models", multiple=True, metavar="NAME", help="A generator. Repeatable.")
+@click.option("--mix", is_flag=True, help="Add the mixture of all the models as one more generator.")
+@click.option("--search", "searches", multiple=True, metavar="NAME", help="A search method. Repeatable.")
+@click.option("--allocator", "allocators", multiple=True, metavar="NAME", help="An allocator. Repeatable.")
+@click.option("--genes", multiple=True, metavar="MODE", help="off, use or evolve. Repeatable.")
+@click.option("--baseline/--no-baseline", default=True, help="Add independent sampling for each generator (default).")
+@click.option("--repeats", type=_COUNT, metavar="N", help="Runs of each configuration. Default: 5.")
+@click.option("--max-repeats", type=_COUNT, metavar="N", help="The most, where basins call for more. Default: 15.")
+@click.option("--budget", metavar="N", help="Candidates in each run. Default: 100.")
+@click.option("--max-evals", metavar="N", help="Full evaluations in each run.")
+@click.option("--max-time", metavar="TIME", help="For each run, such as 90s, 30m or 2h.")
+@click.option("--target", metavar="SCORE", help="Stop a run at this score.")
+@click.option("--max-cost", metavar="DOLLARS", help="For the whole study. Each run gets an equal share.")
+@click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for the models.")
+@click.option("--guide", metavar="NAME", help="The model for guidance and reflection. Default: each run's first.")
+@click.option("--workers", metavar="N", help="Evaluations in flight, over all runs. Default: one a core.")
+@click.option("--model-calls", metavar="N", help="Model calls in flight, over all runs. Default: as many as workers.")
+@click.option("--run-workers", type=_COUNT, default=1, metavar="N", help="Workers for each run. Default: 1.")
+@click.option("--seed", metavar="N", help="Each run's seed is drawn from it. Default: a random one.")
+@options.host_options
+@click.option("--name", metavar="NAME", help="The study's name.")
+@click.option("--resume", is_flag=True, help="Go on with a study, named in place of TASK. Default: the latest.")
+@click.option("--dry-run", is_flag=True, help="Show the likely cost, and stop.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask before spending money.")
+@options.common
+def study(
+    name: str | None, resume: bool, dry_run: bool, yes: bool, db: Path | None, as_json: bool, **flags: Any
+) -> None:
+    """Run a grid of configurations several times each, and compare them."""
+    import asyncio
+
+    from ...engine.studies.estimate import estimate
+    from ...engine.studies.planning import Grid, plan, plan_again
+
+    grid = Grid(**{key: flags.pop(key) for key in Grid.__dataclass_fields__})
+    given = options.overrides(flags)
+    if resume and len(grid.tasks) + (name is not None) > 1:
+        raise InputError("--resume takes the name of one study, and no task.")
+    if not resume and not grid.tasks:
+        raise InputError("Name a task, as in `evolog study circle26 --search greedy --search auto`, or give --resume.")
+    named = str(grid.tasks[0]) if resume and grid.tasks else name
+    planned = plan_again(named, grid, given, db) if resume else plan(grid, given, db, name)
+    likely = asyncio.run(estimate(planned, db))
+    _say_plan(planned, likely, err=as_json)
+    if dry_run:
+        if as_json:
+            say_json({"study": planned.study.name, "status": "planned", "estimate": likely})
+        return
+    if likely.paying and likely.cost != 0 and not yes and wants_screen(plain=False, as_json=False):
+        click.confirm("Start?", abort=True, err=True)
+    _conclude(_carry_out(planned, db, as_json), likely, db, as_json)
+
+
+def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
+    study, shares = plan.study, {recipe.settings.max_cost for recipe in plan.recipes} - {None}
+    cells = text.counted(len(plan.recipes), "configuration")
+    tasks = ", ".join(task.name for task in study.plan.tasks)
+    more = f", and up to {likely.most_runs:,} if basins call for more" * (likely.most_runs > likely.runs)
+    if not likely.paying:
+        cost = "nothing: no model is called"
+    elif likely.cost is None:
+        cost = "unknown: give --max-cost, or prices as --set model.input_price=0.5 --set model.output_price=1.5"
+    else:
+        basis = "earlier calls in this log" if likely.measured else "the length of the task, and no reasoning tokens"
+        cost = f"about {text.dollars(likely.cost)} for the {likely.runs:,} runs, going by {basis}"
+    fields = [
+        ("Study", f"{study.name}: {cells} on {tasks}, {text.counted(study.terms.repeats, 'repeat')} of each"),
+        ("Runs to do", f"{likely.runs:,}{more}"),
+        ("Candidates", likely.candidates and f"up to {likely.candidates:,} in those runs"),
+        ("Likely cost", cost),
+        (
+            "At most",
+            shares and f"{text.dollars(study.terms.max_cost or 0)}, and {text.dollars(shares.pop() or 0)} a run",
+        ),
+        ("Likely time", likely.seconds and f"{text.duration(likely.seconds)}, going by earlier runs in this log"),
+        *(("Note", note) for note in plan.notes),
+    ]
+    say_fields([(label, value) for label, value in fields if value], err=err)
+
+
+def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> "Study":
+    import asyncio
+    import signal
+    from contextlib import suppress
+
+    from ...engine.studies.conducting import conduct
+
+    def tell(study: "Study", news: "State | StudyExtended") -> None:
+        with suppress(OSError):  # The terminal is gone, which is no reason to end a study.
+            say(_news(study, news), err=as_json)
+
+    async def run() -> "Study":
+        async with conduct(plan, db) as conductor:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, conductor.interrupt, f"Got {number.name}.")
+            say(f"\nTo see its grid: `evolog watch{_where(db)}`, and type :study\n", err=as_json)
+            return await conductor.run(tell)
+
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    return asyncio.run(run())
+
+
+def _news(study: "Study", news: "State | StudyExtended") -> str:
+    from ...eventlog.events import StudyExtended
+
+    if isinstance(news, StudyExtended):
+        return f"{study.name}.{news.cell + 1} gets {news.repeats} runs in all. {news.reason}"
+    what = ", ".join((news.task.name, " + ".join(news.settings.models), news.settings.search))
+    outcome = f"best {text.score(news.best_score)} in {text.counted(news.usage.proposed, 'candidate')}"
+    return f"{news.name} ({what}): {outcome}" + f", {news.status}" * (news.status != "finished")
+
+
+def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool) -> None:
+    from ...eventlog.reader import Log
+    from .compare import compared, say_comparison
+    from .parting import EXIT
+
+    named = shlex.quote(study.name) + _where(db)
+    with Log(db) as log:
+        begun = set(log.run_names())
+        comparison = compared(log, [study.name])[1] if study.status == "finished" else None
+    if as_json:
+        runs = [run for run in study.all_runs() if run in begun]
+        outcome = {"study": study.name, "status": study.status, "reason": study.reason, "runs": runs}
+        say_json(outcome | {"estimate": likely, "comparison": comparison})
+    elif comparison:
+        say(f"\n{study.reason}\n")
+        say_comparison(comparison)
+        say(f"\nFor the plots: evolog report {named}")
+    if study.status != "finished":
+        opening = "Error: " if study.status == "failed" else "\n"
+        say(f"{opening}{study.reason}\nTo go on: evolog study --resume {named}", err=True)
+    raise click.exceptions.Exit(EXIT.get(study.status, 0))
+
+
+def _where(db: Path | None) -> str:
+    return f" --db {shlex.quote(str(db.resolve()))}" if db else ""

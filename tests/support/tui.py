@@ -42,10 +42,6 @@ class Tui:
         return "\n".join("".join(strip.text for strip in row) for row in self.strips)
 
     async def press(self, *keys):
-        for key in keys:
-            await self.burst(key)
-
-    async def burst(self, *keys):
         """All at once, as a slow link delivers them."""
         for key in keys:
             character = {"space": " "}.get(key, key if len(key) == 1 else None)
@@ -71,8 +67,7 @@ class Tui:
         typed.cancel()
         if self.app._exit:
             return
-        for _ in range(2):
-            await self.pilot.pause(0)
+        await self.pilot.pause(0)
         while self.moment.behind:
             await self.pilot.pause(0.01)
 

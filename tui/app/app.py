@@ -77,7 +77,7 @@ class Evolog(OrderlyApp):
     def __init__(
         self, moment: Moment, *, start: str = "overview", read_only: bool = False, driver: type[Driver] | None = None
     ) -> None:
-        super().__init__(driver_class=driver)
+        super().__init__(driver_class=driver, ansi_color=True)
         self.theme, self.animation_level = THEME, "none"
         self.frame = Main(moment, lambda: getattr(self._driver, "sent", 0), start, read_only)
 

@@ -29,12 +29,12 @@ class Canvas:
         self._layers[codes > 0] = len(self._styles)
         self._styles.append(style)
 
-    def trace(self, xs: ArrayLike, ys: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
-        """The dots of a line through the places."""
+    def trace(self, xs: ArrayLike, ys: ArrayLike, apart: float = 0.9) -> tuple[ArrayLike, ArrayLike]:
+        """The dots of a line through the places, that many dots apart."""
         x, y = np.clip(xs, -1, 2), np.clip(ys, -1, 2)
         steps = np.maximum(np.abs(np.diff(x)) * 2 * self.width, np.abs(np.diff(y)) * 4 * self.height)
         along = np.concatenate(([0], np.cumsum(steps)))
-        spaced = np.append(np.arange(0, along[-1], 0.9), along[-1])
+        spaced = np.append(np.arange(0, along[-1], apart), along[-1])
         return np.interp(spaced, along, x), np.interp(spaced, along, y)
 
     def lines(self) -> list[Text]:

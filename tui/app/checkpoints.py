@@ -1,5 +1,6 @@
 """Folds kept in memory, so that a step back in time need not start from a snapshot on disk."""
 
+import gc
 from copy import deepcopy
 
 import msgspec
@@ -24,18 +25,36 @@ class Checkpoints:
         others = [each for each in self._kept if each.run.seq != fold.run.seq]
         self._kept = [*others[1 - KEPT :], fold]
 
+    def is_far(self, seq: int, current: Fold | None) -> bool:
+        """Whether a snapshot is likely to be the quicker way to that event."""
+        nearest = self._nearest(seq, current)
+        return nearest is None or seq - nearest.run.seq > NEAR + nearest.run.events // snapshots.SPACING
+
     def before(self, seq: int, current: Fold | None = None) -> Fold:
         """The nearest fold at or before that event, for the caller to advance. It may be `current` itself."""
-        usable = [each for each in (current, *self._kept) if each and each.run.seq <= seq]
-        nearest = max(usable, key=lambda each: each.run.seq, default=None)
-        if nearest is None or seq - nearest.run.seq > NEAR + nearest.run.events // snapshots.SPACING:
-            saved = snapshots.restore(self._log, self._run, seq, {})
-            if nearest is None or (saved and saved.run.seq > nearest.run.seq):
-                return saved or first_step(self._log, self._run, seq, {})
+        nearest = self._nearest(seq, current)
+        if self.is_far(seq, current):
+            self._kept.clear()  # They would share nothing with the new fold, and each could fill much memory.
+            saved = self._restored(seq)
+            if saved and (nearest is None or saved.run.seq > nearest.run.seq):
+                return saved
+        if nearest is None:
+            return first_step(self._log, self._run, seq, {})
         if nearest is current:
             return nearest
         self.keep(nearest)
         return copy_of(nearest)
+
+    def _nearest(self, seq: int, current: Fold | None) -> Fold | None:
+        usable = [each for each in (current, *self._kept) if each and each.run.seq <= seq]
+        return max(usable, key=lambda each: each.run.seq, default=None)
+
+    def _restored(self, seq: int) -> Fold | None:
+        gc.disable()  # A snapshot holds no garbage, and looking for some would take longer than reading it.
+        try:
+            return snapshots.restore(self._log, self._run, seq, {})
+        finally:
+            gc.enable()
 
 
 def copy_of(fold: Fold) -> Fold:

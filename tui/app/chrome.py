@@ -19,6 +19,8 @@ from .theme import ACCENT, BAD, BEST, CURSOR, FAINT, GOOD, KEY, STRONG, WARN, st
 if TYPE_CHECKING:
     from .frame import Frame
 
+_TIGHTER = ((2, None), (1, None), (0, None), (1, 5), (1, 4), (0, 4), (0, 3))
+"""Ways to fit the tabs: how much space they get, and how many letters."""
 _SIGNS = {"running": "●", "paused": "‖", "finished": "✓", "failed": "✗", "interrupted": "!"}
 
 
@@ -65,11 +67,11 @@ class Top(Bar):
 
     def _tab_row(self, width: int) -> Text:
         kinds, current = self.frame.offered(), type(self.frame.view)
-        for letters in (20, 5, 4, 3, 2):
+        for gap, letters in _TIGHTER:
             tabs = [
-                line((f" {kind.digit} {kind.title} ".replace("  ", " "), f"{CURSOR} {STRONG}"))
+                line((f" {kind.digit} {kind.title} ".replace("  ", " "), f"{CURSOR} {STRONG}"), " " * (gap < 2))
                 if kind is current
-                else line(" ", (kind.digit, KEY), " " * (letters > 5 and bool(kind.digit)), kind.title[:letters], " ")
+                else line(" " * (gap > 1), (kind.digit, KEY), " " * bool(gap and kind.digit), kind.title[:letters], " ")
                 for kind in kinds
             ]
             if sum(tab.cell_len for tab in tabs) <= width:

@@ -25,7 +25,8 @@ from .view import View, discover
 
 WIDE, TALL = 120, 36
 TICK = 0.1
-SLICE = 0.15
+FRAME = 0.025
+SLICE = 0.2
 """Seconds of folding before keys and the screen get their turn."""
 
 
@@ -48,6 +49,7 @@ class Frame(Screen[None]):
     def __init__(self, moment: Moment, sent: Callable[[], int], start: str, read_only: bool) -> None:
         super().__init__()
         self.moment, self.read_only = moment, read_only
+        moment.work(SLICE)
         self.kinds = discover()
         self.view = (self._kind(start) or self.kinds[1])(self)
         self.speed = 0
@@ -59,6 +61,7 @@ class Frame(Screen[None]):
         self._trail: list[str] = []
         self._top, self._bottom, self._pace = Top(self), Bottom(self), Pace(sent)
         self._shown: object = None
+        self._pending: Timer | None = None
         self._fading: Timer | None = None
 
     def compose(self) -> ComposeResult:
@@ -87,11 +90,17 @@ class Frame(Screen[None]):
 
     def _work(self) -> None:
         self.moment.work(SLICE)
-        if not self.moment.behind or self._pace.due(news=True):
+        if not self.moment.behind or (not self.moment.rewound and self._pace.due(news=True)):
             self.redraw()
         if self.moment.behind:
-            self._bottom.redraw()
-            self.set_timer(0.005, self._catch_up)
+            self._go_on_soon()
+
+    def _go_on_soon(self) -> None:
+        """First show that the run is being read."""
+        self._bottom.redraw()
+        if self._pending:
+            self._pending.stop()
+        self._pending = self.set_timer(FRAME, self._catch_up)
 
     def _catch_up(self) -> None:
         if self.moment.behind:
@@ -108,7 +117,10 @@ class Frame(Screen[None]):
     def travel(self, seq: int | None) -> None:
         """Show the run as of that event, or keep up with its latest."""
         self.moment.go(seq)
-        self._work()
+        if self.moment.far:
+            self._go_on_soon()
+        else:
+            self._work()
 
     def switch(self, run: str, screen: str = "overview") -> None:
         """Show another run."""

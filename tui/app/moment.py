@@ -8,7 +8,7 @@ from ...engine.replay import advance
 from ...engine.state import Candidate, State
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
-from .checkpoints import Checkpoints, copy_of
+from .checkpoints import NEAR, Checkpoints, copy_of
 
 _RUNGS = (4096, 256)
 """On the way back to an event, a fold is kept this far before it, for the steps that tend to follow."""
@@ -33,6 +33,7 @@ class Moment:
         self._rungs: list[int] = []
         self._coming: Fold | None = None
         """An earlier fold on its way to the goal. The screens keep the old one until it is there."""
+        self._aimed, self._left_the_end = True, False
         self.poll()
         self.fold: Fold = self._checkpoints.before(self.last)
 
@@ -51,12 +52,12 @@ class Moment:
     @property
     def behind(self) -> bool:
         """Events are still to be folded."""
-        return self._coming is not None or self.run.seq < self.goal
+        return self._coming is not None or self.run.seq != self.goal
 
     @property
     def reached(self) -> int:
-        """The event that the folding has got to."""
-        return (self._coming or self.fold).run.seq
+        """Where the timeline stands: at the goal, unless the run is still being read."""
+        return self.goal if self.rewound else (self._coming or self.fold).run.seq
 
     @property
     def status(self) -> str:
@@ -97,26 +98,37 @@ class Moment:
 
     def go(self, seq: int | None) -> None:
         """Aim at the run's last event at or before `seq`. `work` gets there."""
+        self._left_the_end |= not self.rewound
         self.target = None if seq is None or seq >= self.last else self.neighbour(seq + 1, -1) or self.first
-        fold = self._checkpoints.before(self.goal, self.fold)
-        self._coming = None if fold is self.fold else fold
-        self._rungs = [self.goal - each for each in _RUNGS if self._coming and self.goal - 2 * each > fold.run.seq]
+        self._coming, self._aimed = None, False
+
+    @property
+    def far(self) -> bool:
+        """The next `work` begins by reading a snapshot, which takes a moment in a long run."""
+        return not self._aimed and self.run.events > NEAR and self._checkpoints.is_far(self.goal, self.fold)
 
     def work(self, seconds: float = float("inf")) -> None:
         """Fold towards the goal for about that long."""
+        if not self._aimed:
+            self._aim()
         until, fold = time.monotonic() + seconds, self._coming or self.fold
         while fold.run.seq < self.goal:
-            if time.monotonic() > until:
-                return
             stop = self._rungs[0] if self._rungs else self.goal
             records = list(islice(self.log.records(self.name, fold.run.seq, stop), _BATCH))
             advance(fold, records)
             if self._rungs and len(records) < _BATCH:
                 self._checkpoints.keep(copy_of(fold))
                 del self._rungs[0]
-        if self.run.seq > self.goal and (self.run.seq == self.last or self.run.seq > self.goal + _RUNGS[0]):
-            self._checkpoints.keep(self.fold)  # The user may well come back to it.
-        self.fold, self._coming = fold, None
+            elif len(records) == _BATCH and time.monotonic() > until:
+                return
+        if self._coming and self._left_the_end:
+            self._checkpoints.keep(self.fold)  # The user will come back to it.
+        self.fold, self._coming, self._left_the_end = fold, None, False
+
+    def _aim(self) -> None:
+        fold = self._checkpoints.before(self.goal, self.fold)
+        self._coming, self._aimed = None if fold is self.fold else fold, True
+        self._rungs = [self.goal - each for each in _RUNGS if self._coming and self.goal - 2 * each > fold.run.seq]
 
     def neighbour(self, seq: int, steps: int, kind: type[ev.Event] | None = None) -> int | None:
         """The run's event that many after `seq`, or before it, counting only those of a `kind` if one is given."""

@@ -28,6 +28,7 @@ class Series:
     kind: Literal["dots", "line", "steps"] = "dots"
     style: str = ACCENT
     label: str = ""
+    dashed: bool = False
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         xs, ys = np.asarray(self.xs, dtype=float), np.asarray(self.ys, dtype=float)
@@ -55,7 +56,8 @@ class Plot(Pane):
 
     def footnote(self) -> Text:
         signs = {"dots": "⠡⠂", "line": "⠤⠤", "steps": "⠤⠒"}
-        legend = [line((signs[each.kind], each.style), " ", each.label) for each in self.series if each.label]
+        named = [each for each in self.series if each.label]
+        legend = [line(("⠂⠂" if each.dashed else signs[each.kind], each.style), " ", each.label) for each in named]
         return joined([*legend, self.note], "  ")
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -74,7 +76,7 @@ class Plot(Pane):
                 xs, ys = (xs - left) / (right - left), (ys - low) / (high - low)
             if each.kind == "steps":
                 xs, ys = np.append(xs[0], np.repeat(xs[1:], 2)), np.repeat(ys, 2)[:-1]
-            dots = (xs, ys) if each.kind == "dots" else canvas.trace(xs, ys)
+            dots = (xs, ys) if each.kind == "dots" else canvas.trace(xs, ys, 2 if each.dashed else 0.9)
             canvas.dots(dots[0], dots[1], each.style)
         lines = [
             line((labels.get(y, "").rjust(gutter) + "│┤"[y in labels], FAINT), row)

@@ -41,5 +41,5 @@ def _leave_with_terminal() -> None:
     """SIGHUP may be ignored, or never sent, and Textual would then read a dead terminal for ever."""
     hang_up = select.poll()
     hang_up.register(sys.stdin, select.POLLHUP)
-    hang_up.poll()
-    os._exit(HUNG_UP)
+    if any(happened & select.POLLHUP for _, happened in hang_up.poll()):
+        os._exit(HUNG_UP)

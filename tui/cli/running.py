@@ -120,10 +120,10 @@ def _carry_out(
         if detach:
             for note in started.notes:
                 say(f"Note: {note}", err=True)
-            parting.say_where_it_stands(log, started.run, db, as_json)
+            status = parting.say_where_it_stands(log, started.run, db, as_json)
         else:
             status = open_screen(log, started.run, db, started.notes)
-            raise click.exceptions.Exit(parting.EXIT.get(status, 0))
+    raise click.exceptions.Exit(parting.EXIT.get(status, 0))
 
 
 def _task_policy(rescore: bool, keep_task: bool) -> "TaskPolicy":

@@ -50,7 +50,7 @@ class Overview(View):
     """How the search is going. Each dot is a candidate's score, and the line is the best so far. The plot leaves
     out scores that are far worse than the rest, and says how many.
 
-    Where the task has a hidden test set, a second line is the test score of the best so far, and the gap is how
+    Where the task has a hidden test set, a dashed line is the test score of the best so far, and the gap is how
     much better the score is than the test score.
     """
 
@@ -136,13 +136,13 @@ class Overview(View):
         in_view = list(ys[held])
         if self.scores.test_score(moment, run.best.id) is not None:
             tests = np.array([self.scores.test_score(moment, int(each)) for each in numbers[held]], dtype=float)
-            series.append(Series(steps, tests, "steps", OTHER, "its test"))
+            series.append(Series(steps, tests, "steps", OTHER, "test", dashed=True))
             in_view += list(tests[~np.isnan(tests)])
         series.append(Series(steps, ys[held], "steps", BEST, "best"))
         span = self._span(ys * run.merit(1), np.array(in_view) * run.merit(1))
         low, high = sorted(each * run.merit(1) for each in span)
         beyond = int(np.count_nonzero((ys < low) | (ys > high))) if low < high else 0
-        self.plot.note = (f"{beyond:,} off the scale" * bool(beyond), FAINT)
+        self.plot.note = (f"{beyond:,} off scale" * bool(beyond), FAINT)
         self.plot.show(series, x_span=(0, reached or 1), y_span=(low, high), x_label=_LABELS[axis])
 
     def _span(self, merits: NDArray[np.float64], lines: NDArray[np.float64]) -> tuple[float, float]:

@@ -30,7 +30,7 @@ from ..view import View
 
 MOST_ROWS = 5000
 QUICK = 0.2
-"""A query that took less than these seconds is run again as the run moves."""
+"""A query that took less than these seconds is run again as a live run goes on."""
 
 
 class Editor(TextArea):
@@ -61,7 +61,7 @@ class Editor(TextArea):
 
 class Sql(View):
     """Read-only SQL on the log, as it was at the timeline's place. `:run` stands for this run's name. A quick query
-    is run again as the run moves. The last saved query lists the views and their columns.
+    is run again as the run goes on. The last saved query lists the views and their columns.
     """
 
     title, digit = "SQL", "5"
@@ -85,6 +85,7 @@ class Sql(View):
     """Set it to end the query that is running."""
     _asked = ""
     _asked_at = 0
+    _asked_in_past = False
     _took = 0.0
 
     def compose(self) -> ComposeResult:
@@ -108,10 +109,11 @@ class Sql(View):
             self._list_saved()
             self._load(self.saved.current)
             self.action_run()
-        elif self._asked and self._asked_at != moment.run.seq and not self._cancel:
-            if self._took < QUICK:
+        elif self._asked and self._asked_at != moment.goal:
+            travelled = (moment.rewound or self._asked_in_past) and not self.frame.speed
+            if travelled or (self._took < QUICK and not self._cancel):
                 self._start(self._asked)
-            else:
+            elif not self._cancel:
                 self.results.note = (f"as of event {self._asked_at}; ctrl+r runs it again", WARN)
                 self.results.redraw()
 
@@ -138,13 +140,17 @@ class Sql(View):
     def _start(self, sql: str) -> None:
         if self._cancel:
             self._cancel.set()
-        self._cancel, self._asked, self._asked_at = Event(), sql, self.moment.run.seq
+        self._cancel, self._asked, self._asked_at = Event(), sql, self.moment.goal
+        self._asked_in_past = self.moment.rewound
+        if self._took >= QUICK:
+            self.results.note = ("running…", WARN)
+            self.results.redraw()
         self.run_worker(self._query(sql, self._cancel))
         self.refresh_bindings()
 
     async def _query(self, sql: str, cancel: Event) -> None:
         moment, began = self.moment, time.monotonic()
-        until = moment.run.seq if moment.rewound else None
+        until = moment.target
         run = partial(queries.query, moment.log, sql, {"run": moment.name}, MOST_ROWS + 1, cancel.is_set, until=until)
         outcome: queries.Table | str
         try:

@@ -1,0 +1,70 @@
+"""The tree's rows, the plot's scale and the file of saved queries."""
+
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evolog.engine.errors import InputError
+from evolog.tui.app.canvas import Canvas
+from evolog.tui.app.outline import ROOT, outline
+from evolog.tui.app.saved import own_file, own_queries, save_query
+
+
+def tree(parents, best):
+    candidates, children = [], {}
+    for number, parent in enumerate(parents):
+        depth = 0 if parent == ROOT else candidates[parent].depth + 1
+        candidates.append(SimpleNamespace(id=number, parents=() if parent == ROOT else (parent,), depth=depth))
+        children.setdefault(parent, []).append(number)
+    return SimpleNamespace(candidates=candidates, children=children, top=lambda _: [candidates[best]])
+
+
+def test_the_best_lineage_runs_straight_down():
+    rows = outline(tree([ROOT, 0, 0, 1, 2, 2, 0, 3], best=4), [3, 5, 7])
+    drawn = [f"{row.prefix}{row.candidate}{'*' * row.trunk}{'+' * row.folded}" for row in rows]
+    assert drawn == ["0*+", "├─1", "│ 3", "│ 7", "2*", "├─5", "4*"]
+
+
+def test_a_lineage_of_5000_folds_into_a_few_rows():
+    rows = outline(tree([ROOT, *range(5000)], best=5000), [])
+    assert [(row.candidate, len(row.chain)) for row in rows] == [(0, 0), (4998, 4998), (4999, 0), (5000, 0)]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=40), st.data())
+def test_every_wanted_candidate_is_shown_once_below_its_ancestors(steps, data):
+    parents = [max(ROOT, number - step) for number, step in enumerate(steps)]
+    numbers = st.integers(0, len(parents) - 1)
+    wanted, run = data.draw(st.sets(numbers)), tree(parents, data.draw(numbers))
+    rows = outline(run, wanted)
+    order = [each for row in rows for each in row.chain or [row.candidate] if each != ROOT]
+    assert len(order) == len(set(order)) and wanted <= {row.candidate for row in rows if not row.chain}
+    assert all(parents[each] == ROOT or parents[each] in order[:index] for index, each in enumerate(order))
+    for row in rows:
+        hidden = set(run.children.get(row.candidate, ())) - set(order)
+        assert row.chain or row.folded == len(hidden)
+
+
+def test_dots_land_in_their_corners():
+    canvas = Canvas(2, 2)
+    canvas.dots([0, 1, 1.5], [0, 1, 0.5])
+    assert [row.plain for row in canvas.lines()] == [" ⠈", "⡀ "]
+
+
+@pytest.mark.parametrize(
+    "odd", [str, lambda clean: "\ufeff" + clean.replace("\n", "\r\n\r\n"), lambda clean: clean[:-2]]
+)
+def test_saved_queries_read_alike_however_the_file_was_saved(odd):
+    own_file().parent.mkdir(parents=True)
+    own_file().write_bytes(odd("-- Größe\nSELECT ';';\n-- Two\nSELECT 2;\n").encode())
+    save_query("Three", "SELECT 3 -- a remark")
+    found = {title: sql.rstrip(";\n") for title, sql in own_queries().items()}
+    assert found == {"Größe": "SELECT ';'", "Two": "SELECT 2", "Three": "SELECT 3 -- a remark"}
+
+
+def test_a_query_that_would_swallow_those_after_it_is_not_saved():
+    with pytest.raises(InputError, match="quote"):
+        save_query("Open", "SELECT 'a")
+    assert own_queries() == {}

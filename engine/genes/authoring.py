@@ -38,13 +38,15 @@ _LABELS = {
 _BULLET = re.compile(r"(?:[-*•]|\d{1,2}[.)])\s+")
 _LABEL = re.compile(rf"[#*_ ]{{0,8}}({'|'.join(_LABELS)})(?: ?\d{{1,2}})?[*_ ]{{0,8}}(?::[*_ ]*|$)", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]{4,}")
+_PAIR = re.compile(r"\b(?=([^\W\d_]{3,20} [^\W\d_]{3,20})\b)")
 _EVERY_TASK = frozenset(
     """about after algorithm also answer available before best better between case cases code could data does each
     error every from function given gives good have higher improve input into large largest least like list lower make
     many maximize minimize more most much must number numbers only optimization optimize other output over performance
     possible problem program programs python result return returns same score scored scores search seconds should
     small solution solve some such take task than that their them then there these they this time using value values
-    what when where which will with within without write your""".split()  # noqa: SIM905
+    what when where which will with within without write your
+    all and any are but can for has its may not one the use who you""".split()  # noqa: SIM905
 )
 """Words that would match unrelated tasks, where a gene does harm."""
 
@@ -174,14 +176,20 @@ def _labelled(reply: str) -> Iterator[tuple[str, str]]:
 
 
 def _keywords(offered: Sequence[str], subject: str) -> list[str]:
-    """The model's, if one of them does occur in the subject, and otherwise the subject's own commonest words too."""
+    """The model's, if one of them does occur in the subject, and otherwise the subject's own commonest terms too."""
     subject = " ".join(subject.lower().split())
     apt = [each for each in offered if re.fullmatch(r"\w[\w -]{3,39}", each) and each not in _EVERY_TASK]
     apt.sort(key=lambda each: each not in subject)
     if not apt or apt[0] not in subject:
-        common = Counter(word for word in _WORD.findall(subject) if word not in _EVERY_TASK)
-        apt[:0] = [word for word, _ in common.most_common(3)]
+        apt[:0] = _commonest(subject)
     return list(dict.fromkeys(apt))[:MOST_KEYWORDS]
+
+
+def _commonest(subject: str) -> list[str]:
+    """Pairs of words if any recur, since `bin packing` hits fewer unrelated tasks than `item` does."""
+    pairs = Counter(each for each in _PAIR.findall(subject) if _EVERY_TASK.isdisjoint(each.split()))
+    words = Counter(each for each in _WORD.findall(subject) if each not in _EVERY_TASK)
+    return [each for each, count in pairs.most_common(3) if count > 1] or [each for each, _ in words.most_common(3)]
 
 
 def _named(draft: Gene, category: str, patterns: Sequence[str]) -> Gene:

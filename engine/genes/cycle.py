@@ -18,6 +18,8 @@ Stage = Literal["scan", "signal", "intent", "mutate", "validate", "solidify"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 MOST_ATTEMPTS = 2
 """Genes that one run writes for one finding."""
+MOST_ABANDONED = 3
+"""In a row. A model that cannot write a gene is not paid to try for ever."""
 MOST_REPAIRS = 3
 """In a row. The next gene must change the approach."""
 
@@ -51,13 +53,14 @@ class Evolution(msgspec.Struct):
     """The first candidate after the last cycle."""
     attempts: dict[str, int] = {}
     repairs: int = 0
+    abandoned: int = 0
     tried: list[str] = []
     """The advice that has had its trial. A second would double a useless gene's chance."""
 
     def advance(self, run: State, watch: Watch, shelf: Shelf) -> Action | None:
         """The stages up to the question, for a run that can afford a trial."""
         cycle, model = self.cycle, run.settings.guide_model
-        if cycle.stage == "scan":
+        if cycle.stage == "scan" and self.abandoned < MOST_ABANDONED:
             fresh = watch.findings(run, self.since)
             findings = [each for each in fresh if self.attempts.get(each.detail, 0) < MOST_ATTEMPTS]
             return scanned(findings) if findings else None
@@ -128,6 +131,7 @@ class Evolution(msgspec.Struct):
                 cycle.stage = "solidify"
             case ev.GeneValidated() | ev.GeneSolidified() | ev.GeneAbandoned():
                 self.cycle, self.since = Cycle(), len(run.candidates)
+                self.abandoned = self.abandoned + 1 if isinstance(event, ev.GeneAbandoned) else 0
             case ev.RunForked() if cycle.stage in ("validate", "solidify"):
                 cycle.broken = "The trial under way is left to the run that was forked, or its pairs would count twice."
 

@@ -132,9 +132,9 @@ def test_other_findings_choose_other_intents(db, scores, finding, intent):
 
 
 def test_useless_answers_cost_a_few_calls_and_no_candidate(db):
-    run = world(unwarned=1, lesson="I cannot say.").run(db, genes="evolve", budget=30)
+    run = world(unwarned=1, lesson="I cannot say.").run(db, genes="evolve", budget=60)
     assert changes(db)[:4] == [*STAGES[:3], "abandoned"] and shelf(db) == []
-    assert run.usage.gene_trials == 0 and 2 <= run.usage.gene_calls <= 6
+    assert run.usage.gene_trials == 0 and run.usage.gene_calls == 6
 
 
 def test_held_out_scores_reach_no_gene(db):

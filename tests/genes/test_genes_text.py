@@ -128,6 +128,11 @@ def test_a_gene_is_read_as_models_write_it(reply):
     assert Gene.of(gene.asset()) == gene
 
 
+def test_a_gene_without_keywords_takes_the_terms_of_its_subject():
+    document = "Bin packing. The item and the item and each item. In bin packing, an item must fit."
+    assert gene_for_document("- Avoid gaps", document).patterns == ("bin packing",)
+
+
 def test_a_pasted_history_is_cut_to_a_few_short_cues():
     gene = gene_for_document("\n".join(f"AVOID: attempt {number} " + "trace " * 99 for number in range(9)), "packing")
     assert len(gene.warnings) == 4 and max(map(len, gene.warnings)) <= 160

@@ -68,7 +68,8 @@ class Repairing(SearchMethod):
             reason = f"debug step {step} of {self.options.debug_depth}, as candidate {failed.id} was {failed.status}"
             return Choice(operator="debug", parents=(failed.id,), reason=reason, tags=tags | {"debug": step, "try": 1})
         tried = int(tags.get("try", 1))
-        standing = failed.operator == "debug" or all(run.candidates[each].score is not None for each in failed.parents)
+        parents = [run.candidates[each] for each in failed.parents]  # A re-check may have changed their verdicts.
+        standing = all(each.buggy if failed.operator == "debug" else each.score is not None for each in parents)
         if failed.status in ("unparsable", "duplicate") and tried < self.options.tries and standing:
             reason = f"try {tried + 1} of {self.options.tries}, as candidate {failed.id} was {failed.status}"
             return Choice(

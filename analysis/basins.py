@@ -68,4 +68,4 @@ def noise(traces: Iterable[Trace]) -> float:
     for trace in traces:
         spreads += (step.spread for step in trace.steps if step.spread is not None and not step.inherited)
         spreads += (abs(again - recorded) / 2**0.5 for recorded, again in trace.rechecks)
-    return median(spreads) if spreads else 0.0
+    return median_low(spreads) if spreads else 0.0

@@ -36,7 +36,7 @@ class Variety(msgspec.Struct, frozen=True):
 def variety(programs: Iterable[str], language: str = "python") -> Variety:
     shapes = [_shape(program, language) for program in programs]
     distinct = dict.fromkeys(shapes)
-    kinds: list[set[tuple[str, ...]]] = []
+    kinds: list[set[tuple[str, str, str]]] = []
     for shape in distinct:
         padded = ("", "", *("_" if token.startswith("\0") else token for token in shape))
         triples = set(zip(padded, padded[1:], padded[2:], strict=False))

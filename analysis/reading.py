@@ -152,7 +152,10 @@ def interpret(progress: Progress, reading: Reading, tied: Variety) -> tuple[Regi
         case "barren" if progress.repeated > progress.failed:
             return "generator-limited", f"No signal: {progress.repeated} of {proposed} candidates repeat a program."
         case "barren":
-            return "generator-limited", f"No signal: only {progress.scored} of {proposed} candidates got a score."
+            return (
+                "generator-limited",
+                f"No signal: {proposed - progress.scored} of {proposed} candidates got no score.",
+            )
         case "flat":
             ties = f"No signal: {progress.tied} of {progress.scored} scored candidates have one score"
             regime: Regime = "generator-limited" if tied.kind == "copies" else "assessor-limited"

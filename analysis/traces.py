@@ -106,9 +106,16 @@ def read_trace(log: Log, run: str, until: int = END) -> Trace:
     return _read(log, list_runs(log, run)[0], until)
 
 
-def read_traces(log: Log, fingerprint: str | None = None) -> list[Trace]:
-    """Every run, or those of one task, oldest first."""
-    return [_read(log, info, END) for info in list_runs(log) if fingerprint in (None, info.fingerprint)]
+def read_traces(log: Log, fingerprint: str | None = None, until: int = END) -> list[Trace]:
+    """Every search, or those of one task, oldest first."""
+    runs = (info for info in list_runs(log) if fingerprint in (None, info.fingerprint))
+    begun = (info for info in runs if log.span(info.run)[0] <= until and is_search(log, info.run))
+    return [_read(log, info, until) for info in begun]
+
+
+def is_search(log: Log, run: str) -> bool:
+    """The trial of a gene is a run too, but it only compares pairs of children."""
+    return not log.rows("SELECT 1 FROM events WHERE run = ? AND type = 'gene_compared' LIMIT 1", (run,))
 
 
 def independent(traces: Iterable[Trace]) -> list[Trace]:

@@ -31,8 +31,8 @@ class Watch(Policy):
     def act(self, run: State, rng: Random) -> Diagnosed | None:
         progress = self.progress
         reading = progress.read()
-        resting = progress.proposed < self.read_at * (1 + REST) and self.reading not in NO_SIGNAL
-        if reading in (self.reading, "early") or (resting and reading != "saturated"):
+        urgent = reading == "saturated" or (self.reading in NO_SIGNAL and reading not in NO_SIGNAL)
+        if reading in (self.reading, "early") or (progress.proposed < self.read_at * (1 + REST) and not urgent):
             return None
         tied = variety((run.texts[code] for code in self.tied if reading == "flat"), run.task.language)
         regime, summary = interpret(progress, reading, tied)

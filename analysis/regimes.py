@@ -1,0 +1,209 @@
+"""From the evidence to a regime. The first rule that applies decides."""
+
+import msgspec
+
+from ..eventlog.events import Regime
+from .contrasts import FEWEST_RUNS, LEANING_LEVEL, Component, Contrast
+from .evidence import Evidence
+from .reading import FEWEST, LIKENESS, Reading
+
+MOST = 0.75
+FEW_LEVELS = 8
+"""An assessor that gives no more distinct scores than this is coarse."""
+NOISE_SHARE = 0.6
+FEWEST_MEASURED = 8
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    regime: Regime
+    provisional: bool
+    cause: str
+    """Which rule decided: `maximum`, `early`, `rival`, `ties`, `noise`, `unusable`, `rising`, `basins`,
+    `elimination` or `untested`."""
+    summary: str
+    rival: Contrast | None = None
+
+
+def judge(evidence: Evidence) -> Verdict:
+    rules = (_saturated, _too_early, _outdone, _unusable, _tied, _noisy, _rising, _divided, _by_elimination)
+    return next(filter(None, (rule(evidence) for rule in rules)), None) or _untested(evidence)
+
+
+def also(evidence: Evidence, verdict: Verdict) -> list[Regime]:
+    """Regimes can hold together. These are the others for which there is firm evidence."""
+    firm: list[Regime] = [_LIMITED[each.component] for each in evidence.contrasts if each.standing == "better"]
+    if evidence.reach.rising >= max(FEWEST_RUNS, MOST * evidence.reach.runs):
+        firm.append("budget-limited")
+    return [regime for regime in dict.fromkeys(firm) if regime != verdict.regime and verdict.cause != "maximum"]
+
+
+_LIMITED: dict[Component, Regime] = {"generator": "generator-limited", "mechanism": "mechanism-limited"}
+
+
+def _saturated(evidence: Evidence) -> Verdict | None:
+    reached, runs = evidence.reach.at_maximum, evidence.reach.runs
+    if reached < (0.5 if evidence.saturated else MOST) * runs:
+        return None
+    who = "This run" if runs == 1 else f"{reached} of {runs} runs"
+    summary = f"{who} reached the maximum of {evidence.max_score:g}, to within 1%."
+    return Verdict("saturated", reached < max(FEWEST_RUNS, MOST * runs), "maximum", summary)
+
+
+def _too_early(evidence: Evidence) -> Verdict | None:
+    if evidence.candidates >= FEWEST:
+        return None
+    summary = f"It is too early to say, after {evidence.candidates} of at least {FEWEST} candidates."
+    return Verdict("undetermined", True, "early", summary)
+
+
+def _outdone(evidence: Evidence) -> Verdict | None:
+    generator, method = (_leader(evidence, component) for component in ("generator", "mechanism"))
+    # The generator is the limit only if no method makes up a good part of the difference.
+    worthwhile = min(evidence.basin_gap, generator.gain / 2) if generator else 0
+    if method and method.gain >= worthwhile and (_is_better(method) or not _is_better(generator)):
+        rival, doubt = method, ""
+        summary = f"With the same generator, {method.label} {_lead(method)}."
+    elif generator:
+        rival, doubt = generator, _doubt_about_methods(evidence, worthwhile)
+        summary = f"With the same method, {generator.label} {_lead(generator)}. {doubt or 'Other methods do not.'}"
+    else:
+        return None
+    unconvincing = rival.p > LEANING_LEVEL or rival.gain < evidence.basin_gap
+    if not _is_better(rival) and unconvincing and _rising(evidence):
+        return None
+    return Verdict(_LIMITED[rival.component], bool(doubt) or not _is_better(rival), "rival", summary, rival)
+
+
+def _doubt_about_methods(evidence: Evidence, worthwhile: float) -> str:
+    methods = [each for each in evidence.contrasts if each.component == "mechanism" and not each.forked]
+    if any(each.standing != "no better" and each.gain >= worthwhile for each in methods):
+        return "Another method may help too."
+    if sum(each.runs for each in methods) < FEWEST_RUNS:
+        return "Too few runs have tried another method." if methods else "No other method has been tried."
+    return ""
+
+
+def _leader(evidence: Evidence, component: Component) -> Contrast | None:
+    ahead = (each for each in evidence.contrasts if each.standing in ("better", "leaning"))
+    return next((each for each in ahead if each.component == component), None)
+
+
+def _is_better(contrast: Contrast | None) -> bool:
+    return contrast is not None and contrast.standing == "better"
+
+
+def _lead(contrast: Contrast) -> str:
+    if contrast.forked:
+        return f"did better by {contrast.gain:.3g} in one fork"
+    verb = "does" if contrast.standing == "better" else "seems to do"
+    return f"{verb} better by {contrast.gain:.3g} (runs: {contrast.runs} against {contrast.own_runs})"
+
+
+def _mostly(evidence: Evidence, reading: Reading) -> bool:
+    return 2 * list(evidence.repeats.values()).count(reading) > len(evidence.repeats)
+
+
+def _unusable(evidence: Evidence) -> Verdict | None:
+    signal = evidence.signal
+    if _mostly(evidence, "flat") and signal.tied_programs.kind == "copies":
+        summary = f"{_ties(evidence)}."
+    elif not _mostly(evidence, "barren"):
+        return None
+    elif signal.repeated > sum(signal.failures.values()):
+        summary = f"{signal.repeated} of {signal.candidates} candidates repeat an earlier program."
+    else:
+        summary = f"{signal.candidates - signal.scored} of {signal.candidates} candidates got no score."
+    firm = evidence.field.usable_elsewhere and len(evidence.repeats) >= FEWEST_RUNS and _mostly(evidence, "barren")
+    return Verdict("generator-limited", not firm, "unusable", summary)
+
+
+def _tied(evidence: Evidence) -> Verdict | None:
+    signal, field = evidence.signal, evidence.field
+    flat = _mostly(evidence, "flat")
+    stepped = field.runs >= FEWEST_RUNS and signal.distinct_scores <= FEW_LEVELS
+    if field.level_runs < MOST * field.runs or not (flat or (stepped and signal.tied_programs.kind == "different")):
+        return None
+    # With no declared maximum, a score that runs climb to and then all share may be the best that there is.
+    maybe_optimal = evidence.max_score is None and evidence.gain > 0
+    firm = _replicated(evidence) and signal.tied_programs.kind == "different" and not maybe_optimal
+    summary = f"{_ties(evidence)}."
+    if field.configurations > 1:
+        summary += f" {field.level_runs} of {field.runs} runs, of {field.configurations} configurations, end level."
+    if maybe_optimal:
+        summary += " The task declares no maximum, so that score may also be the best possible."
+    return Verdict("assessor-limited", not firm, "ties", summary)
+
+
+def _ties(evidence: Evidence) -> str:
+    signal = evidence.signal
+    ties = f"{signal.tied} of {signal.scored} scored candidates got {signal.tied_score:g}"
+    return f"{ties}, {LIKENESS[signal.tied_programs.kind]}"
+
+
+def _replicated(evidence: Evidence) -> bool:
+    return evidence.field.runs >= FEWEST_RUNS and evidence.field.configurations > 1
+
+
+def _noisy(evidence: Evidence) -> Verdict | None:
+    signal = evidence.signal
+    climbing = signal.drift > signal.noise or evidence.gain > 4 * signal.noise
+    if not signal.noise or signal.noise < NOISE_SHARE * signal.spread or climbing:
+        return None
+    summary = (
+        f"One program's score varies by {signal.noise:.3g} between measurements, and different programs'"
+        f" scores by {signal.spread:.3g}, so the search is choosing by luck."
+    )
+    firm = _replicated(evidence) and signal.measured >= FEWEST_MEASURED and not _open_rivals(evidence)
+    return Verdict("assessor-limited", not firm, "noise", summary)
+
+
+def _open_rivals(evidence: Evidence) -> bool:
+    return any(each.standing in ("leaning", "better") for each in evidence.contrasts)
+
+
+def _rising(evidence: Evidence) -> Verdict | None:
+    reach = evidence.reach
+    if 2 * reach.rising < reach.runs + (evidence.reading != "rising") or not reach.rising:
+        return None
+    if reach.runs > 1:
+        summary = f"{reach.rising} of {reach.runs} runs were still gaining after {evidence.candidates} candidates."
+    elif reach.longer:
+        summary = f"A fork went on gaining after the {evidence.candidates} candidates of this run."
+    else:
+        summary = f"The score is still rising: the last third of the run gained {evidence.late_gain:.3g}."
+    shown = reach.rising > FEWEST_RUNS or (reach.rising == FEWEST_RUNS and reach.longer_gained > 0)
+    firm = shown and reach.rising >= MOST * reach.runs and not _open_rivals(evidence)
+    return Verdict("budget-limited", not firm, "rising", summary)
+
+
+def _divided(evidence: Evidence) -> Verdict | None:
+    if len(basins := evidence.basins) < 2:
+        return None
+    centres = ", ".join(f"{basin.runs} near {basin.centre:.4g}" for basin in basins)
+    summary = f"Repeats of this configuration end in different basins ({centres}), and no rival is clearly better."
+    return Verdict("undetermined", True, "basins", summary)
+
+
+def _by_elimination(evidence: Evidence) -> Verdict | None:
+    tried = {
+        component: [each for each in evidence.contrasts if each.component == component and not each.forked]
+        for component in _LIMITED
+    }
+    if sum(each.runs for each in tried["mechanism"]) < FEWEST_RUNS or evidence.reach.runs < 2:
+        return None
+    if any(each.standing != "no better" for each in evidence.contrasts):
+        return None
+    if any(abs(each.gain) <= evidence.margin for each in tried["generator"]) and evidence.max_score is None:
+        summary = "The score has stalled, and other generators and methods end at the same level. It may be the best."
+        return Verdict("saturated", True, "elimination", summary)
+    rest = "no generator that was tried does either" if tried["generator"] else "no other generator has been tried"
+    return Verdict(
+        "generator-limited", True, "elimination", f"The score has stalled. No other method does better, and {rest}."
+    )
+
+
+def _untested(evidence: Evidence) -> Verdict:
+    state = "has all but stopped rising" if evidence.reading == "rising" else "has stalled"
+    who = "One run" if evidence.field.runs <= 1 else "The runs so far"
+    summary = f"The score {state}. {who} cannot tell a limit of the generator from one of the search method."
+    return Verdict("undetermined", True, "untested", summary)

@@ -1,0 +1,123 @@
+"""What a probe may try, and what it may spend. Everything that can be refused is refused here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from ...analysis.reading import FEWEST
+from ...analysis.traces import Configuration
+from ...eventlog.events import ModelTerms
+from .. import configure, trust
+from ..calls import REPLY_TOKENS, require_prices
+from ..errors import InputError, SetupError
+from ..generators.model import ModelError
+from ..launch import REAL, Outside
+from ..overrides import Overrides, with_overrides
+from ..plugins import locate
+from ..registry import Plugins
+from ..replay import replay
+from ..settings import STOP_RULES, Settings
+from .case import Case, settings_of
+from .planning import default_budget
+
+HEADROOM = 1.5
+"""The default limit in dollars, over the estimate. Prompts grow, and some methods ask questions of their own."""
+
+
+@dataclass(frozen=True)
+class Design:
+    arms: dict[Configuration, tuple[Settings, Plugins]]
+    """The run's own configuration, and then its rivals."""
+    given: Overrides
+    """The user's settings for the run's own configuration."""
+    candidates: int
+    dollars: float | None
+    """Both limits are totals over every probe of the run. With no prices known, there is none in dollars."""
+    notes: list[str]
+
+    @property
+    def rivals(self) -> list[Configuration]:
+        return list(self.arms)[1:]
+
+    @property
+    def calls_models(self) -> bool:
+        return any(settings.language_models for settings, _ in self.arms.values())
+
+
+async def design(case: Case, given: Overrides, methods: Sequence[str] = (), outside: Outside = REAL) -> Design:
+    """In `given`, `models` are other generators, and `budget` and `max_cost` bound the whole probe."""
+    run = case.run
+    if run.imported:
+        raise InputError(f"Run '{run.run}' was imported, and has no task to experiment on. Import more runs instead.")
+    if run.proposed < FEWEST:
+        raise InputError(f"Run '{run.run}' has {run.proposed} candidates, and a probe needs {FEWEST}. Resume it first.")
+    limits = with_overrides(Settings(), {key: given[key] for key in ("budget", "max_cost") if key in given}, {})
+    common = {key: value for key, value in given.items() if key not in ("models", *STOP_RULES)}
+    named = [name.strip() for name in given.get("models", ())]
+    own_given = _for_own(case, common, named, methods)
+    inherited, notes = trust.inherit(case.log, run.run, settings_of(run), own_given)
+    own, plugins = configure.changed(replace(inherited, **dict.fromkeys(STOP_RULES)), own_given)
+
+    arms = [(own, plugins)]
+    if others := [
+        name for name in named if (name,) != own.models and not ("models" in own_given and name in own.models)
+    ]:
+        arms += [configure.changed(own, {**common, "models": [name]}) for name in others]
+    else:
+        for used in map(settings_of, case.used_generators()):
+            generator = {key: getattr(used, key) for key in ("models", "guide", "model", "per_model")}
+            arms.append((replace(own, **generator), plugins))
+    arms += [configure.changed(own, {"search": method}) for method in methods or case.other_methods()]
+    by_configuration = {Configuration.of(msgspec.to_builtins(arm[0])): arm for arm in arms}
+    if next(iter(by_configuration)) != run.configuration:
+        raise InputError("A probe changes one component at a time. Name the others with --model and --search.")
+
+    candidates = default_budget(run.proposed, len(by_configuration) - 1) if limits.budget is None else limits.budget
+    if candidates < run.proposed:
+        raise InputError(f"One experiment takes {run.proposed} candidates, as the run did. Raise --budget to that.")
+    terms = await _terms([settings for settings, _ in arms], outside)
+    require_prices(limits, terms)
+    dollars = _default_dollars(case, own, terms, candidates) if limits.max_cost is None else limits.max_cost
+    return Design(by_configuration, own_given, candidates, dollars, notes)
+
+
+def _for_own(case: Case, common: Overrides, named: Sequence[str], methods: Sequence[str]) -> Overrides:
+    """A server that is given with other models is theirs. Naming the run's own model or method vouches for it."""
+    own = settings_of(case.run)
+    if not case.is_own(case.run):
+        vouched: dict[str, object] = {"models": own.models} if set(own.models) <= set(named) else {}
+        if own.search in map(locate, methods):
+            vouched["search"] = own.search
+        return {**common, **vouched}
+    for_others = bool(set(named) - set(own.models))
+    return {key: value for key, value in common.items() if not (for_others and key.startswith("model."))}
+
+
+async def _terms(arms: Sequence[Settings], outside: Outside) -> dict[str, ModelTerms]:
+    """Connecting calls no model, and finds a missing key before anything is spent."""
+    terms = {}
+    for name, settings in {name: arm for arm in arms for name in arm.language_models}.items():
+        try:
+            model = outside.connect(name, settings.model_options(name))
+        except ModelError as error:
+            raise SetupError(str(error)) from error
+        terms[name] = msgspec.convert(model.terms, ModelTerms, from_attributes=True)
+        await model.aclose()
+    return terms
+
+
+def _default_dollars(case: Case, own: Settings, terms: dict[str, ModelTerms], candidates: int) -> float | None:
+    """The run's tokens per candidate, at the dearest model's prices, with room to reserve the last calls."""
+    prices = [(each.input_price, each.output_price) for each in terms.values()]
+    known = [(read, write) for read, write in prices if read is not None and write is not None]
+    if not known or len(known) < len(prices):
+        return None
+    usage = replay(case.log, case.run.run).run.usage
+    if not usage.calls or usage.uncounted_calls:
+        return None
+    each = max(usage.input_tokens * read + usage.output_tokens * write for read, write in known) / case.run.proposed
+    reserve = REPLY_TOKENS * max(write for _, write in known) * own.call_slots
+    return math.ceil((HEADROOM * candidates * each + reserve) / 1e4) / 100

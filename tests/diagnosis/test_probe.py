@@ -1,0 +1,171 @@
+"""The probe, and the advice, on the real engine."""
+
+import asyncio
+import json
+import shlex
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from evolog.engine.diagnosis.case import Case, subject
+from evolog.engine.diagnosis.design import design
+from evolog.engine.diagnosis.probe import Probe, is_probing, only_probe
+from evolog.engine.diagnosis.report import diagnose
+from evolog.engine.errors import InputError
+from evolog.engine.generators.model import Terms
+from evolog.eventlog.reader import Log
+from evolog.tui.cli import main
+from support.regimes import plant
+from support.runs import assert_sound, column, evolog, make_task, rows, until
+
+LENGTH = 14
+
+
+def started(db, kind, seed=0, length=LENGTH, name="run", terms=None, **given):
+    world = plant(kind, seed, terms=terms or Terms())
+    world.run(db, name, **{"models": [world.model], "search": world.search, "budget": length} | given)
+    return world
+
+
+def probed(db, world, methods=(), **given):
+    with Log(db) as log:
+        case = Case.read(log, subject(log, None))
+        probe = Probe(case, asyncio.run(design(case, given, methods, world.outside)), outside=world.outside)
+        return asyncio.run(probe.run()), diagnose(probe.case), probe
+
+
+def used(db):
+    return column(db, "SELECT count(*) FROM candidates WHERE run != 'run' AND candidate AND NOT inherited")[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "regime", "advice"),
+    [
+        ("ceiling", "generator-limited", "fork run-probe-"),
+        ("drafts", "mechanism-limited", "--search greedy --budget 28"),
+        ("patience", "budget-limited", "resume run-probe-1 --budget 56"),
+        ("cliff", "assessor-limited", "show run "),
+        ("easy", "saturated", "best run"),
+    ],
+)
+def test_the_probe_makes_a_provisional_answer_firm(db, kind, regime, advice):
+    world = started(db, kind, seed=1)
+    with Log(db) as log:
+        assert Case.read(log, "run").verdict.provisional
+    outcome, diagnosis, probe = probed(db, world, ["greedy", "best-of-n"], models=[world.landscape.better])
+    assert (outcome, diagnosis.regime, diagnosis.provisional) == ("decided", regime, False)
+    assert advice in diagnosis.advice and used(db) == probe.case.probed <= probe.design.candidates
+    for search, models in rows(db, "SELECT search, models FROM runs"):
+        assert search == world.search or json.loads(models) == [world.model]
+
+    events = column(db, "SELECT count(*) FROM events")
+    assert probed(db, world, ["greedy", "best-of-n"], models=[world.landscape.better])[1] == diagnosis
+    assert column(db, "SELECT count(*) FROM events") == events
+    assert rows(db, "SELECT run, regime, provisional FROM diagnoses WHERE reading = 'probe'") == [("run", regime, 0)]
+
+
+def test_an_interrupted_probe_goes_on_without_repeating_work_or_passing_its_budget(db):
+    world = started(db, "level", workers=1)
+    respond, calls = world.respond, []
+
+    def interrupted_once(model, request):
+        calls.append(model)
+        if len(calls) == LENGTH + 5:
+            raise KeyboardInterrupt
+        return respond(model, request)
+
+    world.respond = interrupted_once
+    with pytest.raises(KeyboardInterrupt):
+        probed(db, world, budget=3 * LENGTH + 5)
+    assert probed(db, world, budget=LENGTH + 6)[0] == "budget" and len(calls) == LENGTH + 5
+    outcome, diagnosis, _ = probed(db, world, budget=3 * LENGTH + 5)
+    assert (outcome, used(db), len(calls)) == ("budget", 3 * LENGTH, 3 * LENGTH + 1)
+    assert set(calls) == {world.model} and diagnosis.provisional and "--probe" in diagnosis.advice
+    assert_sound(db)
+
+
+def test_the_probe_stays_within_its_dollars(db):
+    world = started(db, "patience", terms=Terms(1, 4), **{"model.max_tokens": 100})
+    outcome, _, probe = probed(db, world, max_cost=0.015)
+    (cost,) = column(db, "SELECT sum(cost) FROM model_calls WHERE run != 'run' AND NOT inherited")
+    assert outcome == "max_cost" and 0.01 < cost <= 0.015 and probe.spent == pytest.approx(cost)
+    outcome, _, probe = probed(db, world, budget=3 * LENGTH)
+    assert outcome == "budget" and cost < probe.spent <= probe.design.dollars < 0.2
+
+
+def test_a_probe_tries_the_users_own_generators_and_none_from_another_users_log(db):
+    world = started(db, "ceiling", **{"model.base_url": "http://127.0.0.1:9/own"})
+    world.run(db, "other", models=["command:rm -r"], search=world.search, budget=LENGTH)
+
+    def arms(path, **given):
+        with Log(path) as log:
+            planned = asyncio.run(design(Case.read(log, "run"), given, ["evox"], world.outside))
+        return [(*each.models, each.model.get("base_url", "")[19:]) for each, _ in planned.arms.values()]
+
+    own, url = (world.model, "own"), {"model.base_url": "http://127.0.0.1:9/new"}
+    assert arms(db) == [own, ("command:rm -r", ""), own]
+    assert arms(db, models=["fox"], **url) == [own, ("fox", "new"), own]
+    foreign = shutil.copy(db, db.with_name("foreign.db"))
+    with pytest.raises(InputError, match="not started by you"):
+        arms(foreign)
+    assert arms(foreign, **url) == [(world.model, "new")] * 2
+
+
+def test_advice_holds_no_privileged_setting(db):
+    world = started(db, "ceiling", 1, **{"model.base_url": "http://127.0.0.1:9/", "sandbox": "none"})
+    world.landscape.ceilings["command:rm -r"] = 0.99
+    world.fork(db, "run", name="other", models=["command:rm -r"], budget=2 * LENGTH)
+    world.run(db, "third", models=["ant"], search="evolution", budget=1)
+    with Log(db) as log:
+        case = Case.read(log, "run")
+        assert case.verdict.rival.forked and case.verdict.provisional
+        case.default_rivals = list  # With no experiment left, the advice is to change the generator.
+        assert diagnose(case).advice == shlex.join(["evolog", "fork", "other", "--budget", "56", "--db", str(db)])
+
+
+def test_a_run_from_a_better_initial_program_is_no_rival(db):
+    world = started(db, "level")
+    world.initial = world.initial.replace("0.1", "0.95")
+    world.run(db, "warm", models=[world.model], search="evolution", budget=LENGTH)
+    with Log(db) as log:
+        assert Case.read(log, "run").evidence.contrasts == []
+
+
+def test_what_cannot_be_probed_is_refused_with_the_reason(db):
+    def refusal(*arguments):
+        done = CliRunner().invoke(main, ["diagnose", *arguments, "--db", str(db)])
+        assert done.exit_code == 2
+        return done.stderr
+
+    started(db, "level", name="short", length=3)
+    started(db, "level")
+    assert "Resume it first" in refusal("short", "--probe")
+    assert "Add --probe" in refusal("--model", "ant")
+    assert "Raise --budget" in refusal("--probe", "--budget", "5")
+    assert "Did you mean 'greedy'" in refusal("--probe", "--search", "gredy")
+    assert "one component at a time" in refusal("--probe", "--set", "search=evox")
+    with Log(db) as log, only_probe(log, "run"):
+        assert "running already" in refusal("--probe")
+    assert column(db, "SELECT count(*) FROM runs") == [2]
+
+
+def test_the_advice_can_be_pasted_and_the_probe_detaches(tmp_path):
+    db, name = tmp_path / "it's here" / "log.db", "-my $run"
+    db.parent.mkdir()
+    task = make_task(tmp_path / "task", checker="def check(answer):\n    return 0\n", toml="[limits]\nseconds = 60")
+    program = task / "program.py"
+    program.write_text(program.read_text().replace("1.0", "[1.5, 2.5, 3.5, 4.5, 5.5]"))
+    assert (
+        "No signal" in evolog("run", task, f"--name={name}", "--budget", 16, "--workers", 1, "--seed", 1, db=db).stdout
+    )
+    shown = CliRunner().invoke(main, ["diagnose", "--db", str(db)]).stdout
+    assert "assessor-limited (provisional)" in shown
+    _, command, *arguments = shlex.split(shown.splitlines()[-1])
+    done = evolog(command, "--budget", 16, "--detach", "--json", *arguments)
+    assert "at most 16 candidates, and calls no model" in done.stderr
+    assert json.loads(done.stdout)["probe"]["outcome"] == "running"
+    with Log(db) as log:
+        until(lambda: not is_probing(log, name))
+        assert log.run_names() == [name, f"{name}-probe-1"] and subject(log, None) == name
+    assert column(db, "SELECT status FROM runs") == ["finished"] * 2

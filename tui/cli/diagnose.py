@@ -1,0 +1,170 @@
+"""`evolog diagnose`."""
+
+import os
+import signal
+import sys
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...engine.errors import InputError
+from .. import text
+from . import options
+from .output import say, say_fields, say_json, say_table
+
+if TYPE_CHECKING:
+    from ...engine.diagnosis.case import Case
+    from ...engine.diagnosis.probe import Probe
+    from ...engine.diagnosis.report import Diagnosis
+
+MOST_ROWS = 8
+_WIDTH = 100
+_ENDINGS = {
+    "decided": "The probe has a firm answer.",
+    "inconclusive": "The probe has tried what it could, and the answer stays provisional.",
+    "budget": "The probe's budget has no room for another run. To go on, raise --budget, which is a total.",
+    "max_cost": "The probe has used its dollars. To go on, raise --max-cost, which is a total.",
+    "stopped": "The probe was stopped. Run it again to go on where it was.",
+}
+
+
+@click.command()
+@options.a_run
+@click.option("--probe", is_flag=True, help="Run the experiments that would decide. The options below are for it.")
+@click.option("--model", "models", multiple=True, metavar="NAME", help="Another generator to try. Repeatable.")
+@click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for those models.")
+@click.option("--search", "methods", multiple=True, metavar="NAME", help="Another method to try. Repeatable.")
+@click.option("--budget", metavar="N", help="Candidates, over all probes of the run.")
+@click.option("--max-cost", metavar="DOLLARS", help="Dollars, over all probes of the run.")
+@click.option("--workers", metavar="N", help="Evaluations in flight. Default: as in the run.")
+@options.host_options
+@click.option("--yes", is_flag=True, help="Do not ask before calling models.")
+@click.option("--detach", is_flag=True, help="Leave the probe running in the background.")
+@options.common
+def diagnose(
+    run: str | None,
+    probe: bool,
+    methods: tuple[str, ...],
+    yes: bool,
+    detach: bool,
+    db: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """What limits a run: its assessor, generator, search method or budget."""
+    import msgspec
+
+    from ...engine.diagnosis import report
+    from ...engine.diagnosis.case import Case, subject
+    from ...eventlog.reader import Log
+
+    given = options.overrides(flags)
+    if not probe and (given or methods or detach):
+        raise InputError("Those options are for the probe. Add --probe, or leave them out.")
+    with Log(db) as log:
+        case, extra = Case.read(log, subject(log, run)), {}
+        if probe:
+            from ...engine.diagnosis.probe import only_probe
+
+            with only_probe(log, case.run.run):
+                probing = _prepare(case, given, methods, ask=not yes and not as_json, err=as_json)
+                extra["probe"] = _detached(probing) if detach else _carry_out(probing, err=as_json)
+            case = probing.case
+        diagnosis = report.diagnose(case)
+    if as_json:
+        say_json(msgspec.structs.asdict(diagnosis) | extra)
+    elif detach:
+        say("The probe runs in the background. `evolog diagnose` shows what it has found, and `evolog stop` ends it.")
+    else:
+        _say_diagnosis(diagnosis)
+
+
+def _prepare(case: "Case", given: dict[str, Any], methods: tuple[str, ...], ask: bool, err: bool) -> "Probe":
+    import asyncio
+
+    from ...engine.diagnosis.design import design
+    from ...engine.diagnosis.probe import Probe
+    from ..diagnosis import describe_budget
+
+    probe = Probe(case, asyncio.run(design(case, given, methods)), lambda news: say(news, err=err))
+    for line in describe_budget(case, probe.design):
+        say(line, err=err)
+    if ask and probe.design.calls_models and sys.stdin.isatty() and not click.confirm("Start it?", default=True):
+        raise click.exceptions.Exit
+    return probe
+
+
+def _carry_out(probe: "Probe", err: bool) -> dict[str, Any]:
+    import asyncio
+
+    async def run() -> str:
+        task = asyncio.current_task()
+        assert task
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await probe.run()
+
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A dropped connection must not end it.
+    try:
+        outcome = asyncio.run(run())
+    except asyncio.CancelledError:
+        say("Interrupted. The same command goes on where the probe was.", err=True)
+        raise click.exceptions.Exit(130) from None
+    say(f"{_ENDINGS[outcome]} Candidates used: {probe.case.probed:,}.\n", err=err)
+    return _account(probe, outcome)
+
+
+def _detached(probe: "Probe") -> dict[str, Any]:
+    """The child keeps the probe's lock. It opens the log anew, since a connection must not cross a fork."""
+    from ...eventlog.reader import Log
+
+    account, path = _account(probe, "running"), probe.case.log.path
+    probe.case.log.close()
+    sys.stdout.flush()
+    is_child = os.fork() == 0
+    probe.case.log = Log(path)
+    if not is_child:
+        return account
+    os.setsid()
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(nothing, stream)
+    _carry_out(probe, err=True)
+    raise click.exceptions.Exit
+
+
+def _account(probe: "Probe", outcome: str) -> dict[str, Any]:
+    return {
+        "outcome": outcome,
+        "budget": probe.design.candidates,
+        "max_cost": probe.design.dollars,
+        "candidates": probe.case.probed,
+        "cost": None if probe.design.dollars is None else probe.spent,
+        "runs": [each.run for each in probe.case.probes],
+    }
+
+
+def _say_diagnosis(diagnosis: "Diagnosis") -> None:
+    from .. import diagnosis as shown
+
+    evidence = diagnosis.evidence
+    say(f"{diagnosis.run}: {shown.headline(diagnosis)}")
+    say(textwrap.fill(diagnosis.summary, _WIDTH) + "\n")
+    say_fields((topic, textwrap.fill(words, _WIDTH - 15)) for topic, words in diagnosis.findings.items())
+    own = [each for each in evidence.landscapes if each.generator in evidence.configuration.models]
+    generators = [*own, *(each for each in evidence.landscapes if each not in own)]
+    tables = (
+        (shown.RIVAL_COLUMNS, [shown.rival_row(each) for each in evidence.contrasts]),
+        (shown.GENERATOR_COLUMNS, [shown.generator_row(each) for each in generators]),
+        *((shown.band_columns(each), [shown.band_row(band) for band in each.bands]) for each in own),
+    )
+    for columns, rows in tables:
+        if rows:
+            say()
+            say_table(columns, rows[:MOST_ROWS])
+        if len(rows) > MOST_ROWS:
+            say(f"--json lists {text.counted(len(rows) - MOST_ROWS, 'more row')}.")
+    say("\n" + textwrap.fill(diagnosis.next_step, _WIDTH))
+    say(f"  {diagnosis.advice}")

@@ -26,7 +26,7 @@ from .allocator import Allocator, in_full
 
 
 class Totals(msgspec.Struct):
-    """Over valid candidates. One that has no case scores counts as a single case."""
+    """Over valid candidates. In a run that has no case scores, a candidate counts as one case."""
 
     cases_total: int = 0
     cases_used: int = 0
@@ -38,6 +38,8 @@ class Totals(msgspec.Struct):
     """Runs whose best score was found."""
     unobserved: int = 0
     """Candidates left out because the recorded run itself did not evaluate them in full."""
+    caseless: int = 0
+    """Candidates with no record of their cases, for which no partial evaluation could be offered."""
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -88,8 +90,7 @@ class _Rerun:
         seed = Random(f"{settings.seed} {name}").getrandbits(31)
         settings = replace(settings, seed=seed, search=recorded.settings.search)
         # A record has one measurement of each candidate, and none of its early stages.
-        cased = all(_has_cases(recorded, result) for result in self._results.values() if result.score is not None)
-        task = replace(recorded.task, stages=0, cases=recorded.task.cases * cased)
+        task = replace(recorded.task, stages=0)
         allocator = create(built_in(settings.allocator), settings)
         assert isinstance(allocator, Allocator)
         self._allocator, self._run = allocator, State(name, log.texts, task, settings)
@@ -105,6 +106,7 @@ class _Rerun:
                 evaluated, new_best = run.candidates[candidate.id].score is not None, run.beats(result.score, best)
                 best = result.score if new_best else best
                 totals.candidates += 1
+                totals.caseless += not _has_cases(run, result)
                 totals.cases_total += run.task.cases or 1
                 totals.cases_used += (run.task.cases or 1) if evaluated else cases_used
                 totals.full_evaluations += evaluated
@@ -124,13 +126,18 @@ class _Rerun:
         if candidate.code:
             self._record(ev.CandidateWritten(number, candidate.code, str(number), candidate.plan))
         if result is None:
-            self._record(ev.CandidateSettled(number, "discarded"))
+            self._record(
+                ev.CandidateSettled(number, "unparsable" if candidate.status == "pending" else candidate.status)
+            )
             return 0
         work, shown = run.work[number], set[int]()
+        indivisible = run.task.cases and result.score is not None and not _has_cases(run, result)
+        whole = candidate.operator == INITIAL or indivisible
         while not (work.results and work.results[-1].kind == "full") and not evaluating.verdict(run, work):
             if work.allocation is None:
-                first = in_full(work, "the initial program", "warm-up") if candidate.operator == INITIAL else None
-                await self._carry_out(first or self._allocator.allocate(run, work, self._rng()))
+                await self._carry_out(
+                    in_full(work, "no choice") if whole else self._allocator.allocate(run, work, self._rng())
+                )
             elif request := evaluating.next_evaluation(run, work):
                 shown.update(request.cases or ())
                 self._record(request)
@@ -183,7 +190,7 @@ def _ran(candidate: Candidate) -> bool:
 
 
 def _has_cases(run: State, result: ev.EvaluationFinished) -> bool:
-    return len(result.cases) == run.task.cases and None not in result.cases
+    return 0 < len(result.cases) == run.task.cases and None not in result.cases
 
 
 def _shown(result: ev.EvaluationFinished, request: ev.EvaluationRequested, cases: set[int]) -> ev.EvaluationFinished:

@@ -42,14 +42,14 @@ class Refused(Exception):
 
 
 def edits_in(reply: str) -> list[Edit | None]:
-    """The JSON objects of a reply that name an `op`, wherever they stand. A malformed one is None."""
+    """The JSON objects of a reply that name an `op`, wherever they stand. None stands for what cannot be read."""
     decoder, edits = json.JSONDecoder(strict=False), []
     for start in list(re.finditer(r"\{(?=[^{}]*\"op\")", reply))[:MOST_EDITS]:
         edit = None
         with suppress(ValueError, RecursionError, msgspec.ValidationError):
             edit = _tidied(decoder.raw_decode(reply, start.start())[0])
         edits.append(edit)
-    return edits
+    return edits or ([] if re.search(r"\[\s*\]", reply) else [None])
 
 
 def _tidied(data: dict[str, Any]) -> Edit:

@@ -37,7 +37,8 @@ _MEANINGS = {
     "STOP": "drop it now",
 }
 _ANSWER = re.compile(
-    r"^[^\w\n]*(?:(?:final )?(?:decision|answer|action)[^\w\n]+)?(\w+)(?:[^\w\n]*$|[ *`\"]*[-–—:.,(])",  # noqa: RUF001
+    r"^[^\w\n]*+(?:(?:(?:my |the )?(?:final )?(?:choice|decision|answer|action)(?: is)?|i choo?se)[^\w\n]++)?"
+    r"(\w++)(?:[^\w\n]*+$|[ *`\"]*+[-\u2013\u2014:.,(])",
     re.IGNORECASE | re.MULTILINE,
 )
 

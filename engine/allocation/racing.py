@@ -1,18 +1,22 @@
 """Racing a candidate case by case against the full evaluations of the run."""
 
 import math
+from array import array
 from functools import lru_cache
+from operator import ne
 from random import Random
+from typing import TYPE_CHECKING
 
 import msgspec
-import numpy as np
 
 from ...eventlog import events as ev
 from ..state import Candidate, State, Work
-from .forecast import Forecast, forecast
 from .outlook import FAR, Line, Outlook, fit_line
 from .probes import cases_seen
 from .protocol import Probe
+
+if TYPE_CHECKING:
+    from .forecast import Forecast
 
 MOST_BUNDLES = 400
 """More cases than this are raced in random bundles, which bounds the model's time and memory."""
@@ -39,6 +43,10 @@ class Row(msgspec.Struct, frozen=True):
     novelty: int
     """On how many bundles it differed from the most similar row before it."""
 
+    @property
+    def values(self) -> "array[float]":
+        return array("d", self.scores)
+
 
 class Race(msgspec.Struct):
     rows: list[Row] = []
@@ -51,11 +59,11 @@ class Race(msgspec.Struct):
         bundles = len(_bundles(run.task.cases, run.settings.seed))
         if candidate.score is None or not measured or any(len(each) != bundles for each in measured):
             return
-        scores = sum(np.array([*each.values()]) / len(measured) for each in measured) + np.zeros(bundles)
-        mean = math.fsum(scores / bundles)
-        self.plain &= abs(mean - candidate.score) <= 1e-4 * float(np.abs(scores - mean).max()) + 1e-9 * abs(mean)
-        rows = [row for row in self.rows if len(row.scores) == scores.nbytes]
-        novelty = min((int((np.frombuffer(row.scores) != scores).sum()) for row in rows), default=0)
+        scores = array("d", (math.fsum(each[index] for each in measured) / len(measured) for index in range(bundles)))
+        mean = math.fsum(scores) / bundles
+        self.plain &= abs(mean - candidate.score) <= 5e-5 * (max(scores) - min(scores)) + 1e-9 * abs(mean)
+        rows = [row for row in self.rows if len(row.values) == bundles]
+        novelty = min((sum(map(ne, row.values, scores)) for row in rows), default=0)
         if rows and not novelty and self.plain:
             return
         rows.append(Row(candidate.id, run.merit(candidate.score), scores.tobytes(), mean, novelty))
@@ -65,12 +73,14 @@ class Race(msgspec.Struct):
 
     def line(self, run: State) -> Line | None:
         """How merit follows the mean of the cases. None until that is known."""
-        if not self.rows or len(self.rows[-1].scores) != 8 * len(_bundles(run.task.cases, run.settings.seed)):
+        if not self.rows or len(self.rows[-1].values) != len(_bundles(run.task.cases, run.settings.seed)):
             return None
         return Line(run.merit(1.0)) if self.plain else fit_line([(row.mean, row.merit) for row in self.rows])
 
     def assess(self, run: State, work: Work, line: Line, bar: float, look: int) -> tuple[Outlook | None, Probe | None]:
         """How the candidate stands against the merit `bar`, and the next `look` or more cases if that is in doubt."""
+        from .forecast import forecast  # numpy is slow to import, and most runs race nothing.
+
         seen = _bundled(run, work.results[-1]) if work.results else {}
         leader, parent = _leader(self.rows), run.candidates[work.candidate].parent
         anchor = next((row for row in self.rows if row.candidate == parent), leader)
@@ -85,48 +95,52 @@ class Race(msgspec.Struct):
         return outlook, Probe(tuple(cases)) if cases else None
 
     def _weigh(
-        self, run: State, seen: dict[int, float], expected: Forecast, line: Line, bar: float, evidence: str
+        self, run: State, seen: dict[int, float], expected: "Forecast", line: Line, bar: float, evidence: str
     ) -> tuple[Outlook, int]:
         """The outlook, and how many more bundles to look at. With none, only a full evaluation can tell more."""
         leader, count = _leader(self.rows), len(seen)
         twin = None if run.task.noisy else self._twin(seen)
         if twin and twin.merit <= bar and line.scatter <= 1e-9 * abs(twin.merit):
-            needed = _cases_to_tell_apart(twin.scores, tuple(row.novelty for row in self.rows if row.novelty))
+            needed = self._cases_to_tell_apart(twin)
             same = f"the same scores as candidate {twin.candidate} {evidence}"
             if count >= needed:
                 return Outlook(-FAR, same), 0
             if twin.merit == bar:
-                return Outlook(0.0, same), needed - count if needed - count <= len(expected.upcoming) else 0
-        step = expected.mean - leader.mean
-        error = math.hypot(line.slope * expected.error, line.error(step))
-        freedom = min(expected.freedom, line.freedom) if line.error(step) > error / 2 else expected.freedom
-        outlook = Outlook.of(leader.merit - bar + line.slope * step, error, freedom, evidence)
+                step = needed - count
+                return Outlook(0.0, f"{same}, which proves no tie"), step if step <= len(expected.upcoming) else 0
+        gain = expected.mean - leader.mean
+        error = math.hypot(line.slope * expected.error, line.error(gain))
+        freedom = min(expected.freedom, line.freedom) if line.error(gain) > error / 2 else expected.freedom
+        outlook = Outlook.of(leader.merit - bar + line.slope * gain, error, freedom, evidence)
         if outlook.lead >= SURE and count >= 4 * SMALLEST_LOOK:
             return outlook, 0
         return outlook, math.ceil(count * (0.3 if outlook.lead < -SURE else 0.7))
 
     def _twin(self, seen: dict[int, float]) -> Row | None:
         """The best row with exactly these scores."""
-        where, values = [*seen], [*seen.values()]
-        twins = [row for row in self.rows if np.frombuffer(row.scores)[where].tolist() == values]
+        twins = [row for row in self.rows if not any(map(ne, map(row.values.__getitem__, seen), seen.values()))]
         return _leader(twins) if twins else None
+
+    def _cases_to_tell_apart(self, twin: Row) -> int:
+        """How many matching cases make a twin, by how few cases new behaviour has shown on so far.
+
+        One more row is imagined, which is new on as many cases as the twin has distinct scores. That keeps a task
+        of passes and failures, where a gain may show on one case alone, from being judged on a handful.
+        """
+        novelties = (*(row.novelty for row in self.rows if row.novelty), len(set(twin.values)))
+        return _draws_to_notice(len(twin.values), novelties)
 
 
 @lru_cache(maxsize=32)
-def _cases_to_tell_apart(scores: bytes, novelties: tuple[int, ...]) -> int:
-    """How many matching cases make a twin, by how few cases new behaviour has shown on so far.
-
-    One more row is imagined, which is new on as many cases as the twin has distinct scores. That keeps a task of
-    passes and failures, where a gain may show on one case alone, from being judged on a handful.
-    """
-    values = np.frombuffer(scores)
-    size = len(values)
-    differing = np.ceil(np.outer((*novelties, len(np.unique(values))), SUBTLETY))
-    unnoticed = np.ones_like(differing)
-    for count in range(1, size):
-        unnoticed *= np.maximum(0, 1 - differing / (size - count + 1))
-        if round(float(unnoticed.mean()), 9) <= TWIN:
-            return count
+def _draws_to_notice(size: int, novelties: tuple[int, ...]) -> int:
+    differing = [math.ceil(novelty * share) for novelty in novelties for share in SUBTLETY]
+    unnoticed = [1 / len(differing)] * len(differing)
+    for drawn in range(size):
+        if math.fsum(unnoticed) <= TWIN:
+            return drawn
+        unnoticed = [
+            chance * max(0, 1 - count / (size - drawn)) for chance, count in zip(unnoticed, differing, strict=True)
+        ]
     return size
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from evolog.engine import effects
 from evolog.engine.allocation import racing
+from evolog.engine.registry import SEARCH_METHODS
 from evolog.engine.replay import replay
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.reader import Log
@@ -106,6 +107,14 @@ def test_it_can_join_a_run_late(db):
     run = bench.world.resume(db, allocator="adaptive", budget=50)
     assert found_all(bench) and run.statuses["discarded"] > 20
     assert_sound(db)
+
+
+@pytest.mark.parametrize("search", SEARCH_METHODS)
+def test_no_search_method_builds_on_a_stopped_candidate_or_debugs_it(db, search):
+    bench = Bench([3, *mostly_worse(60)], cases=12)
+    run = bench.run(db, allocator="adaptive", search=search, budget=14, **{"adaptive.bar": "best"})
+    stopped = {each.id for each in run.candidates if each.status == "discarded"}
+    assert len(stopped) > 5 and not any(stopped & set(each.parents) for each in run.candidates)
 
 
 def test_a_population_keeps_children_that_beat_their_parents(db):

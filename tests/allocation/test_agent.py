@@ -1,6 +1,7 @@
 """`agent`: its decisions, its experiences and the trials of its strategies."""
 
 import json
+import re
 
 import msgspec
 import pytest
@@ -75,17 +76,12 @@ def test_partial_results_are_shared_reused_and_counted_against_max_evals(db):
     def decide(request):
         text = scripted(request) if "## Your decision" not in request.user else None
         if text is None and "CONTINUE_TO_FULL" in request.user:
-            _, ours, theirs = (
-                request.user.split("Its partial evaluation: ")[1]
-                .split("\n")[0]
-                .replace(" where the best program got", " gave")
-                .split(" gave ")
-            )
+            ours, theirs = re.search(r"partial evaluation: .* gave (\S+) .* got (\S+)", request.user).groups()
             text = "CONTINUE_TO_FULL" if float(ours) > float(theirs) else "STOP"
         return Reply(text or "PARTIAL_EVAL", input_tokens=10, output_tokens=1, cost=0.01)
 
     scripted = scripted_agent({}, ["Look first."], ["[]"] * 9)
-    bench = Bench(mostly_worse(200, chance=0.25), agent=decide, jitter=4)
+    bench = Bench([0.01, *mostly_worse(200, chance=0.25)], agent=decide, jitter=4)
     run = bench.run(db, allocator="agent", max_evals=16, workers=3, **{"agent.reflect_every": 2})
     assert len(bench.completed) == run.usage.full_evaluations == 16
     reasons = set(column(db, "SELECT reason FROM evaluations WHERE kind = 'full'"))
@@ -106,6 +102,7 @@ def test_partial_results_are_shared_reused_and_counted_against_max_evals(db):
         ("**Decision:** discard - it is broken", "reject"),
         ("It is unclear.\r\n\r\n`PARTIAL_EVAL`\r\n", "partial"),
         ('{"decision": "DISCARD", "reason": "no"}', "reject"),
+        ("My choice is PARTIAL_EVAL.", "partial"),
         ("", "full"),
         ("I would not DISCARD this.", "full"),
         ("Discard would be a mistake.", "full"),
@@ -195,3 +192,7 @@ JSON = st.recursive(st.none() | st.integers() | st.floats() | st.text(st.charact
 def test_whatever_a_model_writes_can_be_stored(edit):
     edits = edits_in(json.dumps(edit))
     assert msgspec.msgpack.encode(edits) and msgspec.json.encode(edits)
+
+
+def test_prose_in_place_of_edits_is_refused_and_an_empty_list_is_not():
+    assert (edits_in("I would change nothing."), edits_in("```json\n[ ]\n```")) == ([None], [])

@@ -56,8 +56,8 @@ def backtest(runs: tuple[str, ...], db: Path | None, as_json: bool, each: bool, 
         say(f"{counted(total.model_calls, 'model call')}: {total.input_tokens + total.output_tokens:,} tokens{cost}.")
     if total.unobserved:
         say(f"Left out {counted(total.unobserved, 'candidate')} that the recorded runs did not evaluate in full.")
-    if caseless := sum(row.cases_total == row.candidates > 0 for row in results.values()):
-        say(f"In {counted(caseless, 'run')} not every candidate has case scores, so no partial evaluation was offered.")
+    if total.caseless:
+        say(f"No partial evaluation was offered for {counted(total.caseless, 'candidate')} with no case scores.")
     say("A backtest cannot show the score that a search would have reached: other choices breed other children.")
 
 

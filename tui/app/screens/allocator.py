@@ -189,5 +189,4 @@ def _changes(moment: Moment, policy: str, like: str) -> list[Line]:
         f" AND change {like} 'experience %' ORDER BY seq DESC LIMIT {RECENT_CHANGES}",
         (moment.name, policy, moment.run.seq),
     )
-    listed = [line((f"{change.removeprefix('experience ')}: ", FAINT), reason) for change, reason in rows]
-    return [heading("Latest first"), *listed] if rows else []
+    return [line((f"{change.removeprefix('experience ')}: ", WARN), reason) for change, reason in rows]

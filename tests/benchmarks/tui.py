@@ -92,12 +92,12 @@ def watcher(db):
 
 
 def settle(terminal):
-    """The time of the last byte that the TUI sends before it rests."""
-    last, cpu = time.perf_counter(), -1
+    """The clock and the TUI's processor time at the last byte that it sends before it rests."""
+    last, cpu = (time.perf_counter(), terminal.cpu_seconds), -1
     while True:
-        if terminal.read(0.08):
-            last = time.perf_counter()
-        elif terminal.cpu_seconds - cpu < 0.002 and _state(terminal) == "S":
+        if terminal.read(0.15):
+            last = time.perf_counter(), terminal.cpu_seconds
+        elif terminal.cpu_seconds - cpu < 0.003 and _state(terminal) == "S":
             return last
         else:
             cpu = terminal.cpu_seconds
@@ -126,7 +126,8 @@ def size(folder):
             for key in keys:
                 began, cpu = time.perf_counter(), terminal.cpu_seconds
                 terminal.type(key)
-                times[name][count].append((settle(terminal) - began, terminal.cpu_seconds - cpu))
+                painted, spent = settle(terminal)
+                times[name][count].append((painted - began, spent - cpu))
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{terminals[LARGE].process.pid}/status").read_text())[1]
     print("\n| Milliseconds | 100 | 100,000 | Ratio | CPU, 100 | CPU, 100,000 | Ratio |\n|" + "---|" * 7)
     for name, found in times.items():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from evolog.engine.errors import InputError
 from evolog.tui.app.canvas import Canvas
-from evolog.tui.app.outline import ROOT, outline
+from evolog.tui.app.outline import ROOT, Trunk, outline
 from evolog.tui.app.saved import own_file, own_queries, save_query
 
 
@@ -18,17 +18,17 @@ def tree(parents, best):
         depth = 0 if parent == ROOT else candidates[parent].depth + 1
         candidates.append(SimpleNamespace(id=number, parents=() if parent == ROOT else (parent,), depth=depth))
         children.setdefault(parent, []).append(number)
-    return SimpleNamespace(candidates=candidates, children=children, top=lambda _: [candidates[best]])
+    return SimpleNamespace(candidates=candidates, children=children, best=candidates[best])
 
 
 def test_the_best_lineage_runs_straight_down():
-    rows = outline(tree([ROOT, 0, 0, 1, 2, 2, 0, 3], best=4), [3, 5, 7])
+    rows = outline(tree([ROOT, 0, 0, 1, 2, 2, 0, 3], best=4), Trunk(), [3, 5, 7])
     drawn = [f"{row.prefix}{row.candidate}{'*' * row.trunk}{'+' * row.folded}" for row in rows]
     assert drawn == ["0*+", "├─1", "│ 3", "│ 7", "2*", "├─5", "4*"]
 
 
 def test_a_lineage_of_5000_folds_into_a_few_rows():
-    rows = outline(tree([ROOT, *range(5000)], best=5000), [])
+    rows = outline(tree([ROOT, *range(5000)], best=5000), Trunk(), [])
     assert [(row.candidate, len(row.chain)) for row in rows] == [(0, 0), (4998, 4998), (4999, 0), (5000, 0)]
 
 
@@ -38,7 +38,10 @@ def test_every_wanted_candidate_is_shown_once_below_its_ancestors(steps, data):
     parents = [max(ROOT, number - step) for number, step in enumerate(steps)]
     numbers = st.integers(0, len(parents) - 1)
     wanted, run = data.draw(st.sets(numbers)), tree(parents, data.draw(numbers))
-    rows = outline(run, wanted)
+    trunk = Trunk()
+    trunk.follow(tree(parents, data.draw(numbers)))
+    rows = outline(run, trunk, wanted)
+    assert rows == outline(run, Trunk(), wanted)
     order = [each for row in rows for each in row.chain or [row.candidate] if each != ROOT]
     assert len(order) == len(set(order)) and wanted <= {row.candidate for row in rows if not row.chain}
     assert all(parents[each] == ROOT or parents[each] in order[:index] for index, each in enumerate(order))

@@ -16,7 +16,7 @@ from evolog.tui.app import checkpoints
 from evolog.tui.app import moment as moments
 from evolog.tui.app.moment import Moment
 from evolog.tui.app.rows import Rows
-from evolog.tui.app.screens import events
+from evolog.tui.app.screens import events, sql
 from support.runs import column
 from support.story import story
 from support.tui import watching
@@ -51,6 +51,8 @@ def test_any_walk_through_time_ends_in_the_state_of_a_replay(db, monkeypatch, se
                 moment.work(1e-5)
                 continue
             moment.work()
+            if rng.random() < 0.5:
+                moment.rest()
             assert not moment.behind and packed(moment.fold) == packed(from_scratch(log, "walked", wanted))
 
 
@@ -71,6 +73,7 @@ async def screens_of(tui):
 
 async def test_every_screen_at_an_event_equals_that_of_a_log_which_ends_there(stories, tmp_path, monkeypatch):
     monkeypatch.setattr(Moment, "now", property(lambda moment: moment.run.time))
+    monkeypatch.setattr(sql, "QUICK", 1000)  # A slow query would show how long it took.
     seqs = column(stories, "SELECT seq FROM events WHERE run = 'plain' ORDER BY seq")
     at = seqs[len(seqs) // 2]
     async with watching(stories, size=(130, 40), read_only=True) as tui:

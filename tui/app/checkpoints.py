@@ -19,6 +19,8 @@ class Checkpoints:
     def __init__(self, log: Log, run: str) -> None:
         self._log, self._run = log, run
         self._kept: list[Fold] = []
+        self._spare: tuple[Fold, Fold] | None = None
+        """A kept fold, and a copy of it that was made ahead of need."""
 
     def keep(self, fold: Fold) -> None:
         """Nothing may advance the fold afterwards."""
@@ -34,7 +36,7 @@ class Checkpoints:
         """The nearest fold at or before that event, for the caller to advance. It may be `current` itself."""
         nearest = self._nearest(seq, current)
         if self.is_far(seq, current):
-            self._kept.clear()  # They would share nothing with the new fold, and each could fill much memory.
+            self._kept, self._spare = [], None  # They share nothing with a new fold, and may fill much memory.
             saved = self._restored(seq)
             if saved and (nearest is None or saved.run.seq > nearest.run.seq):
                 return saved
@@ -43,7 +45,14 @@ class Checkpoints:
         if nearest is current:
             return nearest
         self.keep(nearest)
-        return copy_of(nearest)
+        spare, self._spare = self._spare, None
+        return spare[1] if spare and spare[0] is nearest else copy_of(nearest)
+
+    def prepare(self, seq: int) -> None:
+        """Make the way to that event quicker."""
+        nearest = self._nearest(seq, None)
+        if nearest and not (self._spare and self._spare[0] is nearest):
+            self._spare = nearest, copy_of(nearest)
 
     def _nearest(self, seq: int, current: Fold | None) -> Fold | None:
         usable = [each for each in (current, *self._kept) if each and each.run.seq <= seq]

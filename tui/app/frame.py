@@ -76,6 +76,8 @@ class Frame(Screen[None]):
 
     def tick(self) -> None:
         moment = self.moment
+        if not self.speed and self._pace.since > FRAME * 2:
+            moment.rest()
         if not moment.behind and self._pace.due(news=True, hurry=bool(self.speed)):
             moment.poll()
             self.step()

@@ -10,7 +10,7 @@ from ...eventlog import events as ev
 from ...eventlog.reader import Log
 from .checkpoints import NEAR, Checkpoints, copy_of
 
-_RUNGS = (4096, 256)
+_RUNGS = (4096, 1024, 256)
 """On the way back to an event, a fold is kept this far before it, for the steps that tend to follow."""
 _BATCH = 2000
 
@@ -31,6 +31,7 @@ class Moment:
         """Whether an engine holds the run now."""
         self._checkpoints = Checkpoints(log, name)
         self._rungs: list[int] = []
+        self._kept_at = 0
         self._coming: Fold | None = None
         """An earlier fold on its way to the goal. The screens keep the old one until it is there."""
         self._aimed, self._left_the_end = True, False
@@ -124,6 +125,16 @@ class Moment:
         if self._coming and self._left_the_end:
             self._checkpoints.keep(self.fold)  # The user will come back to it.
         self.fold, self._coming, self._left_the_end = fold, None, False
+
+    def rest(self) -> None:
+        """Use an idle moment to get ready for a step back."""
+        if self.behind:
+            return
+        if self.rewound:
+            self._checkpoints.prepare(self.goal - 1)
+        elif self.live and self.run.events > self._kept_at + _RUNGS[0]:
+            self._kept_at = self.run.events
+            self._checkpoints.keep(copy_of(self.fold))
 
     def _aim(self) -> None:
         fold = self._checkpoints.before(self.goal, self.fold)

@@ -1,12 +1,13 @@
-"""The search tree as rows. Its cost follows what is in view and the depth of the tree, not the size of the run.
+"""The search tree as rows. Its cost follows what is unfolded, not the size of the run.
 
 A line of descent runs straight down one column, as in a graph of commits, and other branches step to the right.
 """
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from ...engine.state import State
+from ...engine.state import Candidate, State
 
 ROOT = -1
 LONG_CHAIN = 6
@@ -26,61 +27,79 @@ class Row(NamedTuple):
     """If the row stands for a folded chain: its members, of which `candidate` is the last."""
 
 
-def outline(run: State, wanted: Iterable[int], closed: Collection[int] = ()) -> list[Row]:
-    """The wanted candidates and their ancestors, less whatever lies below a closed one."""
-    candidates, best = run.candidates, [each.id for each in run.top(1)]
-    kept = {each for each in (*best, *wanted) if each < len(candidates)}
-    shown: dict[int, list[int]] = {ROOT: []}
-    _add_ancestries(run, shown, best)
-    trunk = set(shown)
-    _add_ancestries(run, shown, sorted(kept, key=lambda each: (-candidates[each].depth, -each)))
+class Trunk:
+    """The best candidate's ancestry, by depth. Following a new best costs only the part that differs."""
 
-    rows: list[Row] = []
-    hidden_roots = len(run.children.get(ROOT, ())) - len(shown[ROOT])
-    if hidden_roots:
-        rows.append(Row(ROOT, folded=hidden_roots))
+    def __init__(self) -> None:
+        self.line: list[int] = []
+
+    def holds(self, candidate: Candidate) -> bool:
+        return candidate.depth < len(self.line) and self.line[candidate.depth] == candidate.id
+
+    def follow(self, run: State) -> None:
+        each, new = run.best, []
+        while each and not self.holds(each):
+            new.append(each.id)
+            each = run.candidates[each.parents[0]] if each.parents else None
+        self.line[each.depth + 1 if each else 0 :] = reversed(new)
+
+
+def outline(run: State, trunk: Trunk, wanted: Iterable[int], closed: Collection[int] = ()) -> list[Row]:
+    """The best candidate, the wanted ones and their ancestors, less whatever lies below a closed one."""
+    trunk.follow(run)
+    candidates, line = run.candidates, trunk.line
+    kept = {each for each in (*line[-1:], *wanted) if each < len(candidates)}
+    kept |= {each for each in closed if each < len(candidates) and trunk.holds(candidates[each])}
+    shown = _children_shown(run, trunk, kept)
+    stops = sorted(candidates[each].depth for each in shown if each != ROOT and trunk.holds(candidates[each]))
+
+    def row(each: int, children: int = 1) -> Row:
+        return Row(each, "", trunk.holds(candidates[each]), len(run.children.get(each, ())) - children)
+
     roots = sorted(shown[ROOT])
-    stack = (
-        [(each, "", "") for each in roots] if len(roots) < 2 and not hidden_roots else _branches(roots, "", ends=True)
-    )
+    hidden_roots = len(run.children.get(ROOT, ())) - len(roots)
+    rows = [Row(ROOT, folded=hidden_roots)] * bool(hidden_roots)
+    stack = _branches(roots, "", ends=True) if rows or len(roots) > 1 else [(each, "", "") for each in roots]
     while stack:
         each, prefix, column = stack.pop()
-        chain = []
+        chain, on_trunk = [], trunk.holds(candidates[each])
+        if on_trunk:
+            stop = stops[bisect_left(stops, candidates[each].depth)]
+            chain, each = line[candidates[each].depth : stop], line[stop]
         while each not in kept and each not in closed and len(shown[each]) == 1:
             chain.append(each)
             each = shown[each][0]
         if len(chain) >= LONG_CHAIN:
-            links = [_row(run, chain[0], 1, trunk), Row(chain[-2], trunk=each in trunk, chain=tuple(chain[1:-1]))]
-            links.append(_row(run, chain[-1], 1, trunk))
+            links = [row(chain[0]), Row(chain[-2], trunk=on_trunk, chain=tuple(chain[1:-1])), row(chain[-1])]
         else:
-            links = [_row(run, link, 1, trunk) for link in chain]
+            links = [row(link) for link in chain]
         children = [] if each in closed else shown[each]
-        for row in (*links, _row(run, each, len(children), trunk)):
-            rows.append(row._replace(prefix=prefix[-2 * DEEPEST :]))
+        for link in (*links, row(each, len(children))):
+            rows.append(link._replace(prefix=prefix[-2 * DEEPEST :]))
             prefix = column
         if children:
             heir = children[0]
-            # A mere leaf goes on in the column only if it is the best, so that the others read as siblings.
-            goes_on = heir in trunk or (each not in trunk and (bool(shown[heir]) or len(children) == 1))
-            if goes_on:
-                stack.append((heir, column, column))
+            # A mere leaf does not go on in the column, so that it reads as one of its siblings.
+            goes_on = trunk.holds(candidates[heir]) if on_trunk else bool(shown[heir]) or len(children) == 1
+            stack += [(heir, column, column)] * goes_on
             stack += _branches(sorted(children[goes_on:]), column, ends=not goes_on)
     return rows
 
 
-def _add_ancestries(run: State, shown: dict[int, list[int]], candidates: list[int]) -> None:
-    """`shown` holds each candidate's children. The first to be added is its heir, which goes on in its column."""
-    for each in candidates:
+def _children_shown(run: State, trunk: Trunk, kept: set[int]) -> dict[int, list[int]]:
+    """The first child is the heir, which goes on in its parent's column. Plain stretches of the trunk are left out."""
+    shown = {ROOT: trunk.line[:1]}
+    for each in sorted(kept, key=lambda each: (-run.candidates[each].depth, -each)):
         below: list[int] = []
         while each not in shown:
-            shown[each], below = below, [each]
-            parents = run.candidates[each].parents
-            each = parents[0] if parents else ROOT
+            candidate = run.candidates[each]
+            if trunk.holds(candidate):
+                shown[each] = trunk.line[candidate.depth + 1 : candidate.depth + 2]
+            else:
+                shown[each], below = below, [each]
+                each = candidate.parents[0] if candidate.parents else ROOT
         shown[each] += below
-
-
-def _row(run: State, candidate: int, children_shown: int, trunk: set[int]) -> Row:
-    return Row(candidate, "", candidate in trunk, len(run.children.get(candidate, ())) - children_shown)
+    return shown
 
 
 def _branches(children: list[int], column: str, ends: bool) -> list[tuple[int, str, str]]:

@@ -20,9 +20,13 @@ class Pace:
     def drawn(self) -> None:
         self._at, self._cpu, self._bytes = time.monotonic(), time.process_time(), self._sent()
 
+    @property
+    def since(self) -> float:
+        return time.monotonic() - self._at
+
     def due(self, news: bool, hurry: bool = False) -> bool:
         """Whether the last drawing has been paid for. In a `hurry`, only its bytes count."""
         work = min(SLOWEST, (time.process_time() - self._cpu) / CORE_SHARE)
         link = (self._sent() - self._bytes) / (BUSY_BYTES if news else IDLE_BYTES)
         least = 0 if hurry else max(work, QUICKEST if news else 1)
-        return time.monotonic() - self._at >= max(least, min(link, 2 * SLOWEST))
+        return self.since >= max(least, min(link, 2 * SLOWEST))

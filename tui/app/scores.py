@@ -1,6 +1,7 @@
 """A run's scores as arrays to plot, kept up to date at the cost of what has changed."""
 
 from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +25,9 @@ class Scores:
         if size != len(self._table):
             self._table = np.concatenate((self._table[:size], np.empty((max(0, size - len(self._table)), 4))))
         if changed:
-            places = [each.id for each in changed]
-            self._table[places, 0] = np.array([each.score for each in changed], dtype=float)
-            settled = chain.from_iterable(each.settled_at for each in changed)
+            places = np.fromiter(map(attrgetter("id"), changed), int, len(changed))
+            self._table[places, 0] = np.fromiter(map(attrgetter("score"), changed), float, len(changed))
+            settled = chain.from_iterable(map(attrgetter("settled_at"), changed))
             self._table[places, 1:] = np.fromiter(settled, float, 3 * len(changed)).reshape(-1, 3)
 
     def points(self, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:

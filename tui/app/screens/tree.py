@@ -15,7 +15,7 @@ from ..frame import WIDE
 from ..keys import key
 from ..lines import joined, line
 from ..moment import Moment
-from ..outline import ROOT, Row, outline
+from ..outline import ROOT, Row, Trunk, outline
 from ..reading import TextPane
 from ..rows import Cell, Column, Rows
 from ..sieve import Sieve
@@ -70,7 +70,7 @@ class TreeView(Browser):
     def compose(self) -> ComposeResult:
         self.pinned: set[int] = set()
         self.closed: set[int] = set()
-        self.dossiers = describe.Dossiers()
+        self.trunk, self.dossiers = Trunk(), describe.Dossiers()
         self.table = Rows("Tree", _COLUMNS, cells=self._cells, moved=self._moved, chosen=self._chosen)
         self.about, self.change = TextPane(id="about"), TextPane(classes="wide-only")
         yield self.table
@@ -107,7 +107,7 @@ class TreeView(Browser):
         run = self.moment.run
         if self.closed and wanted != ROOT:
             self.closed -= {each.id for each in run.lineage(wanted)[1:]}
-        rows = outline(run, self._wanted(wanted), self.closed)
+        rows = outline(run, self.trunk, self._wanted(wanted), self.closed)
         return rows, self._place(rows, wanted)
 
     def _wanted(self, selected: int) -> Iterator[int]:

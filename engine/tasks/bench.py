@@ -38,7 +38,7 @@ class Bench:
         self._host = host
         self._helpers: dict[str, str] = {}
         self._gpus: asyncio.Queue[int] = asyncio.Queue()
-        for index in range(_count_gpus() if spec.needs.gpu else 0):
+        for index in range(count_gpus() if spec.needs.gpu else 0):
             self._gpus.put_nowait(index)
 
     @asynccontextmanager
@@ -51,7 +51,7 @@ class Bench:
                     cast(Backend, host.sandbox),
                     python=host.python,
                     read=[_existing(path) for path in host.allow_read],
-                    private=self.snapshot.private,
+                    private=[*self.snapshot.private, *host.private],
                     env={name: os.environ[name] for name in host.allow_env if name in os.environ},
                     network=host.allow_network,
                     preload=self._preload(),
@@ -98,14 +98,16 @@ class Bench:
         return (result.value, "") if result.status == "ok" else (None, result.error or result.status)
 
     @asynccontextmanager
-    async def gpu(self) -> AsyncIterator[int | None]:
-        """A GPU that no other evaluation is using, if the task needs one."""
-        index = await self._gpus.get() if self._spec.needs.gpu else None
+    async def gpu(self, held: int | None) -> AsyncIterator[int | None]:
+        """A GPU that no other evaluation is using, if the task needs one and none is `held` for it."""
+        if held is not None or not self._spec.needs.gpu:
+            yield held
+            return
+        index = await self._gpus.get()
         try:
             yield index
         finally:
-            if index is not None:
-                self._gpus.put_nowait(index)
+            self._gpus.put_nowait(index)
 
     def tidy(self, text: str) -> str:
         """Remove the snapshot's random path, so that the same failure gives the same prompt."""
@@ -153,7 +155,7 @@ def _existing(path: str) -> Path:
     return found
 
 
-def _count_gpus() -> int:
+def count_gpus() -> int:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         count = len(list(Path("/dev").glob("nvidia[0-9]*")))

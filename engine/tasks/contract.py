@@ -1,9 +1,11 @@
 """What the engine asks of a task, whatever its format."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
-from ...eventlog.events.base import TextId
+from ...eventlog.events.base import Event, TextId
 from ...eventlog.events.task import Task
 
 
@@ -19,6 +21,16 @@ class LoadedTask:
 
 
 @dataclass(frozen=True)
+class Cluster:
+    address: str
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    patience: float = 300.0
+    """Seconds to wait for a lost scheduler, or for a worker that does not refuse the task."""
+
+
+@dataclass(frozen=True)
 class Host:
     """What the user, and never the task, has decided about where candidates run."""
 
@@ -28,6 +40,9 @@ class Host:
     allow_read: tuple[str, ...] = ()
     allow_env: tuple[str, ...] = ()
     allow_network: bool = False
+    cluster: Cluster | None = None
+    private: tuple[str, ...] = ()
+    """Folders that stay closed to jobs even where they lie within `allow_read`."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,16 @@ class Outcome:
     """Why the checker or the environment may be to blame. On the initial program this stops the run."""
     hidden: dict[str, float] = field(default_factory=dict)
     """Scores on held-out data. They are logged, and reach no prompt or policy."""
+    seconds: float | None = None
+    """How long it took, where that is less than the wait for it."""
+
+
+class Tracker(Protocol):
+    """Hears where on a cluster an evaluation is."""
+
+    def placed(self, worker: str) -> None: ...
+
+    def lost(self, worker: str, cause: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -63,6 +88,9 @@ class Trial:
     """Stop once this many stages have run."""
     earlier: Outcome | None = None
     """A partial outcome of the same program: its work is not done again, and is merged into the result."""
+    gpu: int | None = None
+    """The device that is held for it, where others than its evaluator use the devices too."""
+    tracker: Tracker | None = field(default=None, compare=False, repr=False)
 
 
 class Evaluator(Protocol):
@@ -75,3 +103,11 @@ class Evaluator(Protocol):
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         """Call a function of untrusted Python that sees nothing of the task. Returns (value, error)."""
+
+
+@runtime_checkable
+class Reporter(Protocol):
+    """An evaluator with news of its own for the log."""
+
+    def reporting(self, post: Callable[[Event], None]) -> AbstractContextManager[None]:
+        """Post how things stand, and then each change, for as long as the context lasts."""

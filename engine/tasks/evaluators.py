@@ -49,20 +49,23 @@ class _Evaluator:
         except BundleError as error:
             return Outcome("invalid", feedback=str(error))
         files = {name: text.encode(errors="replace") for name, text in texts.items()}
-        async with self.bench.gpu() as gpu:
+        async with self.bench.gpu(trial.gpu) as gpu:
             return await self.scorer.score(trial, files, gpu)
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         return await self.bench.call(code, function, args, seed)
 
 
+def spec_of(task: Task) -> Spec:
+    if task.format not in _FORMATS:
+        raise InputError(f"Task '{task.name}' ({task.format}) has no checker that evolog can run.")
+    return recorded_spec(_FORMATS[task.format][0], task.spec)
+
+
 @asynccontextmanager
 async def open_evaluator(task: Task, read: Callable[[TextId], bytes], host: Host) -> AsyncIterator[Evaluator]:
     """Lay out the task as it was recorded and start its sandbox. Nothing of the task runs outside that."""
-    if task.format not in _FORMATS:
-        raise InputError(f"Task '{task.name}' ({task.format}) has no checker that evolog can run.")
-    kind, make_scorer = _FORMATS[task.format]
-    spec = recorded_spec(kind, task.spec)
+    spec, (_, make_scorer) = spec_of(task), _FORMATS[task.format]
     for name in program_files(task):
         relative_name(name)
     with temporary_folder() as root:

@@ -46,8 +46,7 @@ class Snapshot:
         """All that views hold, and the bundled checkers, which lie among the interpreter's packages."""
         self._source = Path(task.source)
         self._views = 0
-        for name in task.data:
-            self._check(name)
+        check_data(task)
 
     def view(self, names: Iterable[str], extra: Mapping[str, bytes] = {}) -> View:
         """Lay out some of the task's files, and `extra`. Call it before the sandbox starts."""
@@ -60,7 +59,7 @@ class Snapshot:
             for name, content in stored.items():
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(content)
-                (root / name).chmod(0o755 if content.startswith((b"#!", b"\x7fELF")) else 0o644)
+                (root / name).chmod(mode_for(content))
             for name in referred:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).symlink_to((self._source / name).resolve())
@@ -81,13 +80,6 @@ class Snapshot:
         """A file's bytes, or its place if it is held by reference."""
         return self.stored[name] if name in self.stored else self._source / name
 
-    def _check(self, name: str) -> None:
-        path, recorded = self._source / name, self.task.data[name]
-        if not path.is_file() or not path.resolve().is_relative_to(self._source.resolve()):
-            raise InputError(f"The task's data file {path} is missing. Put it back, then try again.")
-        if path.stat().st_size != recorded.size or digest(path).exact != recorded.sha256:
-            raise InputError(f"The task's data file {path} has changed since it was recorded. Put it back.")
-
     def _fewest_paths(self, names: set[str], stored: Collection[str]) -> list[str]:
         """`names`, with a folder in the place of its files wherever it holds nothing else."""
         folders = {str(parent) for name in names for parent in PurePosixPath(name).parents[:-1]}
@@ -99,6 +91,22 @@ class Snapshot:
             if all((name in names or name in whole) and not is_link for name, is_link in inside.items()):
                 whole.add(folder)
         return sorted(name for name in names | whole if str(PurePosixPath(name).parent) not in whole)
+
+
+def check_data(task: Task) -> None:
+    """The files that the task holds by reference must be as they were recorded."""
+    source = Path(task.source)
+    for name, recorded in task.data.items():
+        path = source / relative_name(name)
+        if not path.is_file() or not path.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"The task's data file {path} is missing. Put it back, then try again.")
+        if path.stat().st_size != recorded.size or digest(path).exact != recorded.sha256:
+            raise InputError(f"The task's data file {path} has changed since it was recorded. Put it back.")
+
+
+def mode_for(content: bytes) -> int:
+    """Modes are not recorded, so a file may be run if it begins like a program."""
+    return 0o755 if content.startswith((b"#!", b"\x7fELF")) else 0o644
 
 
 def inside(name: str) -> bytes:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from ..eventlog import events as ev
 from ..eventlog.records import Record
-from .settings import Settings
+from .cluster.state import ClusterState
+from .settings import MOST_SLOTS, Settings
 from .state import ANALYZE, GENE_TRIAL, GENES, INITIAL, RECHECK, Candidate, Flight, State, Work
 
 _Step = TypeVar("_Step", bound=Callable[[State, Any], None])
@@ -49,6 +50,7 @@ def _step(function: _Step) -> _Step:
 def _engine_started(run: State, event: ev.EngineStarted) -> None:
     _drop_flight(run)
     run.engine, run.status, run.reason = event, "running", ""
+    run.cluster = ClusterState()
     run.stops, run.failure, run.winding_down_since, run.ending = 0, "", None, None
     run.refusals = run.barren = 0
     for work in run.work.values():
@@ -144,6 +146,7 @@ def _wind_down(run: State) -> None:
 def _drop_flight(run: State) -> None:
     run.usage.assumed_cost += sum(call.reserved for call in run.flight.calls.values())
     run.flight = Flight()
+    run.cluster.placed.clear()
 
 
 # Candidates
@@ -338,6 +341,7 @@ def _evaluation_requested(run: State, event: ev.EvaluationRequested) -> None:
 @_step
 def _evaluation_finished(run: State, event: ev.EvaluationFinished) -> None:
     del run.flight.evaluations[event.candidate], run.flight.since[f"evaluation {event.candidate}"]
+    run.cluster.evaluation_finished(event)
     usage = run.usage
     usage.full_evaluations += event.kind == "full"
     usage.partial_evaluations += event.kind == "partial"
@@ -356,3 +360,28 @@ def _winner_checked(run: State, event: ev.WinnerChecked) -> None:
     run.checks[event.candidate] = event
     run.checks_made += 1
     run.recheck, run.overturned = None, None if event.held else run.recheck
+
+
+# The cluster
+
+
+@_step
+def _cluster_changed(run: State, event: ev.ClusterChanged) -> None:
+    run.cluster.slots, run.cluster.waiting = event.slots, event.waiting
+    if run.settings.follow_cluster:
+        run.settings = replace(run.settings, workers=min(max(event.slots, 1), MOST_SLOTS))
+
+
+@_step
+def _worker_changed(run: State, event: ev.WorkerChanged) -> None:
+    run.cluster.worker_changed(event)
+
+
+@_step
+def _evaluation_placed(run: State, event: ev.EvaluationPlaced) -> None:
+    run.cluster.placed[event.candidate] = event.worker
+
+
+@_step
+def _evaluation_lost(run: State, event: ev.EvaluationLost) -> None:
+    run.cluster.evaluation_lost(event)

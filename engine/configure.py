@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from .cluster.settings import cluster_of, settled
 from .errors import InputError
 from .generators.providers import provider_of
 from .generators.secrets import redact
@@ -35,7 +36,13 @@ def for_new_run(suggested: Overrides, given: Overrides) -> tuple[Settings, Plugi
 
 def load(source: str, evaluator: Path | None, config: Path | None, given: Overrides) -> LoadedTask:
     for_task, for_run = split_task(given)
-    python = find_interpreter(str(for_run.get("python") or user_settings().get("python", "")))
+    chosen = {**user_settings(), **for_run}
+    try:
+        python = find_interpreter(str(chosen.get("python", "")))
+    except InputError:
+        if not chosen.get("cluster"):
+            raise
+        python = find_interpreter("")  # Only the workers have it.
     return load_task(source, evaluator, config, for_task, python=python)
 
 
@@ -50,7 +57,9 @@ def changed(settings: Settings, given: Overrides) -> tuple[Settings, Plugins]:
     if any(redact(name) != name for name in new.language_models):
         raise InputError("A model's name is recorded in the log, so it must not hold a key. Use the environment.")
     allow_read = tuple(str(Path(path).expanduser().absolute()) for path in new.allow_read)
-    return replace(new, python=find_interpreter(new.python), allow_read=allow_read), plugins
+    new = settled(settings, new, given, find_interpreter(""))
+    python = new.python if new.cluster else find_interpreter(new.python)
+    return replace(new, python=python, allow_read=allow_read), plugins
 
 
 def host_of(settings: Settings) -> Host:
@@ -61,6 +70,7 @@ def host_of(settings: Settings) -> Host:
         allow_read=settings.allow_read,
         allow_env=settings.allow_env,
         allow_network=settings.allow_network,
+        cluster=cluster_of(settings),
     )
 
 

@@ -4,6 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -15,7 +17,7 @@ from .generators.model import ModelError
 from .generators.model import Request as Prompt
 from .patience import PatientModel
 from .state import Request, State
-from .tasks.contract import Evaluator, Outcome, Trial
+from .tasks.contract import Evaluator, Outcome, Reporter, Trial
 
 
 class _Attachments(list[bytes]):
@@ -29,6 +31,18 @@ class _Attachments(list[bytes]):
         return self.put(text) if text else None
 
 
+@dataclass(frozen=True)
+class _Tracker:
+    candidate: int
+    post: Callable[[ev.Event], None]
+
+    def placed(self, worker: str) -> None:
+        self.post(ev.EvaluationPlaced(self.candidate, worker))
+
+    def lost(self, worker: str, cause: str) -> None:
+        self.post(ev.EvaluationLost(self.candidate, worker, cause))
+
+
 class Effects:
     def __init__(self, models: Mapping[str, PatientModel], evaluator: Evaluator, wake: Callable[[], None]) -> None:
         self._models = models
@@ -40,6 +54,9 @@ class Effects:
         self._results: list[tuple[ev.Event, list[bytes]]] = []
         self.error: BaseException | None = None
         """A fault of the machinery, which ends the run."""
+        self._reports = ExitStack()
+        if isinstance(evaluator, Reporter):
+            self._reports.enter_context(evaluator.reporting(self._post))
 
     def take_results(self, texts: Texts) -> list[ev.Event]:
         results, self._results = self._results, []
@@ -60,6 +77,7 @@ class Effects:
                 self._tasks[key] = request, task
 
     async def close(self) -> None:
+        self._reports.close()
         for key in list(self._tasks):
             self._cancel(key)
         await asyncio.gather(*self._dying, return_exceptions=True)
@@ -122,14 +140,14 @@ class Effects:
 
     async def _evaluate(self, request: ev.EvaluationRequested, trial: Trial) -> None:
         began = time.monotonic()
-        outcome = await self._evaluator.evaluate(trial)
+        outcome = await self._evaluator.evaluate(replace(trial, tracker=_Tracker(request.candidate, self._post)))
         texts = _Attachments()
         result = ev.EvaluationFinished(
             candidate=request.candidate,
             kind=request.kind,
             reason=request.reason,
             status=outcome.status,
-            seconds=round(time.monotonic() - began, 4),
+            seconds=round(outcome.seconds or time.monotonic() - began, 4),
             score=None if outcome.score is None else float(outcome.score),
             metrics=_finite(outcome.metrics),
             cases=outcome.cases,

@@ -19,6 +19,7 @@ from ..eventlog.reader import END, Log
 from ..eventlog.writer import Writer
 from . import configure, trust
 from .calls import require_prices
+from .cluster.opening import open_evaluator
 from .edits import EditError
 from .errors import InputError, SetupError, unknown
 from .generators.model import Model, ModelError, ModelOptions
@@ -33,7 +34,6 @@ from .replay import replay
 from .settings import Settings
 from .task_changes import TaskPolicy, task_update
 from .tasks.contract import Evaluator, Host, LoadedTask
-from .tasks.evaluators import open_evaluator
 
 LONGEST_NAME = 200
 

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from . import configure
+from .cluster.opening import open_evaluator
 from .overrides import Overrides, split_task
 from .tasks.contract import Trial
-from .tasks.evaluators import open_evaluator
 
 
 class Rehearsal(msgspec.Struct, frozen=True):

@@ -17,7 +17,8 @@ STOP_RULES = ("budget", "max_evals", "max_cost", "max_time", "target")
 _LARGEST = 2**62
 Count = Annotated[int, Meta(ge=1, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-_Slots = Annotated[int, Meta(ge=1, le=4096)]
+MOST_SLOTS = 4096
+_Slots = Annotated[int, Meta(ge=1, le=MOST_SLOTS)]
 
 
 def cores() -> int:
@@ -75,6 +76,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     allow_read: tuple[str, ...] = ()
     allow_env: tuple[str, ...] = ()
     allow_network: bool = False
+
+    cluster: str | None = None
+    """A Dask scheduler, whose workers run the evaluations. `python` is then theirs."""
+    cluster_ca: str | None = None
+    cluster_cert: str | None = None
+    cluster_key: str | None = None
+    cluster_patience: Annotated[float, Meta(ge=0, le=30 * 86400)] = 300.0
+    follow_cluster: bool = False
+    """Whether `workers` is kept at the cluster's slots. It is, unless the user gives `workers`."""
 
     def __post_init__(self) -> None:
         for rule in ("max_cost", "max_time", "target", "recheck_tolerance"):

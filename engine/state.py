@@ -7,6 +7,7 @@ import msgspec
 from ..eventlog import events as ev
 from ..eventlog.events import TextId
 from ..eventlog.texts import Texts
+from .cluster.state import ClusterState
 from .settings import Settings
 
 INITIAL = "initial"
@@ -156,6 +157,7 @@ class State(msgspec.Struct):
 
     flight: Flight = msgspec.field(default_factory=Flight)
     usage: Usage = msgspec.field(default_factory=Usage)
+    cluster: ClusterState = msgspec.field(default_factory=ClusterState)
     requests: int = 0
     """How many calls and scripts have been requested, and so the number of the next."""
     contexts: dict[str, int] = {}

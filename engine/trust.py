@@ -18,7 +18,10 @@ from .overrides import Overrides
 from .registry import SEARCH_METHODS
 from .settings import Settings
 
-_HOST_SETTINGS = ("python", "sandbox", "allow_read", "allow_env", "allow_network")
+_HOST_SETTINGS = (
+    *("python", "sandbox", "allow_read", "allow_env", "allow_network"),
+    *("cluster", "cluster_ca", "cluster_cert", "cluster_key"),
+)
 _MODEL_SETTINGS = ("base_url", "api_key_env")
 
 
@@ -84,7 +87,7 @@ def inherit(log: Log, run: str, settings: Settings, given: Overrides, what: str 
 def _flag(key: str, value: Any) -> str:
     if key == "models":
         return " ".join(f"--model {shlex.quote(name)}" for name in value)
-    if key in ("model.base_url", "search", "python", "sandbox"):
+    if key in ("model.base_url", "search", "python", "sandbox", "cluster"):
         return f"--{key.removeprefix('model.').replace('_', '-')} {shlex.quote(value)}"
     return "--set " + shlex.quote(f"{key}={value if isinstance(value, str) else msgspec.json.encode(value).decode()}")
 

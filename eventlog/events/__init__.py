@@ -22,6 +22,7 @@ from .candidates import (
     Status,
     Tags,
 )
+from .cluster import ClusterChanged, EvaluationLost, EvaluationPlaced, WorkerChanged, WorkerStatus
 from .diagnoses import Diagnosed, ProbeFinished, Regime
 from .evaluations import Allocated, EvaluationFinished, EvaluationRequested, Kind, WinnerChecked
 from .genes import (
@@ -86,11 +87,14 @@ __all__ = [
     "Cell",
     "Choice",
     "ClockTicked",
+    "ClusterChanged",
     "DataFile",
     "Diagnosed",
     "Direction",
     "EngineStarted",
     "EvaluationFinished",
+    "EvaluationLost",
+    "EvaluationPlaced",
     "EvaluationRequested",
     "Event",
     "Evidence",
@@ -147,4 +151,6 @@ __all__ = [
     "TextId",
     "Warned",
     "WinnerChecked",
+    "WorkerChanged",
+    "WorkerStatus",
 ]

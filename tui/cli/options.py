@@ -34,6 +34,7 @@ host_options = _all_of(
     click.option("--allow-read", multiple=True, metavar="PATH", help="Let candidates read this path. Repeatable."),
     click.option("--allow-env", multiple=True, metavar="NAME", help="Pass this variable to candidates. Repeatable."),
     click.option("--allow-network", is_flag=True, default=None, help="Let candidates use the network."),
+    click.option("--cluster", metavar="ADDRESS", help="Evaluate on the workers of this Dask scheduler."),
     click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting. Repeatable."),
 )
 stop_rules = _all_of(

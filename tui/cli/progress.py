@@ -28,9 +28,9 @@ class Progress:
     def begin(self, run: State, notes: list[str]) -> None:
         settings = run.settings
         sandbox = run.engine.sandbox.get("backend") if run.engine else None
+        where = f"cluster {settings.cluster}" if settings.cluster else text.counted(settings.workers, "worker")
         self._say(
-            f"Run {run.name}: {run.task.name}, {settings.search}, {text.counted(settings.workers, 'worker')},"
-            f" sandbox {sandbox}, seed {settings.seed}."
+            f"Run {run.name}: {run.task.name}, {settings.search}, {where}, sandbox {sandbox}, seed {settings.seed}."
         )
         if settings.only_mutate:
             self._say(
@@ -78,6 +78,12 @@ class Progress:
                 return "The scores differ now, so the search has a signal."
             case ev.Diagnosed(reading="saturated"):
                 return event.summary
+            case ev.ClusterChanged():
+                return event.waiting or f"The cluster has {text.counted(event.slots, 'slot')}."
+            case ev.WorkerChanged(status="refused"):
+                return f"Warning: worker {event.name} refuses the task: {event.reason}"
+            case ev.EvaluationLost():
+                return f"Candidate {event.candidate} will be evaluated again: {event.cause}"
             case ev.PauseRequested():
                 return "Paused. `evolog resume` goes on."
             case ev.ResumeRequested():

@@ -2,28 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
-from math import comb
-from statistics import fmean, median_low
+from statistics import mean, median_low
 from typing import Literal
 
 import msgspec
 
+from .ranks import improvement, permutation_p
 from .reach import is_saturated
 from .reading import Progress
 from .traces import Configuration, Trace
 
 Component = Literal["generator", "mechanism"]
-Standing = Literal["better", "leaning", "promising", "no better"]
+Standing = Literal["better", "likely better", "maybe better", "not ahead"]
 
 LEVEL = 0.025
 """One-sided, and shared among the rivals."""
-LEANING_LEVEL = 0.1
+LIKELY_LEVEL = 0.1
 FEW_RIVALS = 4
 FEWEST_RUNS = 3
 LONG_ENOUGH = 0.8
 """The share of the horizon that a run must have covered, unless it reached the maximum."""
-_MOST_PERMUTATIONS = 20_000
+_OWN_ACCORD = ("search", "saturated", "no signal")
+"""The stop rules by which a method itself ends a run."""
 
 
 class Contrast(msgspec.Struct, frozen=True):
@@ -40,6 +40,7 @@ class Contrast(msgspec.Struct, frozen=True):
     chance: float
     """That a run of the rival beats one of ours. A tie counts half."""
     p: float
+    """One-sided, of the exact Mann-Whitney test. It is 1 for a rival that wins no more than half."""
     standing: Standing
     best_run: str
     final_scores: list[float]
@@ -66,7 +67,9 @@ def differs_in(own: Configuration, other: Configuration) -> tuple[Component, str
 
 
 def covers(trace: Trace, horizon: int) -> bool:
-    return trace.proposed >= LONG_ENOUGH * horizon or is_saturated(Progress.of(trace))
+    """Whether the run shows where its configuration stands after that many candidates."""
+    done = trace.ended_by in _OWN_ACCORD
+    return done or trace.proposed >= LONG_ENOUGH * horizon or is_saturated(Progress.of(trace))
 
 
 def contrasts(
@@ -86,9 +89,9 @@ def contrasts(
         if differs_in(run.configuration, fork.configuration) and fork.configuration not in rivals:
             rivals[fork.configuration] = []
             found.append(msgspec.structs.replace(_contrast([run], [fork], fork.proposed, scale, 1), forked=True))
-    order = ("better", "leaning", "promising", "no better")
+    order = ("better", "likely better", "maybe better", "not ahead")
     return sorted(
-        found, key=lambda each: (order.index(each.standing), each.p * (each.standing == "leaning"), -each.gain)
+        found, key=lambda each: (order.index(each.standing), each.p * (each.standing == "likely better"), -each.gain)
     )
 
 
@@ -97,19 +100,19 @@ def _contrast(own: list[Trace], rival: list[Trace], horizon: int, scale: Scale, 
         return scale.floor if (best := trace.best(horizon)) is None else trace.merit(best)
 
     ours, theirs = [final(each) for each in own], [final(each) for each in rival]
-    gain = fmean(theirs) - fmean(ours)
-    chance = fmean((a > b) + (a == b) / 2 for a in theirs for b in ours)
+    gain = mean(theirs) - mean(ours)
+    chance = improvement([(theirs, ours)])
     higher_basin = max(theirs) - max(ours) > scale.gap
-    p = rank_test(theirs, ours) if gain > 0 else 1.0
+    p = permutation_p([(theirs, ours)]) / 2 if chance > 0.5 else 1.0
     standing: Standing
     if gain <= scale.margin or (chance < 2 / 3 and not higher_basin):
-        standing = "no better"
+        standing = "not ahead"
     elif p * rivals <= LEVEL and min(len(ours), len(theirs)) >= FEWEST_RUNS:
         standing = "better"
     else:
         # The more rivals there are, the further ahead the luckiest of them is.
         p_of_luckiest = p * max(1, rivals / FEW_RIVALS)
-        standing = "leaning" if p_of_luckiest <= (0.5 if higher_basin else LEANING_LEVEL) else "promising"
+        standing = "likely better" if p_of_luckiest <= (0.5 if higher_basin else LIKELY_LEVEL) else "maybe better"
     best, difference = max(rival, key=final), differs_in(own[0].configuration, rival[0].configuration)
     assert difference
     return Contrast(
@@ -126,15 +129,3 @@ def _contrast(own: list[Trace], rival: list[Trace], horizon: int, scale: Scale, 
         best_run=best.run,
         final_scores=sorted(score for each in rival if (score := each.best(horizon)) is not None),
     )
-
-
-def rank_test(greater: Sequence[float], lesser: Sequence[float]) -> float:
-    """The one-sided p of the Mann-Whitney test. For small samples it is exact, ties included."""
-    pooled = [*greater, *lesser]
-    if (splits := comb(len(pooled), len(greater))) > _MOST_PERMUTATIONS:
-        from scipy.stats import mannwhitneyu
-
-        return float(mannwhitneyu(greater, lesser, alternative="greater", method="asymptotic").pvalue)
-    ranks = [sum(2 * (value > other) + (value == other) for other in pooled) for value in pooled]
-    observed = sum(ranks[: len(greater)])
-    return sum(sum(split) >= observed for split in combinations(ranks, len(greater))) / splits

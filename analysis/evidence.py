@@ -63,7 +63,7 @@ def gather(run: Trace, traces: Sequence[Trace], text: Callable[[TextId], str]) -
     horizon, configuration, progress = run.proposed, run.configuration, Progress.of(run)
     # A run that started from another program, such as an earlier winner, would pass for a better configuration.
     comparable = [each for each in traces if run.imported or each.task.initial == run.task.initial]
-    repeats = independent(comparable)
+    repeats = independent(each for each in comparable if _is_contender(each, configuration))
     forks = [each for each in comparable if each.forked_from == run.run and each.proposed > each.inherited > 0]
     same = [each for each in repeats if each.configuration == configuration]
     own = [each for each in same if covers(each, horizon)]
@@ -97,6 +97,11 @@ def gather(run: Trace, traces: Sequence[Trace], text: Callable[[TextId], str]) -
         contrasts=contrasts(run, own, repeats, forks[::-1], scale),
         field=_field(run, [*own, *(each for each in repeats if each.configuration != configuration)]),
     )
+
+
+def _is_contender(trace: Trace, own: Configuration) -> bool:
+    """Independent sampling is a baseline. That it does no better says nothing about other methods."""
+    return trace.configuration.search != "independent" or own.search == "independent"
 
 
 def _scale(traces: Sequence[Trace]) -> Scale:

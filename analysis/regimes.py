@@ -3,7 +3,7 @@
 import msgspec
 
 from ..eventlog.events import Regime
-from .contrasts import FEWEST_RUNS, LEANING_LEVEL, Component, Contrast
+from .contrasts import FEWEST_RUNS, LIKELY_LEVEL, Component, Contrast
 from .evidence import Evidence
 from .reading import FEWEST, LIKENESS, Reading
 
@@ -46,7 +46,8 @@ def _saturated(evidence: Evidence) -> Verdict | None:
         return None
     who = "This run" if runs == 1 else f"{reached} of {runs} runs"
     summary = f"{who} reached the maximum of {evidence.max_score:g}, to within 1%."
-    return Verdict("saturated", reached < max(FEWEST_RUNS, MOST * runs), "maximum", summary)
+    firm = reached >= max(FEWEST_RUNS, MOST * runs) or evidence.reach.candidates_to_saturation == 0
+    return Verdict("saturated", not firm, "maximum", summary)
 
 
 def _too_early(evidence: Evidence) -> Verdict | None:
@@ -68,7 +69,7 @@ def _outdone(evidence: Evidence) -> Verdict | None:
         summary = f"With the same method, {generator.label} {_lead(generator)}. {doubt or 'Other methods do not.'}"
     else:
         return None
-    unconvincing = rival.p > LEANING_LEVEL or rival.gain < evidence.basin_gap
+    unconvincing = rival.p > LIKELY_LEVEL or rival.gain < evidence.basin_gap
     if not _is_better(rival) and unconvincing and _rising(evidence):
         return None
     return Verdict(_LIMITED[rival.component], bool(doubt) or not _is_better(rival), "rival", summary, rival)
@@ -76,7 +77,7 @@ def _outdone(evidence: Evidence) -> Verdict | None:
 
 def _doubt_about_methods(evidence: Evidence, worthwhile: float) -> str:
     methods = [each for each in evidence.contrasts if each.component == "mechanism" and not each.forked]
-    if any(each.standing != "no better" and each.gain >= worthwhile for each in methods):
+    if any(each.standing != "not ahead" and each.gain >= worthwhile for each in methods):
         return "Another method may help too."
     if sum(each.runs for each in methods) < FEWEST_RUNS:
         return "Too few runs have tried another method." if methods else "No other method has been tried."
@@ -84,7 +85,7 @@ def _doubt_about_methods(evidence: Evidence, worthwhile: float) -> str:
 
 
 def _leader(evidence: Evidence, component: Component) -> Contrast | None:
-    ahead = (each for each in evidence.contrasts if each.standing in ("better", "leaning"))
+    ahead = (each for each in evidence.contrasts if each.standing in ("better", "likely better"))
     return next((each for each in ahead if each.component == component), None)
 
 
@@ -158,7 +159,7 @@ def _noisy(evidence: Evidence) -> Verdict | None:
 
 
 def _open_rivals(evidence: Evidence) -> bool:
-    return any(each.standing in ("leaning", "better") for each in evidence.contrasts)
+    return any(each.standing in ("likely better", "better") for each in evidence.contrasts)
 
 
 def _rising(evidence: Evidence) -> Verdict | None:
@@ -191,7 +192,7 @@ def _by_elimination(evidence: Evidence) -> Verdict | None:
     }
     if sum(each.runs for each in tried["mechanism"]) < FEWEST_RUNS or evidence.reach.runs < 2:
         return None
-    if any(each.standing != "no better" for each in evidence.contrasts):
+    if any(each.standing != "not ahead" for each in evidence.contrasts):
         return None
     if any(abs(each.gain) <= evidence.margin for each in tried["generator"]) and evidence.max_score is None:
         summary = "The score has stalled, and other generators and methods end at the same level. It may be the best."

@@ -63,6 +63,8 @@ class Trace(msgspec.Struct, kw_only=True):
     """Proposed candidates that it shares with `forked_from`. A fork that shares none is a run like any other."""
     switched: int = 0
     """Candidates proposed before its configuration last changed, by a fork or a resume."""
+    trial: bool = False
+    """It is the trial of a gene, which only compares pairs of children."""
     ended_by: str = ""
     """The stop rule that ended its search."""
     cost: float = 0.0
@@ -114,7 +116,6 @@ def read_traces(log: Log, fingerprint: str | None = None, until: int = END) -> l
 
 
 def is_search(log: Log, run: str) -> bool:
-    """The trial of a gene is a run too, but it only compares pairs of children."""
     return not log.rows("SELECT 1 FROM events WHERE run = ? AND type = 'gene_compared' LIMIT 1", (run,))
 
 
@@ -128,7 +129,7 @@ def independent(traces: Iterable[Trace]) -> list[Trace]:
     longest: dict[object, Trace] = {}
     by_name = {trace.run: trace for trace in traces}
     for trace in traces:
-        if trace.proposed and not trace.switched:
+        if trace.proposed and not trace.switched and not trace.trial:
             origin = _origin(trace, by_name)
             if origin not in longest or trace.proposed > longest[origin].proposed:
                 longest[origin] = trace
@@ -159,6 +160,7 @@ def _read(log: Log, info: RunInfo, until: int) -> Trace:
     first = next(records)
     assert isinstance(first.event, ev.RunStarted)
     trace = Trace(run=info.run, task=first.event.task, settings=first.event.settings, status=info.status)
+    trace.trial = not is_search(log, info.run)
     reader = _Reader(trace, first.time)
     for record in records:
         reader.take(record)

@@ -1,6 +1,7 @@
 """A run under diagnosis, among the other runs of its task."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,13 +80,14 @@ class Case:
         """Whether this user started the run in this file."""
         return not trace.imported and trust.is_trusted(self.log, trace.run, settings_of(trace))
 
-    def used_generators(self) -> list[Trace]:
-        """The user's best run with each of the other generators that have done best on this task."""
+    def used_generators(self, among: Collection[str] = ()) -> list[Trace]:
+        """The user's best run with each of the other generators that have done best on this task, or of those named."""
         best: dict[tuple[str, ...], Trace] = {}
         for trace in sorted(self.traces, key=_merit, reverse=True):
             models = trace.configuration.models
-            if len(best) < OTHER_GENERATORS and models not in (*best, self.run.configuration.models):
-                best |= {models: trace} if self.is_own(trace) else {}
+            wanted = trace.configuration.generator in among if among else len(best) < OTHER_GENERATORS
+            if wanted and models not in (*best, self.run.configuration.models) and self.is_own(trace):
+                best[models] = trace
         return list(best.values())
 
     def other_methods(self) -> list[str]:

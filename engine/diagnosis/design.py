@@ -62,14 +62,13 @@ async def design(case: Case, given: Overrides, methods: Sequence[str] = (), outs
     own, plugins = configure.changed(replace(inherited, **dict.fromkeys(STOP_RULES)), own_given)
 
     arms = [(own, plugins)]
-    if others := [
-        name for name in named if (name,) != own.models and not ("models" in own_given and name in own.models)
-    ]:
-        arms += [configure.changed(own, {**common, "models": [name]}) for name in others]
-    else:
-        for used in map(settings_of, case.used_generators()):
-            generator = {key: getattr(used, key) for key in ("models", "guide", "model", "per_model")}
+    others = [name for name in named if name not in own_given.get("models", ()) and (name,) != own.models]
+    if not others or not any(key.startswith("model.") for key in common):
+        for used in case.used_generators(others):  # With the server and the options that they had then.
+            generator = {key: getattr(settings_of(used), key) for key in ("models", "guide", "model", "per_model")}
             arms.append((replace(own, **generator), plugins))
+    known = {settings.models for settings, _ in arms}
+    arms += [configure.changed(own, {**common, "models": [name]}) for name in others if (name,) not in known]
     arms += [configure.changed(own, {"search": method}) for method in methods or case.other_methods()]
     by_configuration = {Configuration.of(msgspec.to_builtins(arm[0])): arm for arm in arms}
     if next(iter(by_configuration)) != run.configuration:

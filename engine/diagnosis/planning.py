@@ -73,7 +73,7 @@ def _worth_pursuing(evidence: Evidence, verdict: Verdict, rivals: Sequence[Confi
     ahead = [
         each
         for each in evidence.contrasts
-        if each.rival in rivals and each.standing in ("leaning", "promising") and not each.forked
+        if each.rival in rivals and each.standing in ("likely better", "maybe better") and not each.forked
         if not settled or each.component == "mechanism"
     ]
     return sorted(ahead, key=lambda each: (each != verdict.rival, -each.gain))

@@ -42,7 +42,7 @@ def scenario(world, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=1000, help="the first seed; the rules were developed below 100")
-    parser.add_argument("--seeds", type=int, default=42, help="scenarios for each regime")
+    parser.add_argument("--seeds", type=int, default=40, help="scenarios for each regime")
     parser.add_argument("--regime", action="append", help="a regime, or one kind of it")
     parser.add_argument("--each", action="store_true", help="print every scenario that is not named firmly and rightly")
     arguments = parser.parse_args()

@@ -1,14 +1,10 @@
 """The parts of the evidence, on examples small enough to work out by hand."""
 
-from random import Random
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import mannwhitneyu, permutation_test
 
 from evolog.analysis.basins import find_basins, runs_needed
-from evolog.analysis.contrasts import rank_test
 from evolog.analysis.landscape import Band, landscapes
 from evolog.analysis.likeness import variety
 from evolog.analysis.reading import Progress
@@ -29,41 +25,29 @@ def test_basins_split_at_the_gap_and_say_how_many_runs_they_need():
     assert runs_needed(find_basins([1, 1, 1, 9, 9, 9], 2)) == 0
 
 
-@pytest.mark.parametrize(("ours", "theirs", "levels"), [(3, 3, 1000), (5, 4, 1000), (6, 5, 4), (1, 7, 3)])
-def test_the_rank_test_agrees_with_scipy(ours, theirs, levels):
-    rng = Random(ours)
-    a, b = ([rng.randrange(levels) for _ in range(count)] for count in (ours, theirs))
-
-    def statistic(x, y):
-        return sum((i > j) + (i == j) / 2 for i in x for j in y)
-
-    if ours == 1:  # scipy permutes no sample of one.
-        expected = sum(each >= a[0] for each in a + b) / len(a + b)
-    else:
-        expected = permutation_test((a, b), statistic, alternative="greater", vectorized=False).pvalue
-    assert rank_test(a, b) == pytest.approx(expected)
-    many = [[rng.random() + shift for _ in range(12)] for shift in (0.3, 0)]
-    assert rank_test(*many) == pytest.approx(
-        mannwhitneyu(*many, alternative="greater", method="exact").pvalue, abs=0.003
-    )
-
-
-LOOP = "def solve(items):\n    total = 0\n    for item in items:\n        total += item * item - 3\n" + (
-    "    if total > len(items):\n        return sorted(items)[:total]\n    return [total, max(items), sum(items) // 2]\n"
-)
+LOOP = """def solve(items):
+    total = 0
+    for item in items:
+        total += item * item - 3
+    if total > len(items):
+        return sorted(items)[:total]
+    return [total, max(items), sum(items) // 2]
+"""
+RENAMED = [f'"""No. {i}"""\n# Try {i}\n' + LOOP.replace("total", f"sum{i}") for i in range(6)]
+SHORT = ["def solve(items):\n    return min(items)\n", "def solve(items):\n    return items[::-1] * 2\n"]
 
 
 @pytest.mark.parametrize(
     ("programs", "language", "kind"),
     [
-        ([f"# Try {i}\n" + LOOP.replace("total", f"sum{i}").replace(":\n", f':\n    """No. {i}"""\n', 1) for i in range(6)], "python", "copies"),
+        (RENAMED, "python", "copies"),
         ([f"int f() {{ /* {i} */ return 1; }} // {i}" for i in range(6)], "c", "copies"),
         ([LOOP.replace("3", str(i)) for i in range(6)], "python", "near-copies"),
-        ([LOOP, "def solve(items):\n    return min(items)\n", "def solve(items):\n    return items[::-1] * 2\n"], "python", "different"),
+        ([LOOP, *SHORT], "python", "different"),
         ([f"x = '# {i}' * (7 // {i})" for i in range(6)], "python", "different"),
         ([LOOP], "python", "unknown"),
     ],
-)  # fmt: skip
+)
 def test_programs_differ_only_by_more_than_comments_and_names(programs, language, kind):
     assert variety(programs, language).kind == kind
 

@@ -1,6 +1,7 @@
 """The scenarios of GAMBLe (arXiv 2606.02863), as histories with the paper's final scores, and on the real task."""
 
 import json
+import math
 from random import Random
 
 import pytest
@@ -70,6 +71,8 @@ def test_a_median_of_21_that_evox_raises_by_46_and_adaevolve_lowers_by_5(db):
     diagnosis = diagnosed(db, grid | {("strong", METHODS[0]): ending_at(82)})
     assert named(diagnosis) == ("mechanism-limited", False) and "evox" in diagnosis["next_step"]
     assert diagnosis["also"] == ["generator-limited"]
+    evox = next(each for each in diagnosis["evidence"]["contrasts"] if each["label"] == "evox")
+    assert (evox["p"], evox["gain"]) == (pytest.approx(1 / math.comb(10, 5)), pytest.approx(46, abs=4))
 
 
 def test_final_scores_that_cluster_at_44_and_72_are_two_basins(db):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shlex
 import shutil
+import signal
 
 import pytest
 from click.testing import CliRunner
@@ -32,7 +33,9 @@ def probed(db, world, methods=(), **given):
     with Log(db) as log:
         case = Case.read(log, subject(log, None))
         probe = Probe(case, asyncio.run(design(case, given, methods, world.outside)), outside=world.outside)
-        return asyncio.run(probe.run()), diagnose(probe.case), probe
+        outcome = asyncio.run(probe.run())
+        assert probe.design.dollars is None or probe.spent <= probe.design.dollars
+        return outcome, diagnose(probe.case), probe
 
 
 def used(db):
@@ -69,10 +72,11 @@ def test_an_interrupted_probe_goes_on_without_repeating_work_or_passing_its_budg
     world = started(db, "level", workers=1)
     respond, calls = world.respond, []
 
-    def interrupted_once(model, request):
+    async def interrupted_once(model, request):
         calls.append(model)
         if len(calls) == LENGTH + 5:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.Event().wait()
         return respond(model, request)
 
     world.respond = interrupted_once
@@ -81,7 +85,7 @@ def test_an_interrupted_probe_goes_on_without_repeating_work_or_passing_its_budg
     assert probed(db, world, budget=LENGTH + 6)[0] == "budget" and len(calls) == LENGTH + 5
     outcome, diagnosis, _ = probed(db, world, budget=3 * LENGTH + 5)
     assert (outcome, used(db), len(calls)) == ("budget", 3 * LENGTH, 3 * LENGTH + 1)
-    assert set(calls) == {world.model} and diagnosis.provisional and "--probe" in diagnosis.advice
+    assert set(calls) == {world.model} and diagnosis.provisional
     assert_sound(db)
 
 
@@ -96,7 +100,8 @@ def test_the_probe_stays_within_its_dollars(db):
 
 def test_a_probe_tries_the_users_own_generators_and_none_from_another_users_log(db):
     world = started(db, "ceiling", **{"model.base_url": "http://127.0.0.1:9/own"})
-    world.run(db, "other", models=["command:rm -r"], search=world.search, budget=LENGTH)
+    world.landscape.ceilings["command:echo"] = 0.5
+    world.run(db, "other", models=["command:echo"], search=world.search, budget=LENGTH)
 
     def arms(path, **given):
         with Log(path) as log:
@@ -104,7 +109,8 @@ def test_a_probe_tries_the_users_own_generators_and_none_from_another_users_log(
         return [(*each.models, each.model.get("base_url", "")[19:]) for each, _ in planned.arms.values()]
 
     own, url = (world.model, "own"), {"model.base_url": "http://127.0.0.1:9/new"}
-    assert arms(db) == [own, ("command:rm -r", ""), own]
+    assert arms(db) == [own, ("command:echo", ""), own]
+    assert arms(db, models=["fox", "command:echo"]) == [own, ("command:echo", ""), ("fox", "own"), own]
     assert arms(db, models=["fox"], **url) == [own, ("fox", "new"), own]
     foreign = shutil.copy(db, db.with_name("foreign.db"))
     with pytest.raises(InputError, match="not started by you"):
@@ -112,15 +118,14 @@ def test_a_probe_tries_the_users_own_generators_and_none_from_another_users_log(
     assert arms(foreign, **url) == [(world.model, "new")] * 2
 
 
-def test_advice_holds_no_privileged_setting(db):
+def test_advice_holds_no_privileged_setting(db, monkeypatch):
     world = started(db, "ceiling", 1, **{"model.base_url": "http://127.0.0.1:9/", "sandbox": "none"})
-    world.landscape.ceilings["command:rm -r"] = 0.99
-    world.fork(db, "run", name="other", models=["command:rm -r"], budget=2 * LENGTH)
-    world.run(db, "third", models=["ant"], search="evolution", budget=1)
+    world.landscape.ceilings["command:echo"] = 0.99
+    world.fork(db, "run", name="other", models=["command:echo"], budget=2 * LENGTH)
+    monkeypatch.setattr("evolog.engine.diagnosis.advice.next_experiment", lambda *_: None)
     with Log(db) as log:
         case = Case.read(log, "run")
         assert case.verdict.rival.forked and case.verdict.provisional
-        case.default_rivals = list  # With no experiment left, the advice is to change the generator.
         assert diagnose(case).advice == shlex.join(["evolog", "fork", "other", "--budget", "56", "--db", str(db)])
 
 

@@ -21,7 +21,9 @@ def stalled(db):
 
 @pytest.fixture
 def real(db, tmp_path):
-    task = make_task(tmp_path / "task", checker="def check(answer):\n    return 1\n", toml="max_score = 1")
+    task = make_task(
+        tmp_path / "task", checker="def check(answer):\n    return int(answer != 1)\n", toml="max_score = 1"
+    )
     finish(launch.start(str(task), {"budget": 12, "workers": 1, "seed": 1}, db=db, name="run"))
     return db
 

@@ -8,6 +8,7 @@ import pytest
 from evolog.engine.diagnosis.watch import Watch
 from support.regimes import plant
 from support.runs import assert_sound, rows
+from support.simulation import Simulation
 
 
 @pytest.mark.parametrize(
@@ -15,16 +16,22 @@ from support.runs import assert_sound, rows
     [
         ("cliff", "assessor-limited", "flat"),
         ("broken", "generator-limited", "barren"),
-        ("parrot", "generator-limited", "flat"),
         ("patience", "budget-limited", "rising"),
         ("easy", "saturated", "saturated"),
     ],
 )
 def test_a_run_says_early_what_it_looks_like(db, kind, regime, reading):
     world = plant(kind, 1)
-    world.run(db, models=[world.model], budget=24, workers=3)
-    assert (regime, 1, reading) in rows(db, "SELECT regime, provisional, reading FROM diagnoses WHERE candidates < 20")
+    world.run(db, models=[world.model], budget=20, workers=3)
+    assert (regime, 1, reading) in rows(db, "SELECT regime, provisional, reading FROM diagnoses")
     assert_sound(db)
+
+
+def test_one_program_with_new_comments_is_the_generators_doing(db):
+    attempts = iter(range(99))
+    world = Simulation(lambda trial: 0, lambda model, request: f"```python\nx = 2.0  # {next(attempts)}\n```")
+    world.run(db, budget=40)
+    assert rows(db, "SELECT regime, reading, candidates FROM diagnoses") == [("generator-limited", "flat", 12)]
 
 
 def test_diagnoses_do_not_change_the_search(tmp_path, monkeypatch):

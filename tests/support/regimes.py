@@ -84,7 +84,7 @@ class Landscape:
             code = program(-1.0, int(kin), self.age, rng)
         else:
             code = program(*self._child(model, max(START, quality), int(kin), bool(has_parent)), self.age, rng)
-        text = f"A plan.\n```python\n{code}```\n"
+        text = f"A plan.\n```\n{code}```\n"
         tokens = len(request.user) // 4, len(text) // 4
         return Reply(text, input_tokens=tokens[0], output_tokens=tokens[1], cost=(tokens[0] + 4 * tokens[1]) / 1e6)
 
@@ -144,6 +144,8 @@ def plant(regime_or_kind, seed, **fields):
         "fingerprint": f"{landscape.kind} {seed}",
         "direction": "maximize" if landscape.scale > 0 else "minimize",
         "max_score": landscape.offset + landscape.scale if landscape.declared else None,
+        "language": "text",  # Nothing runs it, and Python takes the engine longer to read.
+        "program": "program.txt",
         "noisy": landscape.noise > 0,
     }
     initial = program(START, 0, 0, Random(0))

@@ -61,7 +61,7 @@ class Diagnosis(View):
     Diagnosis .turned { display: none; }
     Diagnosis #left, Diagnosis #right { width: 1fr; }
     Main.-wide Diagnosis .turned { display: block; }
-    Main.-wide Diagnosis #evidence { height: 2fr; }
+    Main.-wide Diagnosis #evidence, Main.-wide Diagnosis #landscape { height: 2fr; }
     """
     _page = 0
     _read_at: tuple[int, int] | None = None
@@ -73,8 +73,7 @@ class Diagnosis(View):
         watch = moment.fold.policies.get("diagnosis")
         if not isinstance(watch, Watch) or watch.regime is None:
             return ""
-        doubt = "?" * (watch.provisional and watch.regime != "undetermined")
-        return watch.regime + doubt, _STYLES.get(watch.regime, WARN)
+        return _marked(watch.regime, watch.provisional), _STYLES.get(watch.regime, WARN)
 
     def compose(self) -> ComposeResult:
         self.verdict = TextPane("Regime", most=7, empty="Reading the runs of this task…")
@@ -187,6 +186,10 @@ class Diagnosis(View):
             self.frame.tell("The probe has started. Its runs appear among the others.")
 
 
+def _marked(regime: str, provisional: bool) -> str:
+    return regime + "?" * (provisional and regime != "undetermined")
+
+
 def _picture(path: Path, run: str, until: int) -> Picture:
     from ....analysis.landscape import offspring
     from ....engine.diagnosis.case import Case
@@ -196,7 +199,7 @@ def _picture(path: Path, run: str, until: int) -> Picture:
         case = Case.read(log, run, until)
         report = diagnose(case)
         history = [
-            (record.seq, event.candidates, event.regime + "?" * getattr(event, "provisional", True), event.summary)
+            (record.seq, event.candidates, _marked(event.regime, getattr(event, "provisional", True)), event.summary)
             for record in log.records(run, until=until, types=(ev.Diagnosed.type, ev.ProbeFinished.type))
             if isinstance(event := record.event, ev.Diagnosed | ev.ProbeFinished)
         ]

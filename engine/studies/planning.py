@@ -75,7 +75,8 @@ def plan(grid: Grid, given: Overrides, db: Path | None, name: str | None = None)
     for source in grid.tasks:
         loaded = source if isinstance(source, LoadedTask) else configure.load(source, None, None, given)
         tasks += [loaded] * all(loaded.task != each.task for each in tasks)
-    recipes = [recipe for loaded in tasks for recipe in _recipes(loaded, grid, split_task(given)[1], last_event)]
+    given = {"genes.library_at": last_event} | split_task(given)[1]  # No repeat may learn from another.
+    recipes = [recipe for loaded in tasks for recipe in _recipes(loaded, grid, given)]
     if len(recipes) * terms.max_repeats > LARGEST_STUDY:
         raise InputError(f"A study may have {LARGEST_STUDY:,} runs. Give fewer configurations or fewer --max-repeats.")
     paying = sum(bool(each.settings.language_models) for each in recipes) * terms.repeats
@@ -145,7 +146,7 @@ def _terms(former: ev.StudyStarted, grid: Grid, given: Overrides) -> ev.StudySta
     return replace(former, repeats=repeats, max_repeats=most, **{key: getattr(checked, key) for key in keys})
 
 
-def _recipes(loaded: LoadedTask, grid: Grid, given: Overrides, last_event: int) -> Iterator[Recipe]:
+def _recipes(loaded: LoadedTask, grid: Grid, given: Overrides) -> Iterator[Recipe]:
     models = list(dict.fromkeys(name.strip() for name in grid.models))
     generators: list[Any] = [[name] for name in models] + [models] * (grid.mix and len(models) > 1)
     seen = set()
@@ -161,7 +162,7 @@ def _recipes(loaded: LoadedTask, grid: Grid, given: Overrides, last_event: int) 
         for level in levels:
             named = zip(("models", "search", "allocator", "genes"), (generator, *level), strict=True)
             chosen = own | {key: value for key, value in named if value is not None}
-            settings, plugins = configure.for_new_run(loaded.settings, chosen | _frozen_library(last_event))
+            settings, plugins = configure.for_new_run(loaded.settings, chosen)
             if settings.only_mutate:
                 require_mutable(loaded)
             # `mutate` reads no prompt, so its gene modes are all one.
@@ -169,11 +170,6 @@ def _recipes(loaded: LoadedTask, grid: Grid, given: Overrides, last_event: int) 
             if kind not in seen:
                 seen.add(kind)
                 yield Recipe(loaded, settings, plugins)
-
-
-def _frozen_library(last_event: int) -> Overrides:
-    """No repeat may learn from another."""
-    return {}
 
 
 def _bounded(settings: Settings, share: float | None) -> Settings:

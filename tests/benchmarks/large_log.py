@@ -77,9 +77,8 @@ def measure(db):
         first, last = log.span("large")
         rounds = [(seconds(read_only, log), seconds(full_replay, log)) for _ in range(3)]
         reading, full = (median(times) for times in zip(*rounds, strict=True))
-        print(
-            f"{last - first + 1:,} events: read in {reading:.1f} s, replayed in {full:.1f} s ({full / reading:.1f} times)"
-        )
+        print(f"{last - first + 1:,} events: read in {reading:.1f} s, replayed in {full:.1f} s", end=" ")
+        print(f"({full / reading:.1f} times)")
         # The worst place to jump to is the event before a snapshot.
         worst = [seq - 1 for (seq,) in log.rows("SELECT seq FROM snapshots WHERE run = 'large' ORDER BY seq")]
         jump = max(median(seconds(replay, log, "large", at) for _ in range(3)) for at in [*worst[-4:], END])

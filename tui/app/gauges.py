@@ -133,7 +133,11 @@ class Activity(TextPane):
             lines.Hanging(line((f"{clock(moment.now - flight.since[name]):>3} ", FAINT)), words)
             for name, words in doing
         ]
-        self.show(rows or [line(("Paused. R resumes." if run.status == "paused" else "Nothing in flight.", FAINT))])
+        busy = {*flight.evaluations, *(call.candidate for call in flight.calls.values())}
+        rows += [line((f"    #{each} waiting", FAINT)) for each in run.work if each not in busy]
+        if run.status == "paused":
+            rows.insert(0, line(("Paused. R resumes.", WARN)))
+        self.show(rows or [line(("Nothing in flight.", FAINT))])
 
 
 def _work(run: State) -> Iterator[tuple[str, Text]]:

@@ -95,7 +95,7 @@ class Runs(View):
     DEFAULT_CSS = """
     Runs Table { height: auto; min-height: 8; max-height: 60%; }
     Runs Horizontal { height: 1fr; }
-    Runs TextPane { max-width: 64; }
+    Runs TextPane { max-width: 46; }
     """
 
     def compose(self) -> ComposeResult:

@@ -76,10 +76,12 @@ class Sql(View):
     Sql #top { height: 35%; min-height: 7; max-height: 14; }
     Sql #saved { width: 38%; max-width: 56; }
     Sql Editor, Sql Editor:ansi {
-        height: 1fr; border: round ansi_default; border-title-style: bold; padding: 0 1; scrollbar-size: 0 0;
+        height: 1fr; border: round ansi_bright_black; padding: 0 1; scrollbar-size: 0 0;
+        border-title-color: ansi_default; border-title-style: bold;
     }
-    Sql Editor:focus, Sql Editor:ansi:focus { border: round ansi_cyan; }
+    Sql Editor:focus, Sql Editor:ansi:focus { border: heavy ansi_cyan; }
     Sql #row { height: 30%; }
+    Sql #row.roomy { height: 50%; }
     """
     _cancel: Event | None = None
     """Set it to end the query that is running."""
@@ -189,6 +191,7 @@ class Sql(View):
             "No rows.",
             joined([(count, FAINT), (text.duration(self._took) * (self._took >= QUICK), FAINT)]),
         )
+        self.row.set_class(len(rows) < 6, "roomy")
         results.show(rows)
         self._detail(results.current)
 

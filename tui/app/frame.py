@@ -78,7 +78,9 @@ class Frame(Screen[None]):
         moment = self.moment
         if not self.speed and self._pace.since > FRAME * 2:
             moment.rest()
-        if not moment.behind and self._pace.due(news=True, hurry=bool(self.speed)):
+        if moment.behind and self._pace.since > 1:  # A starved process may skip the timer that was to do this.
+            self._work()
+        elif not moment.behind and self._pace.due(news=True, hurry=bool(self.speed)):
             moment.poll()
             self.step()
             if self._news() != self._shown or (self._pace.due(news=False) and (moment.live or self.view.whole_log)):

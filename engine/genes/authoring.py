@@ -36,7 +36,9 @@ _LABELS = {
     "summary": "summary",
 }
 _BULLET = re.compile(r"(?:[-*•]|\d{1,2}[.)])\s+")
-_LABEL = re.compile(rf"[#*_ ]{{0,8}}({'|'.join(_LABELS)})(?: ?\d{{1,2}})?[*_ ]{{0,8}}(?::[*_ ]*|$)", re.IGNORECASE)
+_LABEL = re.compile(
+    rf"[#*_ ]{{0,8}}({'|'.join(_LABELS)})(?: ?\d{{1,2}}| mistakes?)?[*_ ]{{0,8}}(?::[*_ ]*|$)", re.IGNORECASE
+)
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _PAIR = re.compile(r"\b(?=([^\W\d_]{3,20} [^\W\d_]{3,20})\b)")
 _EVERY_TASK = frozenset(

@@ -40,7 +40,7 @@ def passed(run: State, candidate: Candidate, since: int | None = None) -> int | 
     if candidate.model == MUTATE or (candidate.status == "discarded" and not candidate.code):
         return None
     first = candidate if since is None else original(run, candidate)
-    if since is not None and first.id < since:
+    if since is not None and (first.id < since or first is run.initial):
         return 0
     before = None if candidate.parent is None else run.candidates[candidate.parent].score
     return ALL if run.beats(first.score, before) else _PASSED.get(first.status, 0)

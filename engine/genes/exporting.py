@@ -72,7 +72,7 @@ def _assets(log: Log, names: Sequence[str], everything: bool) -> list[tuple[str,
             others["Capsule" if each.event.accepted else FAILED, each.capsule_id] = capsule(library, each)
             asset, before = evolution_event(library, each, before), each
             others["EvolutionEvent", asset["id"]] = asset
-    return [*(("Gene", {"type": "Gene"} | gene) for gene in genes), *((key[0], each) for key, each in others.items())]
+    return [*(("Gene", gene | {"type": "Gene"}) for gene in genes), *((key[0], each) for key, each in others.items())]
 
 
 def _contents(path: Path, groups: dict[str, list[Asset]]) -> dict[Path, str]:

@@ -172,7 +172,8 @@ def test_trial_compares_five_conditions_in_ordinary_runs(genes, tmp_path, db):
 
     def respond(request):
         structured, warned = "1. Think big" in request.system, WARNING in request.system
-        return reply(2 if structured else 0.5 if warned else "1 / 0")
+        unchanged = "A long document." in request.system
+        return reply(2 if structured else 0.5 if warned else 1.0 if unchanged else "1 / 0")
 
     with ModelServer(respond) as server:
         command = ("trial", "guard", *tasks, "--rounds", 3, "--document", tmp_path / "notes.md")
@@ -185,7 +186,7 @@ def test_trial_compares_five_conditions_in_ordinary_runs(genes, tmp_path, db):
     assert result["cost"] / 3 < forecast["cost"] < result["cost"] * 10
     assert sum("A long document." in each.system for each in server.requests) == 6
     rates = {each["condition"]: each["pass_rate"]["value"] for each in result["conditions"]}
-    assert rates == {"none": 0.25, "gene": 1, "warnings": 0.75, "prose": 0.75, "document": 0.25}
+    assert rates == {"none": 0.25, "gene": 1, "warnings": 0.75, "prose": 0.75, "document": 0}
     change = result["conditions"][1]["change"]
     assert 0 < change["low"] < change["value"] == 0.75
     assert result["runs"] == column(db, "SELECT run FROM runs ORDER BY seq")

@@ -118,6 +118,7 @@ def test_an_invalid_expression_is_a_substring():
         "KEYWORDS: Packing, program\nSUMMARY: Be tight\nSTEP: Sort\nAVOID: gaps",
         "Sure!\r\n\r\n**Keywords:** packing\r\n**Summary:** Be tight\r\n"
         "**Steps:**\r\n1. Sort\r\n**AVOID:**\r\n- gaps\r\nBye",
+        "Keyword: packing\nSummary: Be tight\nStep 1: Sort\nAvoid mistake: gaps",
         "## Keywords\npacking\n## Summary\nBe tight\n## Strategy\n- Sort\n- AVOID: gaps",
         "```json\n" + json.dumps({"keywords": ["packing"], "summary": "Be tight", "strategy": ["Sort", "AVOID: gaps"]}),
     ],

@@ -17,6 +17,7 @@ NO_SCORE = -math.inf
 _LIMITS = ("budget", "max_evals", "max_cost", "max_time")
 _INCIDENTAL = (
     *("seed", "workers", "model_calls", "target", "python", "sandbox", "allow_read", "allow_env", "allow_network"),
+    *("cluster", "cluster_ca", "cluster_cert", "cluster_key", "cluster_patience", "follow_cluster"),
     *("library_at", "base_url", "api_key_env", "input_price", "output_price", "timeout", "patience"),
 )
 _OWN_ENDS = ("target", "saturated", "no signal", "search", "model")
@@ -135,19 +136,20 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + key, value
 
 
-def _has_ended(trace: Trace) -> bool:
+def has_ended(trace: Trace) -> bool:
+    """A run that stopped because its model had nothing new to say has a result like any other."""
     return trace.status == "finished" or (trace.status == "stopped" and trace.ended_by != "stop")
 
 
 def _reaches(trace: Trace, horizon: int | None) -> bool:
     if horizon is None:
-        return _has_ended(trace)
-    return trace.proposed >= horizon or (_has_ended(trace) and trace.ended_by in _OWN_ENDS)
+        return has_ended(trace)
+    return trace.proposed >= horizon or (has_ended(trace) and trace.ended_by in _OWN_ENDS)
 
 
 def _horizon(runs: Sequence[Trace]) -> int | None:
     """The shortest budget, unless it is under half the usual one. Unfinished runs set it only if none has ended."""
-    ended = [trace for trace in runs if _has_ended(trace)]
+    ended = [trace for trace in runs if has_ended(trace)]
     limits = {tuple(trace.settings.get(key) for key in _LIMITS) for trace in ended}
     if len(limits) == 1 and any(next(iter(limits))[1:]):
         return None

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Literal
 
 from msgspec.structs import replace
 
+from ...analysis.arms import has_ended
 from ...analysis.basins import basin_gap, find_basins
 from ...analysis.grid import Study, find_study, read_studies
 from ...analysis.traces import Trace, read_trace
@@ -78,7 +78,7 @@ class Conductor:
             settings = replace(recipe.settings, seed=Random(f"{recipe.settings.seed} {cell} {repeat}").getrandbits(62))
             launching = launch.begin(recipe.loaded, settings, recipe.plugins, db=db, name=name, outside=outside)
         try:
-            run = await self._pool.run(launching, partial(self._watch, name))
+            run = await self._pool.run(launching, self._watch)
         except Exception as error:
             self.interrupt(f"Run '{name}' failed: {error}", "failed")
             raise
@@ -87,15 +87,15 @@ class Conductor:
                 self._end = "failed" if run.status == "failed" else "stopped", f"Run '{name}': {run.reason}"
             observe(self.study, run)
 
-    def _watch(self, name: str, run: State, records: list[Record]) -> None:
+    def _watch(self, run: State, records: list[Record]) -> None:
         """A run that fails or is told to stop ends the study, before the next one takes its place."""
         if run.status == "failed" or (run.stops and run.status == "stopped"):
-            self.interrupt(f"Run '{name}': {run.reason}", "failed" if run.status == "failed" else "stopped")
+            self.interrupt(f"Run '{run.name}': {run.reason}", "failed" if run.status == "failed" else "stopped")
 
     def _take_stock(self, name: str) -> bool:
-        """Whether the run is done. One whose model had nothing new to say has a result like any other."""
+        """Whether the run is done."""
         trace = read_trace(self._log, name)
-        if trace.status == "finished" or (trace.status == "stopped" and trace.ended_by != "stop"):
+        if has_ended(trace):
             self._done[name] = trace
             if self.study.terms.max_cost is not None:
                 usage = replay(self._log, name).run.usage
@@ -151,9 +151,8 @@ class Conductor:
 @asynccontextmanager
 async def conduct(plan: Plan, db: Path | None, outside: launch.Outside = launch.REAL) -> AsyncIterator[Conductor]:
     study, terms = plan.study, plan.study.terms
-    places = max(1, (terms.model_calls or terms.workers) // plan.recipes[0].settings.workers)
     async with AsyncExitStack() as stack:
-        pool = await stack.enter_async_context(Pool(terms.workers, places, outside))
+        pool = await stack.enter_async_context(Pool(terms.workers, plan.places, outside))
         for recipe in plan.recipes:  # A task that cannot be set up must say so before any other spends money.
             opening = pool.outside.open_evaluator(
                 recipe.loaded.task, recipe.loaded.contents.__getitem__, configure.host_of(recipe.settings)

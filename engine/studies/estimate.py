@@ -1,7 +1,7 @@
 """What the runs that a study still lacks are likely to cost."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 
 import msgspec
 
@@ -23,6 +23,11 @@ GROWTH = 2
 SHORTEST_PROGRAM = 1500
 OTHER_TOKENS = (700, 500)
 """In a prompt and in a reply, beside programs and the task's description."""
+_USED = """
+SELECT total(json_extract(data, '$.cost')), total(type = 'call_answered' AND json_extract(data, '$.cost') IS NULL),
+    total(json_extract(data, '$.seconds'))
+FROM events WHERE run = ? AND type IN ('call_answered', 'evaluation_finished')
+"""
 
 
 class Estimate(msgspec.Struct, frozen=True):
@@ -43,37 +48,43 @@ class Estimate(msgspec.Struct, frozen=True):
 class _Usual(msgspec.Struct, frozen=True):
     """For one candidate."""
 
-    cost: float | None
-    seconds: float
+    cost: float | None = None
+    seconds: float | None = None
 
 
 async def estimate(plan: Plan, db: Path | None, outside: Outside = REAL) -> Estimate:
     """It also refuses a model that cannot be set up. It calls none."""
-    study = plan.study
+    study, terms = plan.study, plan.study.terms
     finished, usual = _experience(plan, db)
-    runs = paying = 0
-    counts, costs, times, measured = [], [], [], True
+    runs: list[Estimate] = []
     for cell, recipe in enumerate(plan.recipes):
-        if not (left := sum(run not in finished for run in study.runs(cell))):
-            continue
-        settings, terms = recipe.settings, await _terms(recipe, outside)
-        runs, paying = runs + left, paying + bool(terms)
-        each = min(filter(None, (settings.budget, settings.max_evals)), default=settings.budget)
-        shares = as_shares({name: settings.model_options(name).weight for name in settings.models})
-        known = {name: usual.get((recipe.loaded.task.fingerprint, name)) for name in shares}
-        prices = {name: seen and seen.cost for name, seen in known.items() if name != MUTATE}
-        measured &= None not in prices.values()
-        prices |= {name: _guess(recipe, terms[name]) for name, price in prices.items() if price is None}
-        price = _total([_times(shares[name], price) for name, price in prices.items()])
-        pace = _total([_times(shares[name], seen and seen.seconds) for name, seen in known.items()])
-        counts.append(_times(left, each))
-        costs.append(_times(left, _least(price and _times(each, price), settings.max_cost)))
-        times.append(_times(left / settings.workers, _least(_times(each, pace), settings.max_time)))
-    terms_, total = study.terms, _total(counts)
-    spare = sum(max(0, terms_.max_repeats - len(study.runs(cell))) for cell in range(len(plan.recipes)))
-    seconds = _times(1 / min(terms_.model_calls or terms_.workers, max(1, runs)), _total(times))
-    candidates = None if total is None else round(total)
-    return Estimate(runs, runs + spare, candidates, _total(costs), measured, seconds, bool(paying))
+        if left := sum(run not in finished for run in study.runs(cell)):
+            runs += [_one_run(recipe, await _terms(recipe, outside), usual)] * left
+    spare = sum(max(0, terms.max_repeats - len(study.runs(cell))) for cell in range(len(plan.recipes)))
+    candidates = _total([each.candidates for each in runs])
+    return Estimate(
+        runs=len(runs),
+        most_runs=len(runs) + spare,
+        candidates=None if candidates is None else round(candidates),
+        cost=_total([each.cost for each in runs]),
+        measured=all(each.measured for each in runs),
+        seconds=_times(1 / min(plan.places, len(runs) or 1), _total([each.seconds for each in runs])),
+        paying=any(each.paying for each in runs),
+    )
+
+
+def _one_run(recipe: Recipe, terms: dict[str, ev.ModelTerms], usual: dict[tuple[str, ...], _Usual]) -> Estimate:
+    settings = recipe.settings
+    candidates = min((each for each in (settings.budget, settings.max_evals) if each is not None), default=None)
+    shares = as_shares({name: settings.model_options(name).weight for name in settings.models})
+    known = {name: usual.get((recipe.loaded.task.fingerprint, name), _Usual()) for name in shares}
+    paid = {name: seen.cost for name, seen in known.items() if name != MUTATE}
+    prices = paid | {name: _guess(recipe, terms[name]) for name, price in paid.items() if price is None}
+    price = _total([_times(shares[name], each) for name, each in prices.items()])
+    pace = _total([_times(shares[name] / settings.workers, seen.seconds) for name, seen in known.items()])
+    cost = _least(price and _times(candidates, price), settings.max_cost)
+    seconds = _least(_times(candidates, pace), settings.max_time)
+    return Estimate(1, 1, candidates, cost, None not in paid.values(), seconds, bool(terms))
 
 
 async def _terms(recipe: Recipe, outside: Outside) -> dict[str, ev.ModelTerms]:
@@ -100,30 +111,18 @@ def _guess(recipe: Recipe, terms: ev.ModelTerms) -> float | None:
     return recipe.settings.proposals * (prompt * terms.input_price + reply * terms.output_price) / 1e6
 
 
-def _experience(plan: Plan, db: Path | None) -> tuple[set[str], dict[tuple[str, str], _Usual]]:
+def _experience(plan: Plan, db: Path | None) -> tuple[set[str], dict[tuple[str, ...], _Usual]]:
     """The finished runs, and what a candidate has taken in the latest runs of each task with each lone model."""
     if not (db or default_path()).exists():
         return set(), {}
-    wanted = {(each.loaded.task.fingerprint, name) for each in plan.recipes for name in each.settings.models}
-    samples: dict[tuple[str, str], list[_Usual]] = {key: [] for key in wanted}
+    usual: dict[tuple[str, ...], _Usual] = {}
     with Log(db) as log:
         runs = list_runs(log)
-        for info in reversed(runs):
-            found = samples.get((info.fingerprint, *info.models)) if len(info.models) == 1 else None  # type: ignore[arg-type]
-            if found is not None and len(found) < 5 and info.candidates > 1:
-                cost, unpriced, seconds = log.rows(
-                    "SELECT total(json_extract(data, '$.cost')),"
-                    " total(type = 'call_answered' AND json_extract(data, '$.cost') IS NULL),"
-                    " total(json_extract(data, '$.seconds'))"
-                    " FROM events WHERE run = ? AND type IN ('call_answered', 'evaluation_finished')",
-                    (info.run,),
-                )[0]
-                found.append(_Usual(None if unpriced else cost / (info.candidates - 1), seconds / info.candidates))
-    usual = {
-        key: _Usual(_times(1 / len(found), _total([each.cost for each in found])), fmean(e.seconds for e in found))
-        for key, found in samples.items()
-        if found
-    }
+        for key in {(each.loaded.task.fingerprint, name) for each in plan.recipes for name in each.settings.models}:
+            alike = [info for info in runs if (info.fingerprint, *info.models) == key and info.candidates > 1][-5:]
+            if candidates := sum(info.candidates - 1 for info in alike):
+                cost, unpriced, seconds = map(sum, zip(*(log.rows(_USED, (e.run,))[0] for e in alike), strict=True))
+                usual[key] = _Usual(None if unpriced else cost / candidates, seconds / candidates)
     return {info.run for info in runs if info.status == "finished"}, usual
 
 
@@ -131,7 +130,7 @@ def _times(one: float | None, other: float | None) -> float | None:
     return None if one is None or other is None else one * other
 
 
-def _total(parts: list[float | None]) -> float | None:
+def _total(parts: Sequence[float | None]) -> float | None:
     return None if None in parts else sum(part or 0.0 for part in parts)
 
 

@@ -65,6 +65,16 @@ class Plan:
     is_new: bool
     notes: list[str]
 
+    def __post_init__(self) -> None:
+        if len(self.recipes) * self.study.terms.max_repeats > LARGEST_STUDY:
+            raise InputError(f"A study may have {LARGEST_STUDY:,} runs. Give fewer configurations or --max-repeats.")
+
+    @property
+    def places(self) -> int:
+        """How many runs are live at once."""
+        terms = self.study.terms
+        return max(1, (terms.model_calls or terms.workers) // self.recipes[0].settings.workers)
+
 
 def plan(grid: Grid, given: Overrides, db: Path | None, name: str | None = None) -> Plan:
     given, name, last_event = dict(given), *_place(db, name)
@@ -77,8 +87,6 @@ def plan(grid: Grid, given: Overrides, db: Path | None, name: str | None = None)
         tasks += [loaded] * all(loaded.task != each.task for each in tasks)
     given = {"genes.library_at": last_event} | split_task(given)[1]  # No repeat may learn from another.
     recipes = [recipe for loaded in tasks for recipe in _recipes(loaded, grid, given)]
-    if len(recipes) * terms.max_repeats > LARGEST_STUDY:
-        raise InputError(f"A study may have {LARGEST_STUDY:,} runs. Give fewer configurations or fewer --max-repeats.")
     paying = sum(bool(each.settings.language_models) for each in recipes) * terms.repeats
     share = terms.max_cost / paying if paying and terms.max_cost is not None else None
     recipes = [Recipe(each.loaded, _bounded(each.settings, share), each.plugins) for each in recipes]
@@ -115,8 +123,6 @@ def plan_again(name: str | None, grid: Grid, given: Overrides, db: Path | None) 
     terms = _terms(study.terms, grid, given)
     if terms.repeats < study.terms.repeats:
         raise InputError(f"Study '{study.name}' has {study.terms.repeats} repeats already. --repeats is a total.")
-    if len(recipes) * terms.max_repeats > LARGEST_STUDY:
-        raise InputError(f"A study may have {LARGEST_STUDY:,} runs. Give fewer --repeats or --max-repeats.")
     return Plan(replace(study, terms=terms), recipes, False, list(dict.fromkeys(notes)))
 
 
@@ -148,28 +154,33 @@ def _terms(former: ev.StudyStarted, grid: Grid, given: Overrides) -> ev.StudySta
 
 def _recipes(loaded: LoadedTask, grid: Grid, given: Overrides) -> Iterator[Recipe]:
     models = list(dict.fromkeys(name.strip() for name in grid.models))
-    generators: list[Any] = [[name] for name in models] + [models] * (grid.mix and len(models) > 1)
+    generators = [[name] for name in models] + [models] * (grid.mix and len(models) > 1)
     seen = set()
-    for generator in generators or [None]:
-        others = [name for name in models if name not in generator and name != given.get("guide")]
-        own = {
-            key: value for key, value in given.items() if key.rpartition(".")[0].removeprefix("model.") not in others
-        }
-        levels: list[tuple[Any, ...]] = [
-            *product(*(each or [None] for each in (grid.searches, grid.allocators, grid.genes)))
-        ]
-        levels += [(BASELINE, levels[0][1], "off")] * (grid.baseline and BASELINE not in map(locate, grid.searches))
-        for level in levels:
-            named = zip(("models", "search", "allocator", "genes"), (generator, *level), strict=True)
-            chosen = own | {key: value for key, value in named if value is not None}
-            settings, plugins = configure.for_new_run(loaded.settings, chosen)
-            if settings.only_mutate:
-                require_mutable(loaded)
-            # `mutate` reads no prompt, so its gene modes are all one.
-            kind = settings.models, settings.search, settings.allocator, settings.only_mutate or settings.genes
-            if kind not in seen:
-                seen.add(kind)
-                yield Recipe(loaded, settings, plugins)
+    for generator, level in product(generators or [[]], _levels(grid)):
+        own = _without_options_of({*models} - {*generator, given.get("guide")}, given)
+        chosen = own | level | ({"models": generator} if generator else {})
+        settings, plugins = configure.for_new_run(loaded.settings, chosen)
+        if settings.only_mutate:
+            require_mutable(loaded)
+        # `mutate` reads no prompt, so its gene modes are all one.
+        kind = settings.models, settings.search, settings.allocator, settings.only_mutate or settings.genes
+        if kind not in seen:
+            seen.add(kind)
+            yield Recipe(loaded, settings, plugins)
+
+
+def _levels(grid: Grid) -> list[dict[str, str]]:
+    """What each generator is run with."""
+    named = {"search": grid.searches, "allocator": grid.allocators, "genes": grid.genes}
+    varied = {key: values for key, values in named.items() if values}
+    levels = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
+    wants_baseline = grid.baseline and BASELINE not in map(locate, grid.searches)
+    return levels + [levels[0] | {"search": BASELINE, "genes": "off"}] * wants_baseline
+
+
+def _without_options_of(models: set[str], given: Overrides) -> dict[str, Any]:
+    sections = {f"model.{name}" for name in models}
+    return {key: value for key, value in given.items() if key.rpartition(".")[0] not in sections}
 
 
 def _bounded(settings: Settings, share: float | None) -> Settings:
@@ -180,8 +191,8 @@ def _bounded(settings: Settings, share: float | None) -> Settings:
 
 
 def _confirmed(settings: Settings, grid: Grid, given: Overrides) -> Overrides:
-    foreign = {f"model.{name.strip()}" for name in grid.models} - {f"model.{name}" for name in settings.language_models}
-    words = {key: value for key, value in given.items() if key not in _SHARED and key.rpartition(".")[0] not in foreign}
+    own = _without_options_of({*map(str.strip, grid.models)} - {*settings.language_models}, given)
+    words = {key: value for key, value in own.items() if key not in _SHARED}
     if set(settings.models) <= set(map(str.strip, grid.models)):
         words["models"] = settings.models
     if settings.search in map(locate, grid.searches):

@@ -2,7 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+)
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +18,7 @@ from ...eventlog import events as ev
 from ..launch import REAL, Outside
 from ..loop import Engine, Observer
 from ..state import State
-from ..tasks.contract import Evaluator, Host, Outcome, Trial
+from ..tasks.contract import Evaluator, Host, Outcome, Reporter, Trial
 
 
 class Pool:
@@ -81,6 +87,9 @@ class _Shared:
     @property
     def sandbox(self) -> dict[str, Any]:
         return self.evaluator.sandbox
+
+    def reporting(self, post: Callable[[ev.Event], None]) -> AbstractContextManager[None]:
+        return self.evaluator.reporting(post) if isinstance(self.evaluator, Reporter) else nullcontext()
 
     async def evaluate(self, trial: Trial) -> Outcome:
         async with self.workers:

@@ -74,7 +74,7 @@ class Study(View):
             _RUNS,
             cells=self._run_cells,
             identity=lambda run: run[0],
-            chosen=lambda run: run[1] and self.frame.switch(run[0]),
+            chosen=lambda run: self.frame.switch(run[0]) if run[1] else None,
             id="repeats",
         )
         yield from (self.grid, self.repeats)

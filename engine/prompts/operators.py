@@ -42,7 +42,8 @@ def goal(run: State) -> str:
 
 def _fullest_first(run: State, choice: Choice) -> Iterator[Pieces]:
     """Context programs go first, then the oldest attempts, then most of the parent's feedback."""
-    context, memory, details = choice.context, choice.memory, list(DETAIL)
+    context = tuple(each for each in choice.context if not _echoes(run, each, choice.parents))
+    memory, details = choice.memory, list(DETAIL)
     while True:
         yield _user_prompt(run, choice, context, memory, details[0])
         if context:
@@ -53,6 +54,15 @@ def _fullest_first(run: State, choice: Choice) -> Iterator[Pieces]:
             del details[0]
         else:
             return
+
+
+def _echoes(run: State, candidate: int, parents: tuple[int, ...]) -> bool:
+    """A parent's own child that fared exactly as it did shows nothing new, and invites another copy."""
+    child = run.candidates[candidate]
+    if child.parent not in parents or child.parent is None:
+        return False
+    parent = run.candidates[child.parent]
+    return (child.score, child.metrics, child.feedback) == (parent.score, parent.metrics, parent.feedback)
 
 
 def _user_prompt(run: State, choice: Choice, context: tuple[int, ...], memory: tuple[int, ...], detail: int) -> Pieces:

@@ -57,7 +57,8 @@ def attempts(run: State, memory: Sequence[int]) -> list[str]:
         elif before is not None:
             better, worse = run.beats(candidate.score, before), run.beats(before, candidate.score)
             outcome += f", {'better than' if better else 'worse than' if worse else 'the same as'} its parent"
-        plan = _one_line(run.texts[candidate.plan], 300)
+        # A duplicate did not carry out its plan, and a small model that reads one tends to say it again.
+        plan = "" if candidate.status == "duplicate" else _one_line(run.texts[candidate.plan], 300)
         plan = plan or ("The initial program" if candidate.operator == INITIAL else "An attempt")
         lines.append(f"- {plan} -> {outcome}\n")
         if analysis := _one_line(run.texts[candidate.analysis], LONGEST_ANALYSIS):

@@ -82,5 +82,6 @@ class BestOfN(SearchMethod):
         tried = int(choice.tags.get("try", 1))
         if tried < self.options.tries:
             reason = f"try {tried + 1} of {self.options.tries}, as candidate {candidate.id} was {candidate.status}"
-            memory = (*choice.memory, candidate.id)
+            # A prompt that led to a copy would lead to another, so the attempts that it listed are left out.
+            memory = (*(() if candidate.status == "duplicate" else choice.memory), candidate.id)
             self.retries.append(replace(choice, reason=reason, memory=memory, tags={"try": tried + 1}))

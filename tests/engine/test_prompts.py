@@ -69,3 +69,12 @@ def test_hidden_scores_reach_the_log_and_no_prompt_or_policy(world, db):
     run = world.run(db, budget=3)
     assert set(column(db, "SELECT test_score FROM evaluations")) == {0.123456}
     assert "123456" not in repr(run) + "".join(column(db, "SELECT prompt FROM model_calls"))
+
+
+def test_a_model_that_copies_is_not_shown_its_copies_and_their_plans(world, db):
+    answers = iter([reply(1.0, "# A comment.\n", "First idea."), reply(1.0, plan="Second idea."), reply(2)])
+    world.respond = lambda model, request: next(answers)
+    world.run(db, budget=3)
+    _, second, third = column(db, "SELECT user_prompt FROM model_calls ORDER BY seq")
+    assert ("First idea." in second, "# A comment." in second) == (True, False)
+    assert ("duplicate" in third, "idea." in third) == (True, False)

@@ -61,6 +61,7 @@ class Frame(Screen[None]):
         self._trail: list[str] = []
         self._top, self._bottom, self._pace = Top(self), Bottom(self), Pace(sent)
         self._shown: object = None
+        self._painted = False
         self._pending: Timer | None = None
         self._fading: Timer | None = None
 
@@ -76,7 +77,7 @@ class Frame(Screen[None]):
 
     def tick(self) -> None:
         moment = self.moment
-        if not self.speed and self._pace.since > FRAME * 2:
+        if self._painted and self._pace.since > 2 * FRAME and not self.speed:
             moment.rest()
         if moment.behind and self._pace.since > 1:  # A starved process may skip the timer that was to do this.
             self._work()
@@ -112,7 +113,8 @@ class Frame(Screen[None]):
 
     def redraw(self) -> None:
         self._pace.drawn()
-        self._shown = self._news()
+        self._shown, self._painted = self._news(), False
+        self.call_after_refresh(setattr, self, "_painted", True)
         if self.view.is_mounted:
             self.view.show(self.moment)
         self._top.redraw()

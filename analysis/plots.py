@@ -40,7 +40,7 @@ def scores(group: Group, standings: Sequence[Standing]) -> str:
         axes = _strips(figure, standings, f"final score ({_better(group)} is better)")
         for row, standing in enumerate(standings):
             _dots(axes, row, [each for each in standing.scores if each is not None])
-            centres = [basin.centre for basin in standing.basins]
+            centres = [basin.centre for basin in standing.basins if basin.runs > 1]
             axes.vlines(centres, row - 0.35, row + 0.35, color=BEST, linewidth=2)
             if failed := standing.scores.count(None):
                 _aside(axes, row, f"{failed} with no score")

@@ -27,6 +27,7 @@ img { width: 100%; }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; padding: .2rem 1rem .2rem 0; border-bottom: 1px solid #e8ebef; vertical-align: top; }
+th, td:nth-child(n + 3) { white-space: nowrap; }
 th, .faint { color: #5b6675; font-weight: normal; }
 .note { border-left: 3px solid #d97706; padding-left: .7rem; }
 .better { color: #15703d; font-weight: bold; }
@@ -71,7 +72,8 @@ def _task(group: Group, task: Standings, gaps: Mapping[str, Curve]) -> Iterator[
         f"A dot is a run, and a bar the median of a basin.{dots}",
         plots.scores(group, strips),
     )
-    yield from _table(standings_table(task))
+    table = "\n".join(_table(standings_table(task)))
+    yield table if panels == everyone else f"<details>{_tag('summary', 'The same as a table')}{table}</details>"
     yield from _figure(
         "Progress",
         f"A pale line is a run. The dark one is their median, drawn only where they end in one basin.{lines}",

@@ -99,7 +99,7 @@ def _contrast(contrast: Contrast) -> list[str]:
     interval = f" ({contrast.interval[0]:.2f} to {contrast.interval[1]:.2f})" if contrast.interval else ""
     gain = "-"
     if contrast.share_of_range is not None:
-        (first, *others), share = contrast.gains.values(), f"{contrast.share_of_range:+.0%} of range"
+        (first, *others), share = contrast.gains.values(), f"{contrast.share_of_range:+z.0%} of range"
         gain = share if others else f"{first:+.3g} ({share})"
     return [
         contrast.configuration,

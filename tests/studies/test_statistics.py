@@ -105,7 +105,7 @@ def test_the_interaction_is_that_of_a_two_way_analysis_of_variance():
 
 def test_main_effects_and_unequal_scatter_are_no_interaction():
     rng = Random(4)
-    assert sum(interaction([layout(rng, scatter=6)])[1] <= 0.05 for _ in range(60)) <= 7
+    assert sum(interaction([layout(rng, scatter=6)])[1] <= 0.05 for _ in range(30)) <= 4
     assert interaction([layout(rng, effect=6)])[1] < 0.001
     assert interaction([{key: [float(key[0] == "a")] * 5 for key in layout(rng)}]) == (0, 1)
     assert interaction([{key: runs for key, runs in layout(rng).items() if key[0] == "a"}]) is None

@@ -27,12 +27,15 @@ class Watch(Policy):
     regime: Regime | None = None
     """The latest that was recorded."""
     provisional: bool = True
+    trial: bool = False
+    """The run is the trial of a gene, which is no search."""
 
     def act(self, run: State, rng: Random) -> Diagnosed | None:
         progress = self.progress
         reading = progress.read()
         urgent = reading == "saturated" or (self.reading in NO_SIGNAL and reading not in NO_SIGNAL)
-        if reading in (self.reading, "early") or (progress.proposed < self.read_at * (1 + REST) and not urgent):
+        resting = progress.proposed < self.read_at * (1 + REST) and not urgent
+        if reading in (self.reading, "early") or resting or self.trial:
             return None
         tied = variety((run.texts[code] for code in self.tied if reading == "flat"), run.task.language)
         regime, summary = interpret(progress, reading, tied)
@@ -67,5 +70,7 @@ class Watch(Policy):
             self.regime, self.provisional = event.regime, True
         elif isinstance(event, ProbeFinished):
             self.regime, self.provisional = event.regime, event.provisional
+        elif isinstance(event, ev.GeneCompared):
+            self.trial, self.regime = True, None
         elif isinstance(event, ev.WinnerChecked) and not event.held:
             self.progress.withdraw(run.merit(event.recorded))

@@ -1,6 +1,6 @@
 """How often `diagnose --probe` names a planted regime, on the real engine with scripted models and scores.
 
-python tests/benchmarks/diagnosis.py [--first SEED] [--seeds N] [--regime NAME] [--each]
+python tests/benchmarks/diagnosis.py [--first SEED] [--seeds N] [--regime NAME] [--each] [--jobs N]
 """
 
 import argparse
@@ -8,8 +8,8 @@ import asyncio
 import os
 import sys
 import tempfile
-import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
@@ -26,8 +26,9 @@ FULL_GRID = len(MODELS) * len(METHODS) * 5 * CANDIDATES
 NAMES = [*(regime for regime in KINDS if regime != "nothing"), "undetermined"]
 
 
-def scenario(world, seed):
+def scenario(planting):
     """The verdicts before and after the probe, and every candidate used, the first run's included."""
+    world, seed = plant(*planting), planting[1]
     with tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as folder:
         os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = folder
         db = Path(folder) / "evolog.db"
@@ -45,17 +46,18 @@ def main():
     parser.add_argument("--seeds", type=int, default=40, help="scenarios for each regime")
     parser.add_argument("--regime", action="append", help="a regime, or one kind of it")
     parser.add_argument("--each", action="store_true", help="print every scenario that is not named firmly and rightly")
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
     arguments = parser.parse_args()
 
+    seeds = range(arguments.first, arguments.first + arguments.seeds)
+    scenarios = [(planted, seed) for seed in seeds for planted in arguments.regime or KINDS]
     results = {}
-    for planted in arguments.regime or KINDS:
-        truth = next(regime for regime, kinds in KINDS.items() if planted in (regime, *kinds))
-        for seed in range(arguments.first, arguments.first + arguments.seeds):
-            world = plant(planted, seed)
-            before, after, used = scenario(world, seed)
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        for (planted, seed), (before, after, used) in zip(scenarios, pool.map(scenario, scenarios), strict=True):
+            truth = next(regime for regime, kinds in KINDS.items() if planted in (regime, *kinds))
             results.setdefault(truth, []).append((before, after, used))
             if arguments.each and (after.regime != truth or after.provisional):
-                print(world.landscape.kind, seed, world.search, after.regime, after.provisional, used, after.summary)
+                print(plant(planted, seed).landscape.kind, seed, after.regime, after.provisional, used, after.summary)
 
     print("| Planted |", " | ".join(NAMES), "| Candidates |\n" + "|---" * (len(NAMES) + 2) + "|")
     for truth, rows in results.items():
@@ -72,7 +74,7 @@ def main():
     if rows:
         used = fmean(row[3] for row in rows)
         print(f"Candidates: {used:.0f} on average, {used / FULL_GRID:.1%} of the full grid's {FULL_GRID}")
-    print(f"CPU: {time.process_time():.0f} s")
+    print(f"CPU: {sum(os.times()[:4]):.0f} s")
 
 
 if __name__ == "__main__":

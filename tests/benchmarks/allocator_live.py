@@ -9,6 +9,8 @@ A crash ends an evaluation at once, so it counts as one case. The final re-check
 import argparse
 import asyncio
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -67,6 +69,13 @@ async def traced(task, given, db, most_cases=None):
     return trace
 
 
+def pair_of(task, budget, search, db, seed):
+    given = {"seed": seed, "search": search}
+    full = asyncio.run(traced(task, given | {"allocator": "full", "budget": budget}, db))
+    given |= {"allocator": "adaptive", "budget": 20 * budget}
+    return full, asyncio.run(traced(task, given, db, full.points[-1].cases))
+
+
 def report(label, pairs):
     print(f"{label}, {len(pairs)} seeds")
     ends = [full.points[-1] for full, _ in pairs]
@@ -97,18 +106,14 @@ def main():
     parser.add_argument("tasks", nargs="+", metavar="TASK:BUDGET")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--search", default="best-of-n")
+    parser.add_argument("--jobs", type=int, default=1, help="seeds to run at once")
     parser.add_argument("--db", type=Path, help="keep the runs in this log")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(arguments.jobs) as pool:
         db = arguments.db or Path(folder) / "live.db"
         for task, budget in (each.split(":") for each in arguments.tasks):
-            pairs = []
-            for seed in range(arguments.seeds):
-                given = {"seed": seed, "search": arguments.search}
-                full = asyncio.run(traced(task, given | {"allocator": "full", "budget": int(budget)}, db))
-                given |= {"allocator": "adaptive", "budget": 20 * int(budget)}
-                pairs.append((full, asyncio.run(traced(task, given, db, full.points[-1].cases))))
-            report(f"{task}, {budget} candidates", pairs)
+            pairs = pool.map(partial(pair_of, task, int(budget), arguments.search, db), range(arguments.seeds))
+            report(f"{task}, {budget} candidates", list(pairs))
 
 
 if __name__ == "__main__":

@@ -178,8 +178,8 @@ def _decided(decision: ev.Allocated) -> Part:
 
 
 def _dissent(decision: ev.Allocated) -> str:
-    shadow = decision.detail.get("shadow")
-    return f" (the shadow: {shadow})" if shadow and shadow != decision.detail.get("incumbent") else ""
+    incumbent, shadow = decision.detail.get("incumbent"), decision.detail.get("shadow")
+    return f" (incumbent: {incumbent}, shadow: {shadow})" if shadow and shadow != incumbent else ""
 
 
 def _changes(moment: Moment, policy: str, like: str) -> list[Line]:

@@ -60,6 +60,8 @@ def test_every_cell_gets_its_repeats_on_shared_workers(db):
     assert cells == [(f'["{model}"]', search, 2, "finished", 3) for model in "ab" for search in methods]
     seeds = column(db, "SELECT json_extract(data, '$.settings.seed') FROM events WHERE type = 'run_started'")
     assert len(set(seeds)) == 12
+    libraries = "SELECT DISTINCT json_extract(data, '$.settings.options.genes.library_at') FROM events WHERE type = ?"
+    assert column(db, libraries, "run_started") == [0]
     assert_sound(db)
 
 

@@ -26,7 +26,7 @@ from ..view import View
 
 _SIGNS = {"finished": "●", "running": "◐", "paused": "◐", "failed": "x"}
 _GRID = (
-    Column("configuration", flexible=True),
+    Column("configuration", widest=36),
     Column("repeats", widest=20),
     Column("median, or basins", flexible=True),
     Column("best", right=True, optional=True),

@@ -38,7 +38,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     per_model: dict[str, dict[str, Any]] = {}
 
     search: str = "best-of-n"
-    allocator: str = "full"
+    allocator: str = "as-needed"
     genes: Literal["off", "use", "evolve"] = "use"
     """Whether prompts carry a gene from the library, and whether the run also writes and validates new ones."""
     options: dict[str, dict[str, Any]] = {}

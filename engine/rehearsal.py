@@ -39,4 +39,5 @@ async def rehearse(source: str, evaluator: Path | None, config: Path | None, giv
         began = time.monotonic()
         outcome = await scorer.evaluate(Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0))
         shared = {name: value for name, value in vars(outcome).items() if name in Rehearsal.__struct_fields__}
-        return msgspec.structs.replace(found, seconds=round(time.monotonic() - began, 4), **shared)
+        shared["seconds"] = round(outcome.seconds or time.monotonic() - began, 4)
+        return msgspec.structs.replace(found, **shared)

@@ -30,7 +30,7 @@ class Advice(msgspec.Struct, frozen=True):
 
 def advise(case: Case) -> Advice:
     run, verdict, rivals = case.run, case.verdict, case.default_rivals()
-    experiment = next_experiment(case.evidence, verdict, rivals) if verdict.provisional else None
+    experiment = next_experiment(case.evidence, verdict, rivals, case.continued) if verdict.provisional else None
     text, command = _remedy(case)
     if run.imported and verdict.provisional and verdict.cause != "maximum":
         return Advice(f"To decide, import {_missing(case, experiment)}. {text}", command, experiment)

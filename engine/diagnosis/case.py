@@ -76,6 +76,10 @@ class Case:
         """The candidates that they have used."""
         return sum(each.proposed - each.inherited for each in self.probes)
 
+    @property
+    def continued(self) -> bool:
+        return any(each.inherited for each in self.probes)
+
     def is_own(self, trace: Trace) -> bool:
         """Whether this user started the run in this file."""
         return not trace.imported and trust.is_trusted(self.log, trace.run, settings_of(trace))

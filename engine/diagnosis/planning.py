@@ -30,8 +30,13 @@ def default_budget(candidates: int, rivals: int) -> int:
     return candidates * (SPARE_RUNS + FEWEST_RUNS * rivals)
 
 
-def next_experiment(evidence: Evidence, verdict: Verdict, rivals: Sequence[Configuration]) -> Experiment | None:
-    """The cheapest step toward a firm verdict, or None if there is one or more runs are unlikely to bring one."""
+def next_experiment(
+    evidence: Evidence, verdict: Verdict, rivals: Sequence[Configuration], continued: bool
+) -> Experiment | None:
+    """The cheapest step toward a firm verdict, or None if there is one or more runs are unlikely to bring one.
+
+    `continued` says that a probe has already forked the run to let it go on.
+    """
     own, repeats, length = evidence.configuration, evidence.reach.runs, evidence.candidates
     known = {each.rival: each for each in evidence.contrasts if not each.forked}
     repeat = Experiment(own, length, "a repeat with a new seed")
@@ -48,7 +53,7 @@ def next_experiment(evidence: Evidence, verdict: Verdict, rivals: Sequence[Confi
         return None
     if verdict.cause == "maximum" or (evidence.saturated and repeats < FEWEST_RUNS):
         return repeat if verdict.provisional and repeats < MOST_REPEATS else None
-    if verdict.cause == "rising" and not evidence.reach.longer:
+    if verdict.cause == "rising" and not evidence.reach.longer and not continued:
         return Experiment(own, length, "a fork that goes on for as long again", longer=True)
     if untried := [rival for rival in rivals if not runs(rival)]:
         return of(untried[0])

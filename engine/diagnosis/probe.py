@@ -77,7 +77,7 @@ class Probe:
         cut_short: set[Configuration] = set()
         while True:
             rivals = [each for each in self.design.rivals if each not in cut_short]
-            experiment = next_experiment(self.case.evidence, self.case.verdict, rivals)
+            experiment = next_experiment(self.case.evidence, self.case.verdict, rivals, self.case.continued)
             if experiment is None or experiment.configuration in cut_short:
                 return "inconclusive" if self.case.verdict.provisional else "decided"
             if experiment.candidates > self._candidates_left:

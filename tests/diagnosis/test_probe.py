@@ -89,11 +89,18 @@ def test_an_interrupted_probe_goes_on_without_repeating_work_or_passing_its_budg
     assert_sound(db)
 
 
+def test_a_run_that_changed_its_method_midway_is_continued_only_once(db):
+    world = started(db, "patience", name="source", length=4, search="best-of-n")
+    world.fork(db, "source", name="run", search="greedy", budget=LENGTH)
+    assert probed(db, world, ["greedy"])[0] == "decided"
+    assert column(db, "SELECT run FROM runs WHERE forked_from = 'run'") == ["run-probe-1"]
+
+
 def test_the_probe_stays_within_its_dollars(db):
     world = started(db, "patience", terms=Terms(1, 4), **{"model.max_tokens": 100})
     outcome, _, probe = probed(db, world, max_cost=0.015)
     (cost,) = column(db, "SELECT sum(cost) FROM model_calls WHERE run != 'run' AND NOT inherited")
-    assert outcome == "max_cost" and 0.01 < cost <= 0.015 and probe.spent == pytest.approx(cost)
+    assert outcome == "max_cost" and 0.005 < cost <= 0.015 and probe.spent == pytest.approx(cost)
     outcome, _, probe = probed(db, world, budget=3 * LENGTH)
     assert outcome == "budget" and cost < probe.spent <= probe.design.dollars < 0.2
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -23,6 +23,8 @@ POLL = 0.5
 """Seconds between looks at the scheduler's workers."""
 MOST_LOSSES = 5
 """Of one evaluation. A program that takes its machine down must not go through the whole cluster."""
+SILENT_SECONDS = 30.0
+"""If no worker has answered by then, as while large data travels, the run starts, and can say what it waits for."""
 SENDS_AT_ONCE = 4
 _REASONS_SHOWN = 3
 _CLOSING_SECONDS = 2.0
@@ -78,7 +80,10 @@ class ClusterEvaluator:
             self._listeners.remove(post)
 
     async def opened(self) -> None:
-        await self._until(lambda: self._standing and (self._standing.slots or not self._with_status("preparing")))
+        await self._until(lambda: self._standing)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SILENT_SECONDS):
+                await self._until(lambda: self._with_status("ready") or not self._with_status("preparing"))
         if refusals := self._refusals():
             raise SetupError(refusals)
 

@@ -32,7 +32,7 @@ from .wire import GPU, Answer, Chunk, Opened, Order, encode
 POLL = 0.1
 """Seconds between looks at whether a task is still wanted. Dask does not interrupt one that is not."""
 LAST_WORDS = 5.0
-"""Seconds to hold back the result of a job that was terminated. A batch system signals a worker's jobs along with it."""
+"""Seconds to hold back the result of a terminated job. A batch system signals the jobs along with their worker."""
 
 _sessions: dict[str, "Session"] = {}
 _held_gpus: set[int] = set()

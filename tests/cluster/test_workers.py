@@ -35,6 +35,11 @@ def dask(tmp_path_factory):
         yield dask
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr(evaluator, "SILENT_SECONDS", 600)
+
+
 class Seen:
     """An open cluster, and what it has reported."""
 

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from ..eventlog import events as ev
 from ..eventlog.records import Record
 from .cluster.state import ClusterState
-from .settings import MOST_SLOTS, Settings
-from .state import ANALYZE, GENE_TRIAL, GENES, INITIAL, RECHECK, Candidate, Flight, State, Work
+from .settings import HOST_SETTINGS, MOST_SLOTS, Settings
+from .state import ANALYZE, FULL_DOUBT, GENE_TRIAL, GENES, INITIAL, Candidate, Flight, State, Work
+
+MOST_LOST_CALLS = 3
 
 _Step = TypeVar("_Step", bound=Callable[[State, Any], None])
 _STEPS: dict[type[ev.Event], Callable[[State, Any], None]] = {}
@@ -49,23 +51,29 @@ def _step(function: _Step) -> _Step:
 @_step
 def _engine_started(run: State, event: ev.EngineStarted) -> None:
     _drop_flight(run)
+    moved = run.engine is not None and run.engine.host != event.host
+    run.doubt = FULL_DOUBT if moved or run.doubt >= FULL_DOUBT else 1
     run.engine, run.status, run.reason = event, "running", ""
     run.cluster = ClusterState()
     run.stops, run.failure, run.winding_down_since, run.ending = 0, "", None, None
-    run.refusals = run.barren = 0
+    run.refusals = run.barren = run.lost_calls = 0
     for work in run.work.values():
         work.results = [result for result in work.results if not result.fault]
 
 
 @_step
 def _settings_changed(run: State, event: ev.SettingsChanged) -> None:
-    run.settings = msgspec.convert(event.settings, Settings)
+    old, run.settings = run.settings, msgspec.convert(event.settings, Settings)
+    if any(getattr(old, key) != getattr(run.settings, key) for key in HOST_SETTINGS):
+        run.doubt = FULL_DOUBT
     run.contexts, run.prompt_limits = {}, {}
 
 
 @_step
 def _limits_changed(run: State, event: ev.LimitsChanged) -> None:
     run.settings = replace(run.settings, **event.limits)
+    if run.ending and run.ending.rule in event.limits:  # It came while the winner was being checked.
+        run.ending = None
 
 
 @_step
@@ -136,6 +144,11 @@ def _run_finished(run: State, event: ev.RunFinished) -> None:
 def _run_interrupted(run: State, event: ev.RunInterrupted) -> None:
     _drop_flight(run)
     run.status, run.reason = event.status, event.reason
+
+
+def _fail(run: State, cause: str) -> None:
+    run.failure = run.failure or cause
+    _wind_down(run)
 
 
 def _wind_down(run: State) -> None:
@@ -239,7 +252,9 @@ def _recount(run: State, old: str, new: str) -> None:
 
 
 def _take_from_backlog(run: State) -> None:
-    while run.backlog and sum(work.chosen is None for work in run.work.values()) < run.settings.workers:
+    """The initial program goes alone, as it must show that the new checker works."""
+    room = 1 if run.initial and run.initial.status == "pending" else run.settings.workers
+    while run.backlog and sum(work.chosen is None for work in run.work.values()) < room:
         candidate = run.backlog.pop()
         run.work[candidate] = Work(candidate)
 
@@ -275,7 +290,7 @@ def _call_answered(run: State, event: ev.CallAnswered) -> None:
     if request.asker == GENES or (request.candidate and run.candidates[request.candidate].method == GENE_TRIAL):
         usage.gene_calls += 1
         usage.gene_cost += event.cost or 0.0
-    run.refusals = 0
+    run.refusals = run.lost_calls = 0
     run.warnings.update({note: note for note in event.notes})
     if request.candidate is not None:
         if event.cost:
@@ -293,6 +308,11 @@ def _call_failed(run: State, event: ev.CallFailed) -> None:
     request = _close_call(run, event.call)
     if event.kind == "lost":
         run.usage.assumed_cost += request.reserved
+        run.lost_calls += 1
+        if run.lost_calls >= MOST_LOST_CALLS:
+            _fail(
+                run, f"{run.lost_calls} calls in a row broke off, and each may count against --max-cost. {event.cause}"
+            )
     elif event.kind in ("too_long", "refused"):
         if request.candidate is not None and request.asker is None:
             run.work[request.candidate].refusal = request, event
@@ -302,8 +322,7 @@ def _call_failed(run: State, event: ev.CallFailed) -> None:
             if event.context:
                 run.contexts[request.model] = event.context
     else:
-        run.failure = run.failure or event.cause
-        _wind_down(run)
+        _fail(run, event.cause)
 
 
 def _close_call(run: State, call: int) -> ev.CallRequested:
@@ -346,13 +365,18 @@ def _evaluation_finished(run: State, event: ev.EvaluationFinished) -> None:
     usage.full_evaluations += event.kind == "full"
     usage.partial_evaluations += event.kind == "partial"
     usage.evaluation_seconds += event.seconds
+    doubted, run.doubt = run.doubt, 0 if event.status == "scored" else run.doubt + bool(event.fault)
     if work := run.work.get(event.candidate):
         work.allocation = None
         work.results.append(event)
         candidate = run.candidates[event.candidate]
         run.candidates[event.candidate] = replace(candidate, seconds=candidate.seconds + event.seconds)
-    elif event.reason == RECHECK:
+    elif event.fault and event.status != "scored" and doubted:
+        _fail(run, f"Candidate {event.candidate} scored before, and now cannot be evaluated: {event.fault}")
+    elif run.ending:
         run.recheck = event
+    else:
+        run.doubt = 0
 
 
 @_step

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .cluster.settings import cluster_of, settled
-from .errors import InputError
+from .errors import InputError, unknown
 from .generators.providers import provider_of
 from .generators.secrets import redact
 from .overrides import Overrides, split_task, user_settings, with_overrides
@@ -31,7 +31,7 @@ def for_new_run(suggested: Overrides, given: Overrides) -> tuple[Settings, Plugi
     own = user_settings()
     if "models" in given and _leaves_server(own.get("models", ()), given["models"]):
         own.pop("model.base_url", None)
-    return changed(settings, {**own, **given})
+    return changed(settings, given, own)
 
 
 def load(source: str, evaluator: Path | None, config: Path | None, given: Overrides) -> LoadedTask:
@@ -46,11 +46,15 @@ def load(source: str, evaluator: Path | None, config: Path | None, given: Overri
     return load_task(source, evaluator, config, for_task, python=python)
 
 
-def changed(settings: Settings, given: Overrides) -> tuple[Settings, Plugins]:
+def changed(settings: Settings, flags: Overrides, defaults: Overrides | None = None) -> tuple[Settings, Plugins]:
     """Settings that the user stands behind, with their further changes."""
+    given = {**(defaults or {}), **flags}
     search = locate(str(given.get("search", settings.search)))
     plugins = load_plugins(search)
     new = with_overrides(settings, {**given, "search": search}, plugins)
+    for name in new.per_model.keys() - {*new.models, new.guide}:
+        if any(key.startswith(f"model.{name}.") for key in flags):
+            raise unknown("model", name, new.models)
     if _leaves_server(settings.models, new.models):
         kept = {key: value for key, value in new.model.items() if not key.endswith("_url") or f"model.{key}" in given}
         new = replace(new, model=kept)

@@ -5,19 +5,17 @@ from random import Random
 import msgspec
 
 from ..eventlog import events as ev
-from . import calls, ending, evaluating, limits, writing
+from . import calls, ending, evaluating, limits, vetting, writing
 from .allocation.allocator import Allocator, in_full
-from .errors import SetupError
 from .fold import Fold
 from .forewarning import warning
 from .genes.policy import Genes
 from .policy import Action, Ask, Policy, Script
-from .prompts.operators import OPERATORS
 from .routing import Router
 from .search.briefing import briefed
 from .search.method import SearchMethod
 from .settings import MUTATE
-from .state import ANALYZE, GENE_TRIAL, INITIAL, State, Work
+from .state import ANALYZE, FULL_DOUBT, GENE_TRIAL, INITIAL, State, Work
 
 
 def decide(fold: Fold) -> ev.Event | None:
@@ -37,6 +35,8 @@ def decide(fold: Fold) -> ev.Event | None:
         return None
     if not run.candidates and run.task.initial:
         return ev.CandidateChosen(0, INITIAL, None, ev.Choice(operator=INITIAL, reason="the task's own program"))
+    if run.doubt >= FULL_DOUBT and run.best and limits.spare_evaluations(run) > 0:
+        return None if run.flight.evaluations else evaluating.sound_out(run, run.best.id)
     return _advance_work(fold) or _search(fold)
 
 
@@ -114,7 +114,7 @@ def _search(fold: Fold) -> ev.Event | None:
         for role, policy in fold.policies.items():
             action = None if policy.busy(run) else policy.act(run, _rng(run, role))
             if isinstance(action, ev.Event):
-                return action
+                return vetting.readable(run, policy, action)
             if action and not spent:
                 if request := _carry_out(run, policy, action):
                     return request
@@ -126,7 +126,7 @@ def _search(fold: Fold) -> ev.Event | None:
     if run.flight:
         return None
     if spent is None and (short_of_money or run.work):
-        return ev.SearchEnded("max_cost", "Another call could cost more than is left of --max-cost.")
+        return limits.out_of_money(run)
     return spent or ev.SearchEnded("search", "The search method has nothing more to try.")
 
 
@@ -147,7 +147,7 @@ def _propose(fold: Fold) -> ev.CandidateChosen | None:
     choice = method.choose(run, _rng(run, "choose"))
     if choice is None:
         return None
-    choice = briefed(run, method, _checked(run, method, choice))
+    choice = briefed(run, method, vetting.sound_choice(run, method, choice))
     model = choice.model or fold.policy("router", Router).route(run, choice, _rng(run, "route"))
     guidance = genes.guidance(run, model, _rng(run, "guidance")) if genes else None
     return ev.CandidateChosen(len(run.candidates), method.name, model, choice, guidance)
@@ -155,28 +155,6 @@ def _propose(fold: Fold) -> ev.CandidateChosen | None:
 
 def _genes(fold: Fold) -> Genes | None:
     return fold.policy("genes", Genes) if "genes" in fold.policies else None
-
-
-def _checked(run: State, method: Policy, choice: ev.Choice) -> ev.Choice:
-    """A user's own method can be wrong, and a choice that cannot be read back must never reach the log."""
-    try:
-        choice = msgspec.json.decode(msgspec.json.encode(choice), type=ev.Choice)
-    except (TypeError, msgspec.ValidationError) as error:
-        raise SetupError(f"The search method '{method.name}' made a malformed choice: {error}.") from error
-    shown = (*choice.parents, *choice.context)
-    if choice.operator not in OPERATORS:
-        fault = f"the operator is not one of {', '.join(OPERATORS)}"
-    elif len(choice.parents) != OPERATORS[choice.operator]:
-        fault = f"{choice.operator} takes {OPERATORS[choice.operator]} parent(s)"
-    elif not all(0 <= each < len(run.candidates) for each in (*shown, *choice.memory)):
-        fault = "it names a candidate that does not exist"
-    elif not all(run.candidates[each].code for each in shown):
-        fault = "it shows a candidate that has no program"
-    elif choice.model not in (None, *run.settings.models):
-        fault = "its model is not one of the run's"
-    else:
-        return choice
-    raise SetupError(f"The search method '{method.name}' chose {choice}, but {fault}.")
 
 
 def _carry_out(run: State, policy: Policy, action: Action) -> ev.Event | None:

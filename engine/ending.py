@@ -1,5 +1,7 @@
 """The end of a run: its winner is evaluated once more, and gives way to the next if it does not hold."""
 
+import sys
+
 from ..eventlog import events as ev
 from .evaluating import seed_for
 from .limits import evaluations_left, out_of_time, reached_target
@@ -16,11 +18,14 @@ def judge_recheck(run: State) -> ev.Event | None:
     winner = run.candidates[result.candidate]
     assert winner.score is not None
     tolerance = max(run.settings.recheck_tolerance * abs(winner.score), 3 * (winner.spread or 0))
+    tolerance = min(tolerance, sys.float_info.max)
     held = result.score is not None and run.merit(winner.score) - run.merit(result.score) <= tolerance
     return ev.WinnerChecked(winner.id, held, winner.score, result.status, result.score, tolerance)
 
 
 def finish(run: State, ending: ev.SearchEnded) -> ev.Event | None:
+    if run.failure:
+        return ev.RunFinished("failed", run.failure)
     best = run.best
     cut_short = ending.status == "failed" or run.stops > (ending.rule == "stop") or out_of_time(run)
     if not cut_short:

@@ -1,10 +1,11 @@
 """From a program to a verdict."""
 
+import sys
 from random import Random
-from statistics import fmean, stdev
+from statistics import mean, stdev
 
 from ..eventlog import events as ev
-from .limits import evaluations_left
+from .limits import evaluations_left, spare_evaluations
 from .state import INITIAL, RECHECK, State, Work
 
 
@@ -23,10 +24,10 @@ def verdict(run: State, work: Work) -> ev.CandidateSettled | None:
         return None  # The set-up is to blame, and the run stops.
     if last.status != "scored":
         return ev.CandidateSettled(candidate, last.status, feedback=last.feedback)
-    if last.kind == "partial" or (wants_repeat(run, work) and evaluations_left(run) > 0):
+    if last.kind == "partial" or (wants_repeat(run, work) and spare_evaluations(run) >= 0):
         return None
     scores = _measurements(work)
-    spread = stdev(scores) if len(scores) > 1 else None
+    spread = min(2 * stdev(score / 2 for score in scores), sys.float_info.max) if len(scores) > 1 else None
     return ev.CandidateSettled(candidate, "scored", _believed(scores), spread, last.feedback)
 
 
@@ -49,6 +50,11 @@ def next_evaluation(run: State, work: Work) -> ev.EvaluationRequested | None:
     return ev.EvaluationRequested(work.candidate, "full", allocation.grounds if allocation else RECHECK, seed)
 
 
+def sound_out(run: State, candidate: int) -> ev.EvaluationRequested:
+    """Repeat an evaluation that is known to work, to tell a broken environment from bad candidates."""
+    return ev.EvaluationRequested(candidate, "full", RECHECK, seed_for(run, candidate, 0))
+
+
 def seed_for(run: State, candidate: int, measurement: int | str) -> int:
     """The parts of one measurement share a seed, so that its score does not depend on how it was split."""
     return Random(f"{run.settings.seed} {candidate} {measurement}").getrandbits(31)
@@ -60,4 +66,4 @@ def _measurements(work: Work) -> list[float]:
 
 def _believed(scores: list[float]) -> float:
     """The first measurement was singled out for being good, so repeats replace it."""
-    return fmean(scores[1:]) if len(scores) > 1 else scores[0]
+    return mean(scores[1:]) if len(scores) > 1 else scores[0]

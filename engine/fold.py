@@ -61,9 +61,12 @@ class Fold:
     def _settled(self, record: Record, event: ev.CandidateSettled) -> None:
         first_verdict = event.candidate in self.run.work
         apply(self.run, record)
-        self.outdated |= not first_verdict
-        for policy in self.policies.values() if first_verdict else ():
-            policy.settled(self.run, self.run.candidates[event.candidate])
+        if first_verdict:
+            for policy in self.policies.values():
+                policy.settled(self.run, self.run.candidates[event.candidate])
+        else:
+            self.outdated = True
+            self._appoint()
 
     def _changed(self, record: Record, event: ev.PolicyChanged) -> None:
         apply(self.run, record)
@@ -89,9 +92,6 @@ class Fold:
         apply(self.run, record)
         if isinstance(event, ev.ScoresWithdrawn):
             self.policies.clear()
-        elif self.outdated:
-            del self.policies["search"]
-        self.outdated = False
         self._appoint()
 
     def _named(self, name: str | None) -> list[Policy]:
@@ -102,6 +102,9 @@ class Fold:
     def _appoint(self) -> None:
         """Keep the policies whose settings stand, and bring new ones up to date with the candidates so far."""
         run, former = self.run, self.policies
+        if self.outdated and not run.ending:  # An ended search keeps its method's memory, for the TUI to show.
+            former.pop("search", None)
+            self.outdated = False
         self.policies = {}
         for role, name in roles(run.settings).items():
             policy, old = create(policy_class(name, self.plugins), run.settings), former.get(role)
@@ -121,5 +124,8 @@ _ROUTES: dict[type[ev.Event], Callable[[Fold, Record, Any], None]] = {
     ev.CallAnswered: Fold._call_closed,
     ev.CallFailed: Fold._call_closed,
     ev.ScriptFinished: Fold._script_finished,
-    **dict.fromkeys((ev.EngineStarted, ev.SearchReopened, ev.SettingsChanged, ev.ScoresWithdrawn), Fold._reconsider),
+    **dict.fromkeys(
+        (ev.EngineStarted, ev.SearchReopened, ev.LimitsChanged, ev.SettingsChanged, ev.ScoresWithdrawn),
+        Fold._reconsider,
+    ),
 }

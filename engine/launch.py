@@ -5,7 +5,7 @@ import platform
 import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import metadata
 from itertools import count
 from pathlib import Path
@@ -20,19 +20,20 @@ from ..eventlog.writer import Writer
 from . import configure, trust
 from .calls import require_prices
 from .cluster.opening import open_evaluator
+from .continuing import Plan, continuation
 from .edits import EditError
 from .errors import InputError, SetupError, unknown
 from .generators.model import Model, ModelError, ModelOptions
 from .generators.mutate import mutate
 from .generators.providers import connect
 from .loop import Engine
-from .overrides import Overrides, differences, split_task
+from .overrides import Overrides, split_task
 from .patience import PatientModel
 from .prompts import templates
 from .registry import Plugins
 from .replay import replay
 from .settings import Settings
-from .task_changes import TaskPolicy, task_update
+from .task_changes import TaskPolicy
 from .tasks.contract import Evaluator, Host, LoadedTask
 
 LONGEST_NAME = 200
@@ -51,18 +52,6 @@ class Outside:
 REAL = Outside()
 
 
-@dataclass
-class _Launch:
-    """What the three ways to launch have to agree on."""
-
-    task: ev.Task
-    settings: Settings
-    plugins: Plugins
-    notes: list[str]
-    contents: dict[ev.TextId, bytes] = field(default_factory=dict)
-    changes: list[ev.Event] = field(default_factory=list)
-
-
 @asynccontextmanager
 async def start(
     source: str | LoadedTask,
@@ -77,6 +66,7 @@ async def start(
     loaded = source if isinstance(source, LoadedTask) else configure.load(source, evaluator, config, given)
     settings, plugins = configure.for_new_run(loaded.settings, split_task(given)[1])
     async with begin(loaded, settings, plugins, db=db, name=name, outside=outside) as engine:
+        trust.remember_folder(engine.log, engine.fold.run.name, loaded.task)
         yield engine
 
 
@@ -93,18 +83,16 @@ async def begin(
     """A new run under exact settings, which the user already stands behind."""
     if settings.only_mutate and settings.budget != 0:
         require_mutable(loaded)
-    launch = _Launch(loaded.task, settings, plugins, loaded.notes, loaded.contents)
+    plan = Plan(loaded.task, settings, plugins, loaded.notes, loaded.contents)
     async with AsyncExitStack() as stack:
-        models, terms = _connect(stack, launch, outside)
+        models, terms = _connect(stack, plan, outside)
         log = stack.enter_context(Writer(db))
-        scorer = await _open_evaluator(stack, log, launch, outside)
+        scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             run = _free_name(log, name, loaded.task.name)
             stack.enter_context(hold_run(log.path, run))
-            _record(
-                log, run, launch, ev.RunStarted(launch.task, msgspec.to_builtins(settings)), _started(scorer, terms)
-            )
-        yield _engine(log, run, launch, models, scorer)
+            _record(log, run, plan, ev.RunStarted(plan.task, msgspec.to_builtins(settings)), _started(scorer, terms))
+        yield _engine(log, run, plan, models, scorer)
 
 
 @asynccontextmanager
@@ -119,12 +107,12 @@ async def resume(
     async with AsyncExitStack() as stack:
         log, run = _existing(stack, db, run)
         stack.enter_context(hold_run(log.path, run))
-        launch = _continuation(log, run, END, given, changed_task)
-        models, terms = _connect(stack, launch, outside)
-        scorer = await _open_evaluator(stack, log, launch, outside)
+        plan = continuation(log, run, END, given, changed_task)
+        models, terms = _connect(stack, plan, outside)
+        scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
-            _record(log, run, launch, _started(scorer, terms), *launch.changes)
-        yield _engine(log, run, launch, models, scorer)
+            _record(log, run, plan, _started(scorer, terms), *plan.changes)
+        yield _engine(log, run, plan, models, scorer)
 
 
 @asynccontextmanager
@@ -145,41 +133,22 @@ async def fork(
         if at is not None and at > last:
             raise InputError(f"Run '{source}' has no event {at}. Its last is {last}.")
         at = last if at is None else at
-        launch = _continuation(log, source, at, given, changed_task)
-        models, terms = _connect(stack, launch, outside)
-        scorer = await _open_evaluator(stack, log, launch, outside)
+        plan = continuation(log, source, at, given, changed_task)
+        models, terms = _connect(stack, plan, outside)
+        scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             run = _free_name(log, name, f"{source}-fork")
             stack.enter_context(hold_run(log.path, run))
             for record in log.records(source, until=at):
                 log.append(run, record.event, at=record.time, origin=record.seq)
-            _record(log, run, launch, ev.RunForked(source, at), _started(scorer, terms), *launch.changes)
-        yield _engine(log, run, launch, models, scorer)
+            _record(log, run, plan, ev.RunForked(source, at), _started(scorer, terms), *plan.changes)
+        yield _engine(log, run, plan, models, scorer)
 
 
 def _existing(stack: AsyncExitStack, db: Path | None, run: str | None) -> tuple[Writer, str]:
     with Log(db) as reader:  # A writer would create a log that is not there.
         run = reader.find_run(run)
     return stack.enter_context(Writer(db)), run
-
-
-def _continuation(log: Log, run: str, at: int, given: Overrides, changed_task: TaskPolicy) -> _Launch:
-    state = replay(log, run, at).run
-    if state.task.format == "imported":
-        raise InputError(f"Run '{run}' was imported, and has no task to go on with. Start a run on its best program.")
-    for_task, for_run = split_task(given)
-    inherited, notes = trust.inherit(log, run, state.settings, for_run)
-    settings, plugins = configure.changed(inherited, for_run)
-    launch = _Launch(state.task, settings, plugins, notes)
-    if changes := differences(state.settings, settings):
-        launch.changes.append(ev.SettingsChanged(msgspec.to_builtins(settings), changes))
-    if changed_task == "refuse" and not for_task and not trust.is_trusted(log, run, state.settings):
-        changed_task = "keep"  # A log from elsewhere does not get to name a folder to read.
-    if update := task_update(state, for_task, changed_task):
-        loaded, events = update
-        launch.task, launch.contents = loaded.task, loaded.contents
-        launch.changes += events
-    return launch
 
 
 def require_mutable(loaded: LoadedTask) -> None:
@@ -194,10 +163,10 @@ def require_mutable(loaded: LoadedTask) -> None:
 
 
 def _connect(
-    stack: AsyncExitStack, launch: _Launch, outside: Outside
+    stack: AsyncExitStack, plan: Plan, outside: Outside
 ) -> tuple[dict[str, PatientModel], dict[str, ev.ModelTerms]]:
-    settings, models, terms = launch.settings, {}, {}
-    for name in launch.task.templates.keys() - templates.names():
+    settings, models, terms = plan.settings, {}, {}
+    for name in plan.task.templates.keys() - templates.names():
         raise unknown("prompt template", name, templates.names())
     for name in settings.language_models:
         options = settings.model_options(name)
@@ -212,12 +181,12 @@ def _connect(
     return models, terms
 
 
-async def _open_evaluator(stack: AsyncExitStack, log: Log, launch: _Launch, outside: Outside) -> Evaluator:
+async def _open_evaluator(stack: AsyncExitStack, log: Log, plan: Plan, outside: Outside) -> Evaluator:
     def read(key: ev.TextId) -> bytes:
-        return launch.contents[key] if key in launch.contents else log.texts.raw(key)
+        return plan.contents[key] if key in plan.contents else log.texts.raw(key)
 
-    host = configure.host_of(launch.settings)
-    return await stack.enter_async_context(outside.open_evaluator(launch.task, read, host))
+    host = configure.host_of(plan.settings)
+    return await stack.enter_async_context(outside.open_evaluator(plan.task, read, host))
 
 
 def _free_name(log: Log, name: str | None, stem: str) -> str:
@@ -241,16 +210,18 @@ def _started(scorer: Evaluator, terms: dict[str, ev.ModelTerms]) -> ev.EngineSta
     return ev.EngineStarted(versions, scorer.sandbox, terms, platform.node(), os.getpid())
 
 
-def _record(log: Writer, run: str, launch: _Launch, *events: ev.Event) -> None:
-    for content in launch.contents.values():
+def _record(log: Writer, run: str, plan: Plan, *events: ev.Event) -> None:
+    for content in plan.contents.values():
         log.texts.put(content)
     for event in events:
         log.append(run, event)
-    trust.remember(log, run, launch.settings)
+    trust.remember(log, run, plan.settings)
+    if plan.own_folder:
+        trust.remember_folder(log, run, plan.task)
 
 
-def _engine(log: Writer, run: str, launch: _Launch, models: dict[str, PatientModel], scorer: Evaluator) -> Engine:
-    fold = replay(log, run, plugins=launch.plugins)
+def _engine(log: Writer, run: str, plan: Plan, models: dict[str, PatientModel], scorer: Evaluator) -> Engine:
+    fold = replay(log, run, plugins=plan.plugins)
     engine = Engine(log, fold, models, scorer)
-    engine.notes = [*launch.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.run))]
+    engine.notes = [*plan.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.run))]
     return engine

@@ -21,9 +21,9 @@ def must_end(run: State) -> SearchEnded | None:
         if expected and run.elapsed < run.winding_down_since + GRACE:
             return None
         if run.failure:
-            return SearchEnded("model", run.failure, "failed")
+            return SearchEnded("failure", run.failure, "failed")
         return SearchEnded("stop", "Stopped on request.", "stopped")
-    if reached_target(run):
+    if reached_target(run) and not _rescoring(run):
         return SearchEnded("target", f"Reached the target of {settings.target:g}.")
     if (end := _end_of_search(run)) is not None and run.elapsed >= end:
         return SearchEnded("max_time", f"Used the {settings.max_time:g} s of --max-time.")
@@ -34,7 +34,7 @@ def spent(run: State) -> SearchEnded | None:
     """A rule that allows no further candidate. Those under way are finished first."""
     settings, usage = run.settings, run.usage
     limit = settings.candidate_limit
-    if settings.max_evals is not None and evaluations_left(run) <= _evaluations_owed(run):
+    if spare_evaluations(run) <= 0:
         return SearchEnded("max_evals", f"Used the {settings.max_evals} evaluations of --max-evals.")
     if limit is not None and usage.proposed >= limit:
         return SearchEnded("budget", f"Used the budget of {limit} candidates.")
@@ -49,6 +49,13 @@ def spent(run: State) -> SearchEnded | None:
     return None
 
 
+def out_of_money(run: State) -> SearchEnded:
+    reason = "Another call could cost more than is left of --max-cost."
+    if held := run.usage.assumed_cost:
+        reason += f" ${held:.2f} of it is held for calls whose bill is unknown."
+    return SearchEnded("max_cost", reason, "failed" if run.lost_calls else "finished")
+
+
 def reached_target(run: State) -> bool:
     return run.settings.target is not None and bool(run.ranking) and not run.beats(run.settings.target, run.best_score)
 
@@ -59,6 +66,15 @@ def evaluations_left(run: State) -> float:
         return float("inf")
     running = sum(request.kind == "full" for request in run.flight.evaluations.values())
     return run.settings.max_evals - run.usage.full_evaluations - running - 1
+
+
+def spare_evaluations(run: State) -> float:
+    """Those that are left once every candidate under way has had its own."""
+    if run.settings.max_evals is None:
+        return float("inf")
+    begun = run.flight.evaluations
+    owed = len(run.backlog) + sum(each not in begun or begun[each].kind != "full" for each in run.work)
+    return evaluations_left(run) - owed
 
 
 def money_left(run: State) -> float:
@@ -89,7 +105,5 @@ def _end_of_search(run: State) -> float | None:
     return limit - (min(limit / 2, 1.5 * best.seconds + 0.25) if best else 0)
 
 
-def _evaluations_owed(run: State) -> int:
-    """Candidates under way whose full evaluation has not begun."""
-    begun = run.flight.evaluations
-    return len(run.backlog) + sum(each not in begun or begun[each].kind != "full" for each in run.work)
+def _rescoring(run: State) -> bool:
+    return bool(run.backlog) or any(work.chosen is None for work in run.work.values())

@@ -13,7 +13,7 @@ import msgspec
 from .errors import InputError, unknown
 from .generators.model import ModelOptions
 from .policy import Policy
-from .registry import ALLOCATORS, BUILT_IN, SEARCH_METHODS, Plugins, built_in, options_class
+from .registry import ALLOCATORS, BUILT_IN, SEARCH_METHODS, Plugins, built_in, create, options_class
 from .settings import Settings
 
 Overrides = Mapping[str, Any]
@@ -92,7 +92,7 @@ def with_overrides(settings: Settings, given: Overrides, plugins: Plugins) -> Se
         else:
             raise unknown("setting", key, _keys(policies))
     data["models"] = list(dict.fromkeys(name.strip() for name in data["models"]))
-    return _validated(msgspec.convert(data, Settings), given, plugins)
+    return _validated(msgspec.convert(data, Settings), plugins)
 
 
 def differences(old: Settings, new: Settings) -> tuple[str, ...]:
@@ -107,18 +107,15 @@ def _shown(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
-def _validated(settings: Settings, given: Overrides, plugins: Plugins) -> Settings:
+def _validated(settings: Settings, plugins: Plugins) -> Settings:
     if settings.search not in SEARCH_METHODS and settings.search not in plugins:
         raise unknown("search method", settings.search, SEARCH_METHODS)
     if settings.allocator not in ALLOCATORS:
         raise unknown("allocator", settings.allocator, ALLOCATORS)
-    for name in settings.per_model:
-        if name not in (*settings.models, settings.guide) and any(key.startswith(f"model.{name}.") for key in given):
-            raise unknown("model", name, settings.models)
-    for name, options in settings.options.items():
-        if name in BUILT_IN and any(key.startswith(f"{name}.") for key in given):
+    for name in settings.options:
+        if kind := _policy(name, {kind.name: kind for kind in plugins.values()}):
             try:
-                msgspec.convert(options, options_class(built_in(name)))
+                create(kind, settings)
             except msgspec.ValidationError as error:
                 raise InputError(f"The settings of {name} do not fit together: {error}.") from error
     return settings

@@ -14,6 +14,12 @@ DEFAULT_BUDGET = 100
 DEFAULT_MUTATE_SECONDS = 55
 STOP_RULES = ("budget", "max_evals", "max_cost", "max_time", "target")
 
+HOST_SETTINGS = (
+    *("python", "sandbox", "allow_read", "allow_env", "allow_network"),
+    *("cluster", "cluster_ca", "cluster_cert", "cluster_key"),
+)
+"""Where and how candidates run."""
+
 _LARGEST = 2**62
 Count = Annotated[int, Meta(ge=1, le=_LARGEST)]
 Share = Annotated[float, Meta(ge=0, le=1)]

@@ -15,6 +15,8 @@ INITIAL = "initial"
 RECHECK = "re-check"
 ANALYZE = "analyze"
 """The purpose of a call whose reply becomes its candidate's `analysis`."""
+FULL_DOUBT = 4
+"""At this `doubt`, the best program is evaluated again before anything more is spent."""
 GENES = "genes"
 GENE_TRIAL = "gene-trial"
 """The method of a candidate that tests a gene."""
@@ -168,6 +170,11 @@ class State(msgspec.Struct):
     """Candidates in a row whose prompts were turned down."""
     barren: int = 0
     """Candidates in a row that brought no new program."""
+
+    lost_calls: int = 0
+    """Calls in a row that may have been billed and brought no reply."""
+    doubt: int = 0
+    """Signs that the environment is broken, since a program last scored in it."""
 
     stops: int = 0
     failure: str = ""

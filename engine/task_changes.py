@@ -1,9 +1,11 @@
 """What becomes of a run whose task has been edited since. Scores of two checkers are never mixed."""
 
+import math
 from typing import Any, Literal
 
 from ..eventlog import events as ev
 from .errors import InputError
+from .settings import Settings
 from .state import State
 from .tasks.contract import LoadedTask
 from .tasks.loading import reload_task
@@ -40,3 +42,14 @@ def task_update(run: State, overrides: dict[str, Any], policy: TaskPolicy) -> tu
 
 def _has_verdicts(run: State) -> bool:
     return any(candidate.code and candidate.status != "pending" for candidate in run.candidates)
+
+
+def require_room_to_rescore(run: State, settings: Settings) -> None:
+    """Scores are withdrawn only if the stop rules leave room to give them all again."""
+    programs = [each for each in run.candidates if each.code and each.status != "duplicate"]
+    evaluations = run.usage.full_evaluations + len(programs) + 1
+    seconds = math.ceil(run.elapsed + 1.5 * sum(each.seconds for each in programs) / settings.workers + 1)
+    if settings.max_evals is not None and settings.max_evals < evaluations:
+        raise InputError(f"Scoring {len(programs)} programs again needs --max-evals {evaluations} or more.")
+    if settings.max_time is not None and settings.max_time < seconds:
+        raise InputError(f"Scoring {len(programs)} programs again needs about --max-time {seconds}s or more.")

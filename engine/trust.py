@@ -12,23 +12,21 @@ from typing import Any
 
 import msgspec
 
+from ..eventlog.events import Task
 from ..eventlog.reader import Log
 from .errors import InputError
 from .overrides import Overrides
 from .registry import SEARCH_METHODS
-from .settings import Settings
+from .settings import HOST_SETTINGS, Settings
 
-_HOST_SETTINGS = (
-    *("python", "sandbox", "allow_read", "allow_env", "allow_network"),
-    *("cluster", "cluster_ca", "cluster_cert", "cluster_key"),
-)
-_MODEL_SETTINGS = ("base_url", "api_key_env")
+_MODEL_SETTINGS = ("base_url", "api_key_env", "input_price", "output_price", "extra")
+"""They decide where a key goes, and what a call is thought to cost."""
 
 
 def powers(settings: Settings) -> dict[str, Any]:
     """The settings in force that only the user may give, by key."""
     defaults = Settings()
-    found = {key: getattr(settings, key) for key in _HOST_SETTINGS if getattr(settings, key) != getattr(defaults, key)}
+    found = {key: getattr(settings, key) for key in HOST_SETTINGS if getattr(settings, key) != getattr(defaults, key)}
     if settings.sandbox != "none":
         found.pop("sandbox", None)
     if any(name.strip().startswith("command:") for name in settings.models):
@@ -39,19 +37,24 @@ def powers(settings: Settings) -> dict[str, Any]:
         found["search"] = settings.search
     tables = {"model": settings.model} | {f"model.{name}": table for name, table in settings.per_model.items()}
     for section, table in tables.items():
-        found |= {f"{section}.{key}": table[key] for key in _MODEL_SETTINGS if table.get(key)}
+        found |= {f"{section}.{key}": table[key] for key in _MODEL_SETTINGS if table.get(key) not in (None, {})}
     return found
 
 
 def remember(log: Log, run: str, settings: Settings) -> None:
-    with suppress(OSError):  # With no home to write to, the user gives the flags again on resuming.
-        mark = _mark(log, run, settings)
-        mark.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        mark.touch()
+    _leave(_mark(log, run, sorted(powers(settings).items())))
 
 
 def is_trusted(log: Log, run: str, settings: Settings) -> bool:
-    return os.access(_mark(log, run, settings), os.F_OK)
+    return os.access(_mark(log, run, sorted(powers(settings).items())), os.F_OK)
+
+
+def remember_folder(log: Log, run: str, task: Task) -> None:
+    _leave(_mark(log, run, task.source))
+
+
+def knows_folder(log: Log, run: str, task: Task) -> bool:
+    return os.access(_mark(log, run, task.source), os.F_OK)
 
 
 def inherit(log: Log, run: str, settings: Settings, given: Overrides, what: str = "") -> tuple[Settings, list[str]]:
@@ -62,11 +65,11 @@ def inherit(log: Log, run: str, settings: Settings, given: Overrides, what: str 
     if "models" in given:  # Another model needs none of the old one's settings.
         for key in [key for key in unconfirmed if key.startswith("model.")]:
             del unconfirmed[key]
-    needed = {key: value for key, value in unconfirmed.items() if key not in _HOST_SETTINGS}
+    needed = {key: value for key, value in unconfirmed.items() if key not in HOST_SETTINGS}
     if needed:
         what = what or f"Run '{run}'"
         raise InputError(
-            f"{what} was not started by you in this file, and it uses settings that can run code or send keys."
+            f"{what} was not started by you in this file, and its settings can run code, send keys or hide cost."
             f" If you trust them, give them yourself: {' '.join(_flag(*each) for each in needed.items())}"
         )
     defaults = Settings()
@@ -92,8 +95,14 @@ def _flag(key: str, value: Any) -> str:
     return "--set " + shlex.quote(f"{key}={value if isinstance(value, str) else msgspec.json.encode(value).decode()}")
 
 
-def _mark(log: Log, run: str, settings: Settings) -> Path:
+def _leave(mark: Path) -> None:
+    with suppress(OSError):  # With no home to write to, the user gives the flags again on resuming.
+        mark.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        mark.touch()
+
+
+def _mark(log: Log, run: str, consent: object) -> Path:
     (first_hash,) = log.rows("SELECT hash FROM events WHERE run = ? ORDER BY seq LIMIT 1", (run,))[0]
-    subject = ascii((str(log.path), run, first_hash, sorted(powers(settings).items())))
+    subject = ascii((str(log.path), run, first_hash, consent))
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     return home / "evolog" / "trusted" / hashlib.sha256(subject.encode()).hexdigest()[:32]

@@ -9,7 +9,7 @@ from typing import Any
 
 from .errors import WrongLog
 from .reader import Log, connect_read_only
-from .schema import definitions
+from .schema import supply_views
 
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info", "integrity_check"}
@@ -47,9 +47,7 @@ def query(
     with closing(connect_read_only(log.path)) as connection:
         if until is not None:  # Temporary views hide the log's own, which would read every event.
             connection.execute(f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {until:d}")
-            for view in definitions():
-                if view["kind"] == "VIEW":
-                    connection.execute(view["sql"].replace("CREATE", "CREATE TEMP", 1))
+        supply_views(connection, always=until is not None)
         connection.set_authorizer(_authorise)
         connection.set_progress_handler(cancelled, 10_000)  # Also lets Python see Ctrl-C.
         try:

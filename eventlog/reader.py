@@ -13,7 +13,7 @@ import msgspec
 from .errors import LogError, WrongLog
 from .locks import is_held
 from .records import Record, decoder
-from .schema import format_of
+from .schema import format_of, supply_views
 from .texts import Texts
 
 END = 2**63 - 1
@@ -21,8 +21,9 @@ END = 2**63 - 1
 _PAGE = 2000
 
 
-def default_path() -> Path:
-    return Path(os.environ.get("EVOLOG_DB") or "evolog.db").expanduser()
+def resolved(path: str | Path | None) -> Path:
+    """The log that is meant: the one named, else $EVOLOG_DB, else ./evolog.db."""
+    return Path(path or os.environ.get("EVOLOG_DB") or "evolog.db").expanduser().resolve()
 
 
 @contextmanager
@@ -59,7 +60,7 @@ class Log:
     """A log file, open for reading."""
 
     def __init__(self, path: str | Path | None = None) -> None:
-        self.path = Path(path or default_path()).resolve()
+        self.path = resolved(path)
         with explained(self.path):
             self.connection = self._connect()
         self.texts = Texts(self.connection)
@@ -69,6 +70,7 @@ class Log:
         if not format_of(connection, self.path):
             raise WrongLog(f"{self.path} is empty. Start a run with `evolog run`.")
         connection.text_factory = str
+        supply_views(connection)
         return connection
 
     def __enter__(self) -> Self:
@@ -140,3 +142,7 @@ class Log:
             (run, shape, until),
         )
         return found[0][0] if found else None
+
+
+def default_path() -> Path:
+    return resolved(None)

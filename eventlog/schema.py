@@ -19,9 +19,17 @@ def script(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def definitions() -> list[re.Match[str]]:
+def _definitions() -> list[re.Match[str]]:
     """The `kind`, `name` and `sql` of each derived table, index and view."""
     return list(_DEFINITION.finditer(script("derived.sql")))
+
+
+def supply_views(connection: sqlite3.Connection, always: bool = False) -> None:
+    """Give a reader temporary views, where the file's own are missing or from another version of evolog."""
+    present = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
+    for view in _definitions():
+        if view["kind"] == "VIEW" and (always or view["sql"] not in present):
+            connection.execute(view["sql"].replace("CREATE", "CREATE TEMP", 1))
 
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:
@@ -46,7 +54,7 @@ def bring_up_to_date(connection: sqlite3.Connection, path: Path) -> None:
 
     # SQLite keeps each definition as it was written, so a missing or outdated one shows by comparison.
     present = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master")}
-    for definition in definitions():
+    for definition in _definitions():
         if definition["sql"] not in present:
             drop = f"DROP {definition['kind']} IF EXISTS {definition['name']}"
             connection.executescript(f"BEGIN IMMEDIATE; {drop}; {definition['sql']}; COMMIT;")

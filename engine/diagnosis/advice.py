@@ -12,7 +12,7 @@ import msgspec
 from ...analysis.contrasts import Contrast
 from ...analysis.reading import FEWEST
 from ...analysis.traces import Trace
-from ...eventlog.reader import default_path
+from ...eventlog.reader import resolved
 from ..registry import SEARCH_METHODS
 from ..settings import DEFAULT_BUDGET, MUTATE
 from .case import Case
@@ -135,6 +135,6 @@ def _show(case: Case, candidates: list[int]) -> str:
 
 def _command(case: Case, name: str, run: Trace | None, *flags: str, after: list[str] | None = None) -> str:
     arguments = [run.run, *(after or ())] if run else []
-    options = [*flags, *(() if case.log.path == default_path().resolve() else ("--db", str(case.log.path)))]
+    options = [*flags, *(() if case.log.path == resolved(None) else ("--db", str(case.log.path)))]
     words = [*options, "--", *arguments] if run and run.run.startswith("-") else [*arguments, *options]
     return shlex.join(["evolog", name, *words])

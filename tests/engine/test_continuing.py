@@ -11,6 +11,8 @@ import evolog
 from evolog.engine import audit, snapshots
 from evolog.engine.replay import advance, first_step, replay
 from evolog.engine.search.best_of_n import BestOfN
+from evolog.engine.tasks.contract import Outcome
+from evolog.eventlog.query import query
 from evolog.eventlog.reader import END, Log
 from evolog.eventlog.writer import Writer
 from support.model_server import ModelServer
@@ -81,6 +83,7 @@ def test_snapshots_views_and_indexes_change_no_answer(world, db, monkeypatch):
             connection.execute(f"DROP {kind} {name}")
     with Log(db) as log:
         assert plain(replay(log, "a")) == last
+        assert log.rows("SELECT best_score FROM runs") == [(live.best_score,)]
     Writer(db).close()
     assert [sorted(rows(db, f"SELECT * FROM {view}"), key=repr) for view in views] == answers
 
@@ -117,12 +120,12 @@ def test_scores_of_an_edited_checker_never_mix_with_the_old(task, db):
     assert evolog.resume(db=db, budget=8, changed_task="keep").best_score >= first.best_score
     assert column(db, "SELECT count(*) FROM candidates WHERE score < -500") == [0]
 
-    cut_short = evolog.resume(
-        db=db, max_evals=column(db, "SELECT count(*) + 3 FROM evaluations")[0], changed_task="rescore"
-    )
-    assert cut_short.reason.endswith("--max-evals.")
-    assert column(db, "SELECT count(*) FROM candidates WHERE score > -500") == [0]
-    rescored = evolog.resume(db=db, budget=10, max_evals=None)
+    with pytest.raises(evolog.InputError, match="needs --max-evals"):
+        evolog.resume(db=db, max_evals=12, changed_task="rescore")
+    rescored = evolog.resume(db=db, budget=10, target=-2000, changed_task="rescore")
+    (midway,) = column(db, "SELECT min(seq) + 3 FROM events WHERE score < -500")
+    with Log(db) as log:
+        assert query(log, "SELECT count(*) FROM candidates WHERE score > -500", until=midway).rows == [(0,)]
     new = dict(rows(db, "SELECT candidate, score FROM candidates WHERE score NOT NULL"))
     assert {each: new[each] for each in old} == {each: -1000 - score for each, score in old.items()}
     assert rescored.best_score == max(new.values()) == column(db, "SELECT best_score FROM runs")[0]
@@ -162,3 +165,56 @@ def test_a_log_from_elsewhere_sends_no_key_to_its_server(task, db, tmp_path, mon
             evolog.resume(db=db, budget=1)
         assert server.requests == []
         assert evolog.resume(db=db, budget=1, base_url=server.url).best_score == 2
+
+
+@pytest.mark.parametrize(("change", "most_calls"), [({"allow_env": ["LANG"]}, 0), ({}, 3), ({"budget": 4}, 1)])
+def test_a_broken_environment_stops_a_resumed_run_and_costs_no_score(world, db, change, most_calls):
+    before, score = world.run(db, budget=3), world.score
+    (at,) = column(db, "SELECT seq - 1 FROM events WHERE type = 'search_ended'")
+    world.score = lambda trial: Outcome("crashed", fault="No module named 'numpy'")
+    broken = world.fork(db, at=at, **({"budget": 50} | change))
+    assert (broken.status, broken.best_score) == ("failed", before.best_score)
+    assert "numpy" in broken.reason
+    assert broken.usage.calls - before.usage.calls == most_calls
+    world.score = score
+    assert world.resume(db, budget=10).status == "finished"
+    assert_sound(db)
+
+
+def test_a_model_that_takes_over_from_mutate_gets_its_default_budget(world, db):
+    world.run(db, models=["mutate"], max_evals=110, workers=8)
+    assert world.resume(db, models=["scripted"], max_evals=None).usage.calls == 100
+
+
+def test_a_fork_within_a_failed_re_check_gives_its_method_no_fallen_winner(world, db):
+    seen, score = set(), world.score
+    world.score = lambda trial: (
+        None if trial.code in seen and score(trial) == 4 else seen.add(trial.code) or score(trial)
+    )
+    world.run(db, budget=3)
+    (at,) = column(db, "SELECT min(seq) FROM events WHERE type = 'winner_checked'")
+    fork = world.fork(db, at=at, budget=12, search="map-elites")
+    assert (fork.status, fork.children.get(3)) == ("finished", None)
+    assert_sound(db)
+
+
+def test_a_log_from_elsewhere_never_gets_its_folder_read(task, db, tmp_path, monkeypatch):
+    evolog.run(task, db=db, budget=1)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "someone else"))
+    make_task(task, toml="[limits]\nseconds = 77")
+    for budget in (2, 3):
+        evolog.resume(db=db, budget=budget)
+    assert column(db, "SELECT seq FROM events WHERE type = 'task_changed'") == []
+
+
+def test_a_users_method_cannot_make_its_run_unreadable(world, db, tmp_path):
+    method = tmp_path / "method.py"
+    method.write_text(
+        "import evolog\nclass Mine(evolog.SearchMethod):\n    def act(self, run, rng):\n"
+        "        return evolog.PolicyChanged(self.name, 'restart', 'why', detail=[1, 2])\n"
+        "    def choose(self, run, rng):\n        return evolog.fresh_start(run)\n"
+    )
+    with pytest.raises(evolog.SetupError, match="malformed PolicyChanged"):
+        world.run(db, budget=1, search=str(method))
+    with evolog.History(db) as history:
+        assert (history.summary().status, history.best().score) == ("failed", 1)

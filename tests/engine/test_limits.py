@@ -2,9 +2,11 @@
 
 import asyncio
 import itertools
+import sys
 
 import pytest
 
+from evolog.engine import control
 from evolog.engine.generators.model import ModelError, Reply, Terms
 from evolog.engine.tasks.contract import Outcome
 from support.runs import assert_sound, column, reply, rows
@@ -152,4 +154,40 @@ def test_a_noisy_would_be_best_is_measured_again_before_it_is_believed(world, db
     assert [each.score for each in run.candidates] == [10, 5, 4, 20]
     assert run.best.spread == pytest.approx(2.63, abs=0.01)
     assert len(set(seeds)) == len(seeds) == 12
+    assert_sound(db)
+
+
+def test_calls_that_keep_breaking_off_fail_the_run_before_they_use_up_the_cap(world, db):
+    def broken(model, request):
+        raise ModelError("retry", "Gateway timeout.", wait=0.01, maybe_billed=True)
+
+    world.respond, world.terms = broken, Terms(3, 15)
+    run = world.run(db, max_cost=20)
+    assert (run.status, "Gateway timeout." in run.reason, run.usage.assumed_cost < 1) == ("failed", True, True)
+
+
+def test_noisy_repeats_leave_every_paid_reply_its_evaluation(world, db):
+    world.task = {"noisy": True}
+    run = world.run(db, max_evals=14, workers=4)
+    assert (run.statuses["pending"], run.usage.full_evaluations) == (0, 14)
+
+
+def test_the_largest_float_is_a_noisy_score_like_any_other(world, db):
+    world.task, signs = {"noisy": True}, itertools.cycle([1, 1, -1])
+    world.score = lambda trial: next(signs) * sys.float_info.max
+    assert world.run(db, budget=2).status == "finished"
+    assert_sound(db)
+
+
+def test_a_budget_raised_during_the_re_check_is_used(world, db):
+    score, evaluations = world.score, itertools.count(1)
+
+    def raising(trial):
+        if next(evaluations) == 4:
+            control.change_limits(db, None, {"budget": 5})
+        return score(trial)
+
+    world.score = raising
+    run = world.run(db, budget=2)
+    assert (run.usage.proposed, run.checks[5].held) == (5, True)
     assert_sound(db)

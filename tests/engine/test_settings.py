@@ -44,6 +44,7 @@ def test_set_reaches_every_kind_of_setting():
         ("edit=patch", "rewrite"),
         ("max_time=soon", "90s"),
         ("python=/no/such/python", "--python"),
+        ("Evolution.final_temperature=1", "fit together"),
         ("budget", "KEY=VALUE"),
     ],
 )
@@ -63,7 +64,9 @@ def test_durations(text, seconds):
 def test_flags_beat_the_users_file_which_beats_the_task():
     path = Path(os.environ["XDG_CONFIG_HOME"], "evolog", "settings.toml")
     path.parent.mkdir(parents=True)
-    path.write_bytes("\ufeffbudget = 2\r\nworkers = 2\r\n[model]\r\ntemperature = 0.5\r\n".encode())
+    path.write_bytes(
+        "\ufeffbudget = 2\r\nworkers = 2\r\n[model]\r\ntemperature = 0.5\r\n[model.other]\r\ncontext = 9".encode()
+    )
     settings = settings_from("budget=3", task={"budget": 1, "workers": 1, "seed": 1})
     assert (settings.budget, settings.workers, settings.seed, settings.model) == (3, 2, 1, {"temperature": 0.5})
 
@@ -77,6 +80,7 @@ def test_flags_beat_the_users_file_which_beats_the_task():
         {"sandbox": "none"},
         {"python": "./python"},
         {"allow_read": ["/"]},
+        {"model.output_price": 0},
         {"model.base_url": "http://127.0.0.1:9/v1"},
         {"models": ["m"], "model.m.api_key_env": "OTHER_KEY"},
     ],

@@ -1,7 +1,6 @@
 """`evolog diagnose`."""
 
 import os
-import signal
 import sys
 import textwrap
 from pathlib import Path
@@ -13,6 +12,7 @@ from ...engine.errors import InputError
 from .. import text
 from . import options
 from .output import say, say_fields, say_json, say_table
+from .signals import on_interrupt, outlive_terminal
 
 if TYPE_CHECKING:
     from ...engine.diagnosis.case import Case
@@ -102,11 +102,10 @@ def _carry_out(probe: "Probe", err: bool) -> dict[str, Any]:
     async def run() -> str:
         task = asyncio.current_task()
         assert task
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        on_interrupt(task.cancel)
         return await probe.run()
 
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A dropped connection must not end it.
+    outlive_terminal()
     try:
         outcome = asyncio.run(run())
     except asyncio.CancelledError:

@@ -10,7 +10,7 @@ import click
 
 from ...eventlog.errors import LogError
 from ...eventlog.filesystem import filesystem_of, require_local
-from ...eventlog.reader import Log, default_path
+from ...eventlog.reader import Log, resolved
 from . import options
 from .output import say_fields, say_json
 
@@ -26,7 +26,7 @@ def doctor(python: str, db: Path | None, as_json: bool) -> None:
     from ...engine.generators.providers import key_status
     from ...sandbox import probe
 
-    path, python = (db or default_path()).resolve(), find_interpreter(python)
+    path, python = resolved(db), find_interpreter(python)
     folder = next(each for each in path.parents if each.is_dir())
     sandboxes, keys, problem = asyncio.run(probe(python)), key_status(), _log_problem(path, folder)
     free = shutil.disk_usage(folder).free

@@ -1,7 +1,6 @@
 """Running an engine in this process, to its end."""
 
 import asyncio
-import signal
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -20,6 +19,7 @@ from ...eventlog.reader import Log
 from .output import say
 from .parting import EXIT, say_parting
 from .progress import Progress
+from .signals import on_interrupt, outlive_terminal
 from .summary import say_summary
 
 
@@ -39,13 +39,11 @@ def run_engine(
 ) -> State:
     async def run() -> State:
         async with launching as engine:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, engine.interrupt, f"Got {number.name}.")
+            on_interrupt(engine.interrupt)
             started(engine)
             return await engine.run(observe)
 
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A dropped connection must not end a run.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    outlive_terminal()
     return asyncio.run(run())
 
 

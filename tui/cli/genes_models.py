@@ -54,9 +54,9 @@ def distill(source: str | None, db: Path | None, as_json: bool, **flags: Any) ->
 
 def _is_document(source: str, db: Path | None) -> bool:
     """A run's name goes first, and `./NAME` is always a file."""
-    from ...eventlog.reader import Log, default_path
+    from ...eventlog.reader import Log, resolved
 
-    if (db or default_path()).exists():
+    if resolved(db).exists():
         with Log(db) as log:
             if source in log.run_names():
                 return False

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...engine.replay import replay
 from ...engine.state import State
 from ...eventlog.listing import status_of
-from ...eventlog.reader import Log, default_path
+from ...eventlog.reader import Log, resolved
 from .output import say
 from .summary import say_summary
 
@@ -23,7 +23,7 @@ def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> 
 
 def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None:
     say_summary(run, as_json, status)
-    elsewhere = db and db.resolve() != default_path().resolve()
+    elsewhere = resolved(db) != resolved(None)
     where = shlex.quote(run.name) + (f" --db {shlex.quote(str(db.resolve()))}" if db and elsewhere else "")
     if status == "failed":
         say(f"Error: {run.reason}\nOnce that is mended: evolog resume {where}", err=True)

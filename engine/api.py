@@ -33,9 +33,8 @@ async def run_async(
     **options: Any,
 ) -> Summary:
     """Run a search to its end. `options` are those of `evolog run`, and `settings` those of `--set`."""
-    given = _given(settings, options)
-    paths = {"db": _path(db), "evaluator": _path(evaluator), "config": _path(config)}
-    return await _finish(launch.start(str(task), given, name=name, **paths))
+    given, db, evaluator, config = _given(settings, options), _path(db), _path(evaluator), _path(config)
+    return await _finish(launch.start(str(task), given, db=db, name=name, evaluator=evaluator, config=config))
 
 
 def run(task: str | Path, **options: Any) -> Summary:

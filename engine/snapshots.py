@@ -1,5 +1,6 @@
 """Saved folds, which make resuming and time travel quick. They are derived: without them every answer is the same."""
 
+import gc
 import hashlib
 import zlib
 from functools import cache
@@ -50,6 +51,8 @@ def restore(log: Log, run: str, until: int, plugins: Plugins) -> Fold | None:
     packed = None if plugins else log.snapshot(run, _shape(), until)
     if packed is None:
         return None
+    collecting = gc.isenabled()
+    gc.disable()  # A snapshot holds no garbage, and looking for some would take longer than reading it.
     try:
         saved = msgspec.msgpack.decode(zlib.decompress(packed), type=_Saved, dec_hook=lambda *_: log.texts)
         policies = {
@@ -58,4 +61,7 @@ def restore(log: Log, run: str, until: int, plugins: Plugins) -> Fold | None:
         }
     except (msgspec.DecodeError, zlib.error):
         return None
+    finally:
+        if collecting:
+            gc.enable()
     return Fold(saved.run, policies, plugins, saved.outdated)

@@ -142,7 +142,3 @@ class Log:
             (run, shape, until),
         )
         return found[0][0] if found else None
-
-
-def default_path() -> Path:
-    return resolved(None)

@@ -7,7 +7,7 @@ import msgspec
 
 from ...eventlog import events as ev
 from ...eventlog.listing import list_runs
-from ...eventlog.reader import Log, default_path
+from ...eventlog.reader import Log, resolved
 from ..calls import require_prices
 from ..errors import SetupError
 from ..generators.model import ModelError
@@ -113,7 +113,7 @@ def _guess(recipe: Recipe, terms: ev.ModelTerms) -> float | None:
 
 def _experience(plan: Plan, db: Path | None) -> tuple[set[str], dict[tuple[str, ...], _Usual]]:
     """The finished runs, and what a candidate has taken in the latest runs of each task with each lone model."""
-    if not (db or default_path()).exists():
+    if not resolved(db).exists():
         return set(), {}
     usual: dict[tuple[str, ...], _Usual] = {}
     with Log(db) as log:

@@ -14,7 +14,7 @@ from ...analysis.arms import BASELINE
 from ...analysis.basins import FEWEST_RUNS, MOST_RUNS
 from ...analysis.grid import Study, find_study, read_studies
 from ...eventlog import events as ev
-from ...eventlog.reader import Log, default_path
+from ...eventlog.reader import Log, resolved
 from .. import configure, trust
 from ..errors import InputError
 from ..launch import LONGEST_NAME, require_mutable
@@ -129,7 +129,7 @@ def plan_again(name: str | None, grid: Grid, given: Overrides, db: Path | None) 
 def _place(db: Path | None, name: str | None) -> tuple[str, int]:
     """A name that neither a study nor its runs would share with another, and the log's last event."""
     taken, last_event = set(), 0
-    if (db or default_path()).exists():
+    if resolved(db).exists():
         with Log(db) as log:
             taken = {*read_studies(log), *(run.rsplit(".", 2)[0] for run in log.run_names())}
             last_event = log.rows("SELECT coalesce(max(seq), 0) FROM events")[0][0]

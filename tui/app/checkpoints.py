@@ -1,6 +1,5 @@
 """Folds kept in memory, so that a step back in time need not start from a snapshot on disk."""
 
-import gc
 from copy import deepcopy
 
 import msgspec
@@ -37,7 +36,7 @@ class Checkpoints:
         nearest = self._nearest(seq, current)
         if self.is_far(seq, current):
             self._kept, self._spare = [], None  # They share nothing with a new fold, and may fill much memory.
-            saved = self._restored(seq)
+            saved = snapshots.restore(self._log, self._run, seq, {})
             if saved and (nearest is None or saved.run.seq > nearest.run.seq):
                 return saved
         if nearest is None:
@@ -57,13 +56,6 @@ class Checkpoints:
     def _nearest(self, seq: int, current: Fold | None) -> Fold | None:
         usable = [each for each in (current, *self._kept) if each and each.run.seq <= seq]
         return max(usable, key=lambda each: each.run.seq, default=None)
-
-    def _restored(self, seq: int) -> Fold | None:
-        gc.disable()  # A snapshot holds no garbage, and looking for some would take longer than reading it.
-        try:
-            return snapshots.restore(self._log, self._run, seq, {})
-        finally:
-            gc.enable()
 
 
 def copy_of(fold: Fold) -> Fold:

@@ -10,6 +10,7 @@ from ...engine.errors import InputError
 from .. import text
 from . import options
 from .output import say, say_fields, say_json
+from .signals import on_interrupt, outlive_terminal
 from .watching import wants_screen
 
 if TYPE_CHECKING:
@@ -106,7 +107,6 @@ def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
 
 def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> "Study":
     import asyncio
-    import signal
     from contextlib import suppress
 
     from ...engine.studies.conducting import conduct
@@ -117,12 +117,11 @@ def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> "Study":
 
     async def run() -> "Study":
         async with conduct(plan, db) as conductor:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, conductor.interrupt, f"Got {number.name}.")
+            on_interrupt(conductor.interrupt)
             say(f"\nTo see its grid: `evolog watch{_where(db)}`, and type :study\n", err=as_json)
             return await conductor.run(tell)
 
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    outlive_terminal()
     return asyncio.run(run())
 
 

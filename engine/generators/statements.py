@@ -4,6 +4,7 @@ import ast
 import symtable
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from ..regions import join_lines
@@ -52,6 +53,13 @@ def parse(code: str) -> ast.Module | None:
 
 def top_level(lines: list[str]) -> list[Statement] | None:
     """Statements whose `lines` add up to the whole text; None if it does not parse."""
+    statements = _top_level(tuple(lines))
+    return None if statements is None else list(statements)
+
+
+@lru_cache(maxsize=8)  # Fitting one reply looks at the same few texts several times.
+def _top_level(frozen: tuple[str, ...]) -> list[Statement] | None:
+    lines = list(frozen)
     tree = parse(join_lines(lines))
     if tree is None:
         return None

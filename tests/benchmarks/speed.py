@@ -36,10 +36,13 @@ def solve():
 # EVOLVE-BLOCK-END
 """
 EVALUATOR = """\
-import runpy
+import importlib.util
 
 def evaluate(path):
-    return {"combined_score": runpy.run_path(path)["solve"]()}
+    spec = importlib.util.spec_from_file_location("program", path)
+    program = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(program)
+    return {"combined_score": program.solve()}
 """
 CONFIG = """\
 llm: {{api_base: "{url}", api_key: unused, models: [{{name: scripted, weight: 1.0}}]}}

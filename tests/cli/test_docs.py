@@ -23,7 +23,7 @@ def page(name):
 
 def options_of(command):
     inner = command.commands.values() if isinstance(command, click.Group) else ()
-    own = [max(each.opts, key=len) if "-o" not in each.opts else "-o" for each in command.params]
+    own = [max(each.opts + each.secondary_opts, key=len) if "-o" not in each.opts else "-o" for each in command.params]
     return {name for name in own if name.startswith("-")}.union(*map(options_of, inner))
 
 

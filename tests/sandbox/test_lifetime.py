@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,8 @@ async def test_closing_ends_the_jobs_in_flight(tagged):
 async def test_a_dead_warm_parent_is_replaced(tagged):
     sandbox, tag = tagged
     for pid in processes_with(tag, "environ"):
-        os.kill(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # It went with its parent.
+            os.kill(pid, signal.SIGKILL)
     assert await asyncio.gather(value(sandbox, "return 1"), value(sandbox, "return 2")) == [1, 2]
 
 

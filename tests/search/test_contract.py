@@ -178,7 +178,7 @@ def test_a_discarded_candidate_is_neither_a_parent_nor_a_bug(db, search, monkeyp
 
     monkeypatch.setattr(Full, "allocate", stingy)
     smooth = world(lambda trial: value_of(trial.code), wanderer(Random(0)), jitter=3)
-    run = smooth.run(db, search=search, budget=30, workers=3)
+    run = smooth.run(db, search=search, allocator="full", budget=30, workers=3)
     assert_complete(run, 30)
     assert run.statuses["discarded"] >= 15
     assert all(run.candidates[parent].score is not None for each in run.candidates for parent in each.parents)

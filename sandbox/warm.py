@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .exposure import INSIDE
-from .inside import scratch, wire
+from .inside import kernel, scratch, wire
 
 # Loads the package by path, under a name that no task uses, and keeps the working directory off sys.path.
 _BOOT = """import sys
@@ -21,6 +21,7 @@ package = sys.modules["_evolog_sandbox"] = type(sys)("_evolog_sandbox")
 package.__path__ = [sys.argv.pop()]
 __import__("_evolog_sandbox.parent").parent.main()"""
 _EXIT_SECONDS = 30.0
+_MFD_CLOEXEC = 1
 
 
 class KeeperLost(Exception):
@@ -29,7 +30,7 @@ class KeeperLost(Exception):
 
 def anonymous_file(cleanup: ExitStack, content: bytes = b"") -> int:
     if sys.platform == "linux":
-        fd = os.memfd_create("evolog")
+        fd = kernel.call("memfd_create", b"evolog", _MFD_CLOEXEC)  # conda's Python has no os.memfd_create
         cleanup.callback(os.close, fd)
     else:
         fd = cleanup.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115

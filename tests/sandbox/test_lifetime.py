@@ -142,3 +142,8 @@ async def test_an_environment_in_a_project_shows_its_code_and_not_its_secrets(ba
         assert (await sandbox.run(Job(Command(["python", "-c", "import package"])))).status == "ok"
     finally:
         await sandbox.close()
+
+
+async def test_a_python_built_for_an_old_c_library_runs_jobs(tagged, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert await value(tagged[0], "return 1") == 1

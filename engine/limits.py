@@ -37,7 +37,8 @@ def spent(run: State) -> SearchEnded | None:
     if spare_evaluations(run) <= 0:
         return SearchEnded("max_evals", f"Used the {settings.max_evals} evaluations of --max-evals.")
     if limit is not None and usage.proposed >= limit:
-        return SearchEnded("budget", f"Used the budget of {limit} candidates.")
+        already = f" Budgets are totals, and {usage.proposed} were made already." * (usage.proposed > limit)
+        return SearchEnded("budget", f"Used the budget of {limit} candidate{'s' * (limit != 1)}.{already}")
     seconds = settings.proposing_seconds
     if seconds is not None and run.elapsed >= seconds and usage.proposed >= FEWEST_MUTATIONS:
         return SearchEnded("budget", "Used the minute that `mutate` gets by default.")

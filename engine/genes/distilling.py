@@ -143,7 +143,7 @@ async def _consult(
     except ModelError as error:
         raise SetupError(str(error)) from error
     raise SetupError(
-        f"{name} gave no usable gene in {authoring.TRIES + 1} tries. {fault} The view model_calls has its answers."
+        f"{name} gave no usable gene in {authoring.TRIES + 1} tries. {fault}\nThe view model_calls has its answers."
     )
 
 

@@ -64,7 +64,7 @@ class Library:
         genes, wanted = self.shelf.genes, wanted.strip()
         if not genes:
             raise InputError(
-                "The gene library is empty. Fill it with `run --genes evolve`, `genes distill` or `import`."
+                "The gene library is empty. Fill it with `run --genes evolve`, `genes distill` or `genes import`."
             )
         if wanted in genes:
             return wanted

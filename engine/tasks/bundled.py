@@ -38,7 +38,7 @@ def load_bundled(name: str, start: Path | None, overrides: Mapping[str, Any], py
 def _split_tabular(scratch: Path, folder: Path, python: str | None) -> None:
     shipped = find_in_packages(python, "sklearn/datasets/data/breast_cancer.csv")
     if not shipped:
-        raise InputError("The task `tabular` needs scikit-learn. Install it, or evolog with its extra: evolog[ml]")
+        raise InputError("The task `tabular` needs scikit-learn. Install it: pip install scikit-learn")
     columns = ",".join(f"{measure}_{kind}" for kind in ("mean", "error", "worst") for measure in _MEASURES.split())
     rows = [line.rpartition(",") for line in shipped[0].read_text().split()[1:]]
     body = "".join(f"{i},{values},{1 - int(benign)}\n" for i, (values, _, benign) in enumerate(rows))

@@ -99,6 +99,7 @@ def test_runs_show_and_replay_agree(finished):
     for arguments in (("show", "first"), ("replay",), ("replay", "--check")):
         shown = document(*arguments, db=finished)
         assert (shown["candidates"], shown["best_candidate"], shown["best_score"]) == (4, 1, 3)
+    assert document("show", 1, db=finished) == document("show", "first", 1, db=finished)
     (at,) = column(finished, "SELECT seq FROM candidates WHERE candidate = 1")
     earlier = document("replay", "first", "--at", at, db=finished)
     assert (earlier["status"], earlier["candidates"], earlier["best_score"]) == ("running", 2, 1)

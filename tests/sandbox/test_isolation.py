@@ -86,7 +86,9 @@ async def test_another_process_cannot_be_read_signalled_or_tuned(sandbox):
             "open(f'/proc/{args[0]}/mem', 'rb')",
             "os.kill(args[0], signal.SIGTERM)",
             "os.killpg(args[0], signal.SIGTERM)",
-            "signal.pidfd_send_signal(os.pidfd_open(args[0]), signal.SIGTERM)",
+            # pidfd_open and pidfd_send_signal, which not every build of Python wraps
+            "import ctypes; call = ctypes.CDLL(None).syscall\n"
+            "if call(424, call(434, args[0], 0), 15, 0, 0): raise OSError",
             "import resource; resource.prlimit(args[0], resource.RLIMIT_NOFILE, (1, 1))",
             "os.setpriority(os.PRIO_PROCESS, args[0], 19)",
             "os.sched_setaffinity(args[0], os.sched_getaffinity(0))",

@@ -86,7 +86,8 @@ async def test_endless_output_does_not_hold_off_the_time_limit(sandbox):
         "open('big', 'wb').write(bytes(9 << 20))",
         "for n in range(9): open(str(n), 'wb').write(bytes(1 << 19))",
         "for n in range(900): open(str(n), 'w')",
-        "for _ in range(9): os.write(os.memfd_create('m'), bytes(1 << 19))\ntime.sleep(60)",
+        "import ctypes\nfor _ in range(9): os.write(ctypes.CDLL(None).memfd_create(b'm', 0), bytes(1 << 19))\n"
+        "time.sleep(60)",
         "os.execvp('dd', ['dd', 'if=/dev/zero', 'of=big', 'bs=1M', 'count=9'])",
     ],
 )

@@ -177,4 +177,4 @@ def test_the_report_draws_the_gap_and_replaces_nothing_but_a_report(db, tmp_path
 
 def test_without_matplotlib_report_says_what_to_install(db, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "evolog[report]" in command("report", db=db, expect=1).stderr
+    assert "pip install matplotlib" in command("report", db=db, expect=1).stderr

@@ -56,7 +56,7 @@ def report(
     from importlib.util import find_spec
 
     if find_spec("matplotlib") is None:
-        raise SetupError("`report` draws with matplotlib. Install it, or evolog with its extra: evolog[report]")
+        raise SetupError("`report` draws with matplotlib. Install it: pip install matplotlib")
     from ...analysis.report import is_report, render
     from ...engine.studies.overfitting import held_out_curves
     from ...eventlog.reader import Log

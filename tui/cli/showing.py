@@ -34,6 +34,8 @@ def show(run: str | None, candidate: int | None, db: Path | None, as_json: bool)
     from .summary import say_summary
 
     with Log(db) as log:
+        if run and run.isdecimal() and candidate is None and run not in log.run_names():
+            run, candidate = None, int(run)
         state = replay(log, log.find_run(run)).run
         marks = {"self_reported": (self_reported := is_self_reported(state.task))}
         if candidate is not None:

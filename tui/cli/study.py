@@ -86,7 +86,7 @@ def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
     if not likely.paying:
         cost = "nothing: no model is called"
     elif likely.cost is None:
-        cost = "unknown: give --max-cost, or prices as --set model.input_price=0.5 --set model.output_price=1.5"
+        cost = "unknown: give prices, as --set model.input_price=0.5 --set model.output_price=1.5"
     else:
         basis = "earlier calls in this log" if likely.measured else "the length of the task, and no reasoning tokens"
         cost = f"about {text.dollars(likely.cost)} for the {likely.runs:,} runs, going by {basis}"

@@ -127,7 +127,9 @@ class Soak:
         self.await_moment(engine, name, rng)
         resource.prlimit(engine.pid, resource.RLIMIT_FSIZE, (0, 0))
         _, errors = engine.communicate(timeout=200)
-        assert (engine.returncode, "Free some disk space" in errors, "Traceback" in errors) == (1, True, False), errors
+        # The limit also holds for the files in memory that carry a job to the sandbox, which may meet it first.
+        explained = "Free some disk space" in errors or "File too large" in errors
+        assert (engine.returncode, explained, "Traceback" in errors) == (1, True, False), errors
         self.witness("full disks", name)
 
     def witness(self, fault, name):

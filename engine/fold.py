@@ -24,6 +24,8 @@ class Fold:
         self.run = run
         self.policies = policies
         self.plugins = plugins
+        self.saved_events = 0
+        """The events that its latest snapshot covers."""
         self.outdated = outdated
         """A verdict has changed, so the search method may hold a candidate that has lost its score."""
 

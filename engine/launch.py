@@ -31,7 +31,7 @@ from .overrides import Overrides, split_task
 from .patience import PatientModel
 from .prompts import templates
 from .registry import Plugins
-from .replay import replay
+from .replay import advance, replay
 from .settings import Settings
 from .task_changes import TaskPolicy
 from .tasks.contract import Evaluator, Host, LoadedTask
@@ -221,7 +221,11 @@ def _record(log: Writer, run: str, plan: Plan, *events: ev.Event) -> None:
 
 
 def _engine(log: Writer, run: str, plan: Plan, models: dict[str, PatientModel], scorer: Evaluator) -> Engine:
-    fold = replay(log, run, plugins=plan.plugins)
+    if plan.fold and plan.fold.run.name == run and not plan.plugins:
+        fold = plan.fold
+        advance(fold, log.records(run, fold.run.seq))
+    else:
+        fold = replay(log, run, plugins=plan.plugins)
     engine = Engine(log, fold, models, scorer)
     engine.notes = [*plan.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.run))]
     return engine

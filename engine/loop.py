@@ -35,7 +35,6 @@ class Engine:
         self._wake = asyncio.Event()
         self._effects = Effects(models, evaluator, self._wake.set)
         self._interruption: ev.RunInterrupted | None = None
-        self._events_at_snapshot = 0
 
     def interrupt(self, reason: str) -> None:
         """Leave at once. The run can be resumed."""
@@ -50,7 +49,8 @@ class Engine:
                 records = self._turn()
                 self._effects.follow(run)
                 observe(run, records)
-                self._snapshot()
+                if snapshots.is_due(self.fold):
+                    snapshots.save(self.log, self.fold)
                 if run.status not in ("running", "paused"):
                     return run
                 await self._news()
@@ -110,11 +110,6 @@ class Engine:
                 break
         if self._effects.error:
             raise self._effects.error
-
-    def _snapshot(self) -> None:
-        if snapshots.is_due(self.fold.run, self._events_at_snapshot):
-            snapshots.save(self.log, self.fold)
-            self._events_at_snapshot = self.fold.run.events
 
     def _depart(self, error: BaseException) -> None:
         """Save the results in hand and say why the engine left, if the log can still be written."""

@@ -34,9 +34,10 @@ def _shape() -> str:
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
 
 
-def is_due(run: State, events_at_last: int) -> bool:
+def is_due(fold: Fold) -> bool:
+    run = fold.run
     share = 0 if run.status not in ("running", "paused") else run.events // SPACING
-    return run.events - events_at_last >= max(FEWEST_EVENTS, share)
+    return run.events - fold.saved_events >= max(FEWEST_EVENTS, share)
 
 
 def save(log: Writer, fold: Fold) -> None:
@@ -44,6 +45,7 @@ def save(log: Writer, fold: Fold) -> None:
     policies = {role: msgspec.msgpack.encode(fold.policies[role]) for role in ours}
     packed = msgspec.msgpack.encode(_Saved(fold.run, policies, fold.outdated), enc_hook=lambda texts: None)
     log.save_snapshot(fold.run.name, fold.run.seq, _shape(), zlib.compress(packed, 1))
+    fold.saved_events = fold.run.events
 
 
 def restore(log: Log, run: str, until: int, plugins: Plugins) -> Fold | None:
@@ -64,4 +66,6 @@ def restore(log: Log, run: str, until: int, plugins: Plugins) -> Fold | None:
     finally:
         if collecting:
             gc.enable()
-    return Fold(saved.run, policies, plugins, saved.outdated)
+    fold = Fold(saved.run, policies, plugins, saved.outdated)
+    fold.saved_events = saved.run.events
+    return fold

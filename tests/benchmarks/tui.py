@@ -10,11 +10,11 @@ watcher. Times are medians, by the clock and, since a busy machine disturbs that
 import argparse
 import asyncio
 import itertools
-import json
 import multiprocessing
 import os
 import random
 import re
+import signal
 import statistics
 import sys
 import tempfile
@@ -75,12 +75,11 @@ def prepared(folder, candidates):
     with Writer(db) as log:
         name = log.find_run()
         if candidates == LARGE and snapshots.restore(log, name, END, {}) is None:
-            fold, last = first_step(log, name, END, {}), 0
+            fold = first_step(log, name, END, {})
             for record in log.records(name, fold.run.seq):
                 advance(fold, [record])
-                if snapshots.is_due(fold.run, last):
+                if snapshots.is_due(fold):
                     snapshots.save(log, fold)
-                    last = fold.run.events
     return db
 
 
@@ -177,21 +176,25 @@ def link(folder):
 
 
 def engine(folder):
+    """One run, whose watcher is frozen and thawed by turns, since two runs differ by more than watching costs."""
     rates, shares = defaultdict(list), []
-    for watched in (False, True, True, False, False, True):
-        with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-            db = Path(scratch, "evolog.db")
-            running = spawn("run", "circle26", "--max-time", "14s", "--seed", "1", "--json", db=db)
-            until(lambda db=db: column(db, "SELECT count(*) FROM improvements")[0])
-            terminal = stack.enter_context(watcher(db)) if watched else None
-            start = column(db, "SELECT candidates FROM runs")[0]
-            shares.append(listen(terminal, 8)[1]) if terminal else time.sleep(8)
-            rates[watched].append((column(db, "SELECT candidates FROM runs")[0] - start) / 8)
-            stack.close()
-            assert json.loads(running.communicate()[0])["status"] == "finished"
+    with tempfile.TemporaryDirectory() as scratch:
+        db = Path(scratch, "evolog.db")
+        running = spawn("run", "circle26", "--max-time", "5m", "--seed", "1", db=db)
+        until(lambda: column(db, "SELECT count(*) FROM improvements")[0])
+        with watcher(db) as terminal:
+            for watched in (False, True, True, False) * 6:
+                terminal.process.send_signal(signal.SIGCONT if watched else signal.SIGSTOP)
+                start, began = column(db, "SELECT candidates FROM runs")[0], time.monotonic()
+                shares += [listen(terminal, 2)[1]] * watched
+                rates[watched].append(
+                    (column(db, "SELECT candidates FROM runs")[0] - start) / (time.monotonic() - began)
+                )
+        running.terminate()
+        running.communicate()
     alone, seen = (statistics.median(rates[each]) for each in (False, True))
-    print(f"\nCandidates a second: alone {rates[False]}, watched {rates[True]}")
-    print(f"slowed by {1 - seen / alone:.1%}; the TUI took {statistics.median(shares):.1%} of a core")
+    print(f"\nCandidates a second: {alone:.1f} alone, {seen:.1f} watched, slower by {1 - seen / alone:.1%}.")
+    print(f"The TUI took {statistics.median(shares):.1%} of a core.")
 
 
 if __name__ == "__main__":

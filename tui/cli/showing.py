@@ -35,7 +35,7 @@ def show(run: str | None, candidate: int | None, db: Path | None, as_json: bool)
 
     with Log(db) as log:
         if run and run.isdecimal() and candidate is None and run not in log.run_names():
-            run, candidate = None, int(run)
+            candidate, run = int(run), None
         state = replay(log, log.find_run(run)).run
         marks = {"self_reported": (self_reported := is_self_reported(state.task))}
         if candidate is not None:

@@ -2,24 +2,27 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import median_low
 from typing import Any
 
 import msgspec
 
 from ..eventlog import events as ev
+from ..words import counted
 from .basins import basin_gap, score_range
 from .traces import Configuration, Trace, independent
 
 BASELINE = "independent"
 NO_SCORE = -math.inf
 _LIMITS = ("budget", "max_evals", "max_cost", "max_time")
+MOST_REPEATS = 1000
 _INCIDENTAL = (
-    *("seed", "workers", "model_calls", "target", "python", "sandbox", "allow_read", "allow_env", "allow_network"),
+    *("models", "seed", "workers", "model_calls", "target", *_LIMITS, "genes.library_at"),
+    *("python", "sandbox", "allow_read", "allow_env", "allow_network"),
     *("cluster", "cluster_ca", "cluster_cert", "cluster_key", "cluster_patience", "follow_cluster"),
-    *("library_at", "base_url", "api_key_env", "input_price", "output_price", "timeout", "patience"),
 )
+_INCIDENTAL_TO_MODELS = ("base_url", "api_key_env", "input_price", "output_price", "timeout", "patience")
 _OWN_ENDS = ("target", "saturated", "no signal", "search", "model")
 """A run that ended by one of these rules would have found no more with a larger budget, or did not want to."""
 _NAMED_IN_NOTE = 3
@@ -75,27 +78,39 @@ def arrange(traces: Sequence[Trace], budget: int | None = None) -> tuple[list[Gr
     for (fingerprint, direction), runs in by_task.items():
         name = runs[0].task.name
         name += f" ({fingerprint[:6]}{', minimized' * (direction == 'minimize')})" * (namesakes[name] > 1)
-        arms = {setup: independent(each) for setup, each in _by_setup(runs).items()}
-        kept = {trace.run for each in arms.values() for trace in each}
-        repeats = [trace for trace in runs if trace.run in kept]
-        notes += _left_out(
-            [trace for trace in runs if trace.run not in kept],
-            "Only independent repeats count: not a run with no candidate, one that changed its configuration midway,"
-            " a gene's trial, or the shorter of two that share a history",
-        )
-        horizon = budget if budget is not None else _horizon(repeats)
-        short = [trace for trace in repeats if not _reaches(trace, horizon)]
-        why = "They have not finished" if horizon is None else f"They stopped short of {horizon:,} candidates"
-        notes += _left_out(short, why)
-        if horizon is not None and (longer := sum(trace.proposed > horizon for trace in repeats)):
-            notes.append(
-                f"{name}: so that budgets are equal, only the first {horizon:,} candidates of each run count."
-                f" That cuts {longer} of {len(repeats)} runs short."
-            )
-        arms = {setup: full for setup, each in arms.items() if (full := [t for t in each if _reaches(t, horizon)])}
-        if counted := [trace for each in arms.values() for trace in each]:
-            groups.append(Group(name, runs[0].task, arms, horizon, basin_gap(counted), score_range(counted)))
+        if group := _group(name, runs, budget, notes):
+            groups.append(group)
     return groups, notes
+
+
+def _group(name: str, runs: Sequence[Trace], budget: int | None, notes: list[str]) -> Group | None:
+    """None if no run is left. What is left out or cut short is added to `notes`."""
+    arms = _by_setup(runs)
+
+    def keep(choose: Callable[[list[Trace]], list[Trace]], why: str) -> list[Trace]:
+        before = {trace.run for each in arms.values() for trace in each}
+        arms.update({setup: choose(each) for setup, each in arms.items()})
+        kept = [trace for each in arms.values() for trace in each]
+        gone = before - {trace.run for trace in kept}
+        notes.extend(_left_out([trace for trace in runs if trace.run in gone], why))
+        return kept
+
+    repeats = keep(
+        independent,
+        "Only independent repeats count: not a run with no candidate, one that changed its configuration midway,"
+        " a gene's trial, or the shorter of two that share a history",
+    )
+    horizon = budget if budget is not None else _horizon(repeats)
+    why = "They have not finished" if horizon is None else f"They stopped short of {counted(horizon, 'candidate')}"
+    keep(lambda each: [trace for trace in each if _reaches(trace, horizon)], why)
+    kept = keep(lambda each: each[:MOST_REPEATS], f"Only the first {MOST_REPEATS:,} runs of a configuration count")
+    if horizon is not None and (longer := sum(trace.proposed > horizon for trace in repeats)):
+        notes.append(
+            f"{name}: so that budgets are equal, each run counts only up to candidate {horizon:,}."
+            f" That cuts {longer:,} of {counted(len(repeats), 'run')} short."
+        )
+    filled = {setup: each for setup, each in arms.items() if each}
+    return Group(name, runs[0].task, filled, horizon, basin_gap(kept), score_range(kept)) if kept else None
 
 
 def labels(setups: Iterable[Setup]) -> dict[Setup, str]:
@@ -104,35 +119,38 @@ def labels(setups: Iterable[Setup]) -> dict[Setup, str]:
     searching = [each for each in setups if each.search != BASELINE]
     shown = [field for field in ("generator", "search") if len({getattr(each, field) for each in setups}) > 1]
     more = [field for field in ("allocator", "genes") if len({getattr(each, field) for each in searching}) > 1]
+    baselines = Counter(each.generator for each in setups if each.search == BASELINE)
 
     def label(setup: Setup) -> str:
         parts = [getattr(setup, field) for field in shown or ("generator", "search")]
-        rivals = [each for each in setups if (each.generator, each.search) == (setup.generator, setup.search)]
-        fields = more if setup.search != BASELINE else ["allocator", "genes"] * (len(rivals) > 1)
+        fields = more if setup.search != BASELINE else ["allocator", "genes"] * (baselines[setup.generator] > 1)
         return ", ".join(filter(None, [*parts, *(f"{each} {getattr(setup, each)}" for each in fields), setup.variant]))
 
     return {setup: label(setup) for setup in setups}
 
 
 def _by_setup(runs: Sequence[Trace]) -> dict[Setup, list[Trace]]:
+    """An imported run's first program is no start that anyone chose, so only other runs differ by theirs."""
+    starts_differ = len({trace.task.initial for trace in runs if not trace.imported}) > 1
     alike: dict[Configuration, list[Trace]] = defaultdict(list)
     for trace in runs:
         alike[trace.configuration].append(trace)
     arms = defaultdict(list)
     for each, traces in alike.items():
-        settings = [dict(_flattened(trace.settings)) | {"initial": (trace.task.initial or "")[:6]} for trace in traces]
+        settings = [dict(_flattened(trace.settings)) for trace in traces]
         keys = sorted(key for key in set().union(*settings) if len({repr(one.get(key)) for one in settings}) > 1)
         for trace, own in zip(traces, settings, strict=True):
-            variant = " ".join(f"{key}={own[key]}" for key in keys if key in own)
-            arms[Setup.of(each, variant)].append(trace)
+            start = [f"initial={(trace.task.initial or 'none')[:6]}"] * starts_differ
+            arms[Setup.of(each, " ".join([*start, *(f"{key}={own[key]}" for key in keys if key in own)]))].append(trace)
     return arms
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The settings that can change a run's result, by their `--set` keys."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flattened(value, prefix if key == "options" else f"{prefix}{key.removeprefix('per_')}.")
-        elif key not in _INCIDENTAL and (prefix or key not in (*_LIMITS, "models")):
+        elif prefix + key not in _INCIDENTAL and not (prefix.startswith("model.") and key in _INCIDENTAL_TO_MODELS):
             yield prefix + key, value
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from statistics import fmean
+from statistics import fmean, median
 from typing import Literal
 
 import msgspec
@@ -113,16 +113,16 @@ def _pairs(sizes: dict[Setup, int], against: str | None) -> Iterator[tuple[Quest
                 found += [(component, later, earlier) for earlier, later in combinations(row, 2)]
             else:
                 found += [(component, setup, reference) for setup in row if setup != reference]
-    paired = {setup for _, *both in found for setup in both}
     commonest = max(sizes, key=sizes.__getitem__, default=None)
+    paired = {commonest, *(setup for _, *both in found for setup in both)}
     yield from found
-    yield from (("other", setup, commonest) for setup in sizes if commonest and setup not in {*paired, commonest})
+    yield from (("other", setup, commonest) for setup in sizes if commonest and setup not in paired)
 
 
 def _contrast(question: Question, groups: list[Group], one: Setup, other: Setup, names: dict[Setup, str]) -> Contrast:
     strata = [(group.merits(one), group.merits(other)) for group in groups]
-    gains = {group.name: ranks.shift(*pair) for group, pair in zip(groups, strata, strict=True)}
-    shares = [gain and gain / group.range if group.range else gain for group in groups for gain in [gains[group.name]]]
+    gains = [ranks.shift(*pair) for pair in strata]
+    shares = [gain and gain / (group.range or 1) for group, gain in zip(groups, gains, strict=True)]
     return Contrast(
         question=question,
         configuration=names[one],
@@ -130,7 +130,7 @@ def _contrast(question: Question, groups: list[Group], one: Setup, other: Setup,
         runs=(sum(len(pair[0]) for pair in strata), sum(len(pair[1]) for pair in strata)),
         probability=ranks.improvement(strata),
         interval=ranks.bootstrap_interval(strata),
-        gains=gains,
+        gains={group.name: gain for group, gain in zip(groups, gains, strict=True)},
         share_of_range=None if None in shares else fmean(each or 0.0 for each in shares),
         p=ranks.permutation_p(strata),
     )
@@ -165,8 +165,8 @@ def _interaction(groups: Sequence[Group]) -> Interaction | None:
 
 def _standings(group: Group, names: dict[Setup, str]) -> Standings:
     standings = []
-    for setup in sorted(group.arms, key=lambda each: _median(group.merits(each)), reverse=True):
-        traces, scores, middle = group.arms[setup], group.scores(setup), _median(group.merits(setup))
+    for setup in sorted(group.arms, key=lambda each: median(group.merits(each)), reverse=True):
+        traces, scores, middle = group.arms[setup], group.scores(setup), median(group.merits(setup))
         priced = not any(trace.unpriced_calls or trace.imported for trace in traces)
         standings.append(
             Standing(
@@ -180,8 +180,3 @@ def _standings(group: Group, names: dict[Setup, str]) -> Standings:
             )
         )
     return Standings(group.name, group.task.fingerprint, group.task.direction, group.budget, standings)
-
-
-def _median(merits: list[float]) -> float:
-    ordered = sorted(merits)
-    return ordered[len(ordered) // 2] / 2 + ordered[(len(ordered) - 1) // 2] / 2

@@ -20,8 +20,8 @@ def saturation(trace: Trace, budget: int | None = None) -> int | None:
     curve = progress(trace, budget)
     if len(curve) < 2:
         return None
-    first, last = curve[0][1] / 2, curve[-1][1] / 2  # Halves cannot overflow.
-    return next(count for count, score in curve if abs(score / 2 - first) >= SATURATED * abs(last - first))
+    first, last = curve[0][1], curve[-1][1]
+    return next(count for count, score in curve if abs(score - first) >= SATURATED * abs(last - first))
 
 
 def median_curve(curves: list[Curve]) -> Curve:

@@ -1,5 +1,6 @@
 """The evidence in sentences, for the command line and the screen."""
 
+from ..words import counted
 from .evidence import Evidence
 from .reading import LIKENESS
 
@@ -25,7 +26,7 @@ def _signal(evidence: Evidence) -> str:
     signal = evidence.signal
     others = {"repeated": signal.repeated, **signal.failures}
     rest = "".join(f", {count:,} {status}" for status, count in others.items() if count)
-    text = f"Of {signal.candidates:,} candidates, {signal.scored:,} scored{rest}."
+    text = f"Of {counted(signal.candidates, 'candidate')}, {signal.scored:,} scored{rest}."
     if signal.scored:
         text += f" Distinct scores: {signal.distinct_scores:,}."
     if signal.tied > max(2, MANY_TIES * signal.scored):
@@ -51,11 +52,11 @@ def _trend(evidence: Evidence) -> str:
     reach = evidence.reach
     if evidence.best_score is None:
         return ""
-    text = f"No gain in {evidence.candidates:,} candidates."
+    text = f"No gain in {counted(evidence.candidates, 'candidate')}."
     if evidence.gain:
         text = (
             f"Gained {evidence.gain:.4g}, and {evidence.late_gain:.4g} of it in the last third. The last new best"
-            f" came at {evidence.candidates - evidence.since_best:,} of {evidence.candidates:,} candidates."
+            f" came at {evidence.candidates - evidence.since_best:,} of {counted(evidence.candidates, 'candidate')}."
         )
     if reach.runs > 1:
         text += f" Still rising: {reach.rising} of {reach.runs} runs."
@@ -77,7 +78,8 @@ def _ceilings(evidence: Evidence) -> str:
 
 def _breakthroughs(evidence: Evidence) -> str:
     reach = evidence.reach
-    text = f"{reach.breakthroughs} of {reach.runs} runs and {reach.breakthrough_rate:.0%} of candidates beat the start."
+    runs = f"{reach.breakthroughs} of {counted(reach.runs, 'run')}"
+    text = f"{runs} and {reach.breakthrough_rate:.0%} of candidates beat the start."
     if reach.candidates_to_saturation is not None:
         return f"{text} Candidates to the maximum: {reach.candidates_to_saturation:,} (median)."
     if reach.candidates_to_plateau is not None:

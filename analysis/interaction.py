@@ -9,6 +9,9 @@ from .ranks import RESAMPLES, Sample
 
 Layout = Mapping[tuple[str, str], Sample]
 """One task's results by generator and method. Cells may be missing, and of any size."""
+MOST_CELLS = 500
+_AT_ONCE = 2_000_000
+"""Residuals in memory, over all the permutations of one block."""
 
 
 def interaction(layouts: Sequence[Layout]) -> tuple[float, float] | None:
@@ -27,32 +30,41 @@ def interaction(layouts: Sequence[Layout]) -> tuple[float, float] | None:
 
 def _permuted_f(layout: Layout, rng: np.random.Generator) -> NDArray[np.float64] | None:
     """The observed statistic first, and then that of each permutation."""
-    generators, methods = (np.array([key[side] for key, runs in layout.items() for _ in runs]) for side in (0, 1))
-    cells = _indicators(np.array([number for number, runs in enumerate(layout.values()) for _ in runs]))
-    additive = np.hstack([_indicators(generators), _indicators(methods)])
-    between, within = len(layout) - int(np.linalg.matrix_rank(additive)), len(generators) - len(layout)
-    if between < 1 or within < len(layout):
+    sizes = np.array([len(runs) for runs in layout.values()])
+    if not 1 < len(layout) <= MOST_CELLS or (within := int(sizes.sum()) - len(layout)) < len(layout):
         return None
-    residuals = _residuals(additive, _scaled(np.concatenate(list(layout.values())))[:, None])
-    dealt = np.repeat(residuals, RESAMPLES + 1, axis=1)
-    for generator in np.unique(generators):
-        dealt[generators == generator, 1:] = rng.permuted(dealt[generators == generator, 1:], axis=0)
-    unexplained, error = ((_residuals(design, dealt) ** 2).sum(axis=0) for design in (additive, cells))
-    explained = np.where(unexplained - error > 1e-12, unexplained - error, 0.0)
-    return np.asarray(explained / between / (np.maximum(error, 1e-12) / within))
+    generators, methods = (np.array([key[side] for key in layout]) for side in (0, 1))
+    weights, starts = np.sqrt(sizes)[:, None], np.cumsum(sizes) - sizes
+    additive = weights * np.hstack([_indicators(generators), _indicators(methods)])
+    if (between := len(layout) - int(np.linalg.matrix_rank(additive))) < 1:
+        return None
+    fit = additive @ np.linalg.pinv(additive, 1e-10)
+
+    def statistic(columns: NDArray[np.float64]) -> NDArray[np.float64]:
+        means = np.add.reduceat(columns, starts) / weights  # Each times its weight.
+        explained = ((means - fit @ means) ** 2).sum(axis=0)
+        error = (columns**2).sum(axis=0) - (means**2).sum(axis=0)
+        return np.asarray(np.where(explained > 1e-12, explained, 0.0) / between / (np.maximum(error, 1e-12) / within))
+
+    values = _scaled(np.concatenate(list(layout.values())))[:, None]
+    residuals = values - np.repeat(fit @ (np.add.reduceat(values, starts) / weights) / weights, sizes, axis=0)
+    found, block = [statistic(residuals)], max(1, _AT_ONCE // len(values))
+    by_generator = [np.flatnonzero(np.repeat(generators == each, sizes)) for each in np.unique(generators)]
+    for done in range(0, RESAMPLES, block):
+        dealt = np.repeat(residuals, min(block, RESAMPLES - done), axis=1)
+        for rows in by_generator:
+            dealt[rows] = rng.permuted(dealt[rows], axis=0)
+        found.append(statistic(dealt))
+    return np.concatenate(found)
 
 
 def _scaled(merits: NDArray[np.float64]) -> NDArray[np.float64]:
     """From 0 to 1. A run with no score counts as the worst that has one."""
-    halves = merits[np.isfinite(merits)] / 2
-    if not halves.size or halves.min() == halves.max():
+    scored = merits[np.isfinite(merits)]
+    if not scored.size or scored.min() == scored.max():
         return np.isfinite(merits).astype(float)
-    return np.asarray((np.maximum(merits / 2, halves.min()) - halves.min()) / (halves.max() - halves.min()))
+    return np.asarray((np.maximum(merits, scored.min()) - scored.min()) / (scored.max() - scored.min()))
 
 
 def _indicators(labels: NDArray[np.generic]) -> NDArray[np.float64]:
     return np.asarray(labels[:, None] == np.unique(labels), dtype=float)
-
-
-def _residuals(design: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(values - design @ (np.linalg.pinv(design, 1e-10) @ values))

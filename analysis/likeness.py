@@ -10,6 +10,8 @@ REAL_SHARE = 0.15
 REAL_TRIPLES = 40
 """Two programs really differ in that share of their triples of tokens, or in this many."""
 FEWEST_KINDS = 3
+COMPARED = 12
+"""How many of the programs that share a score are read, to see whether they differ."""
 
 _STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
 _CODE = rf"({_STRING}|\d[\w.]*|\w+|[=!<>]=|\S)"

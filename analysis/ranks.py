@@ -14,13 +14,14 @@ Strata = Sequence[tuple[Sample, Sample]]
 LEVEL = 0.05
 RESAMPLES = 4000
 LARGEST_EXACT = 80
-"""Runs in one stratum. Beyond it the permutation distribution is as good as normal."""
+LARGEST_EXACT_IN_ALL = 400
+"""Runs in one stratum, and in all. Beyond either the permutation distribution is as good as normal."""
 _FINEST_WEIGHT = 16
 
 
 def improvement(strata: Strata) -> float:
     """The chance that a run of the first beats one of the second, averaged over strata. A tie counts half."""
-    return fmean(float(_wins(*pair).mean()) for pair in strata)
+    return fmean(_share_of_wins(*pair) for pair in strata)
 
 
 def bootstrap_interval(strata: Strata) -> tuple[float, float] | None:
@@ -44,7 +45,8 @@ def permutation_p(strata: Strata) -> float:
         (_doubled_ranks([*one, *other]), len(one), round(scale / size))
         for (one, other), size in zip(strata, sizes, strict=True)
     ]
-    if max(len(ranks) for ranks, _, _ in parts) > LARGEST_EXACT:
+    runs = [len(ranks) for ranks, _, _ in parts]
+    if max(runs) > LARGEST_EXACT or sum(runs) > LARGEST_EXACT_IN_ALL:
         return _normal_p(parts)
     chances, observed = np.ones(1), 0
     for ranks, count, weight in parts:
@@ -86,9 +88,14 @@ def corrected(p_values: Sequence[float], smallest: Sequence[float]) -> list[floa
 
 def shift(one: Sample, other: Sample) -> float | None:
     """The median of all differences between the two (Hodges and Lehmann). None if runs with no score decide it."""
-    differences = sorted(0.0 if a == b else a - b for a in one for b in other)
-    middle = differences[len(differences) // 2] / 2 + differences[(len(differences) - 1) // 2] / 2
+    with np.errstate(invalid="ignore"):  # Two runs with no score tie.
+        middle = float(np.median(np.where(np.equal.outer(one, other), 0.0, np.subtract.outer(one, other))))
     return middle if math.isfinite(middle) else None
+
+
+def _share_of_wins(one: Sample, other: Sample) -> float:
+    doubled_u = int(_doubled_ranks([*one, *other])[: len(one)].sum()) - len(one) * (len(one) - 1)
+    return doubled_u / (2 * len(one) * len(other))
 
 
 def _wins(one: Sample, other: Sample) -> NDArray[np.float64]:

@@ -5,7 +5,8 @@ from statistics import median_low
 
 import msgspec
 
-from .reading import NEAR_MAXIMUM, Progress
+from .curves import saturation
+from .reading import Progress
 from .traces import Trace
 
 LONGER = 1.25
@@ -44,8 +45,7 @@ def reach_of(repeats: Sequence[Trace], same_generator: Sequence[Trace], horizon:
         above += sum(step.score is not None and trace.merit(step.score) > start for step in trace.steps)
         merits = [(step.proposed, trace.merit(step.score)) for step in bests if step.score is not None]
         if (final := merits[-1][1]) > start:
-            enough = final - NEAR_MAXIMUM * (final - progress.first)
-            to_plateau.append(next(at for at, merit in merits if merit >= enough))
+            to_plateau.append(saturation(trace) or merits[0][0])
         if is_saturated(progress):
             to_maximum.append(next(at for at, merit in merits if progress.at_maximum(merit)))
         elif trace.proposed >= LONGER * horizon:

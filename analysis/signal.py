@@ -9,10 +9,9 @@ import msgspec
 
 from ..eventlog.events import TextId
 from .basins import noise
-from .likeness import Variety, variety
+from .likeness import COMPARED, Variety, variety
 from .traces import Trace
 
-COMPARED = 12
 CROWDED_TOP = 0.25
 """If this share of the scores equals the best, those are the ties that matter."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..words import counted
 from .basins import Basin
 from .comparison import Comparison, Contrast, Interaction, Question, Standing, Standings
 
@@ -41,7 +42,7 @@ def basins_in_words(basins: Sequence[Basin]) -> str:
 
 
 def standings_table(task: Standings) -> Table:
-    budget = "the same limits" if task.budget is None else f"{task.budget:,} candidates"
+    budget = "the same limits" if task.budget is None else counted(task.budget, "candidate")
     costed = any(each.cost for each in task.configurations)
     return Table(
         f"{task.task}: final scores after {budget}; {'lower' if task.direction == 'minimize' else 'higher'} is better",
@@ -86,10 +87,10 @@ def _contrasts_table(title: str, family: list[Contrast]) -> Table:
         )
     if undecided:
         needed = max(each.repeats_needed or 0 for each in undecided)
-        hidden = ", and are not listed" * (listed is not family)
+        hidden = ", which are not listed" * (listed is not family)
         remarks.append(
-            f"{len(undecided)} of {len(family)} comparisons have too few repeats{hidden}."
-            f" It takes at least {needed} of each configuration to decide them."
+            f"Too few repeats: {len(undecided)} of {counted(len(family), 'comparison')}{hidden}."
+            f" To decide takes at least {needed} runs of each configuration."
         )
     columns = ("configuration", "against", "runs", "P(better)", "gain", "corrected p", "verdict")
     return Table(title, columns, [_contrast(each) for each in listed], remarks)

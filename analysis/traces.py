@@ -11,19 +11,21 @@ from ..eventlog.listing import RunInfo, list_runs
 from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
 
+LARGEST_SCORE = 1e300
+"""Checkers return the largest float as a penalty. It is read as this, so that sums and differences stay finite."""
+
 
 class Configuration(msgspec.Struct, frozen=True, order=True):
     """The components that an experiment varies. Runs that share them are repeats, whatever their seeds."""
 
     models: tuple[str, ...]
     search: str
-    allocator: str = "full"
-    genes: str = "use"
+    allocator: str
+    genes: str
 
     @classmethod
     def of(cls, settings: dict[str, Any]) -> "Configuration":
-        named = {key: settings[key] for key in ("allocator", "genes") if key in settings}
-        return cls(tuple(sorted(settings.get("models", ()))), settings.get("search", ""), **named)
+        return cls(tuple(sorted(settings["models"])), settings["search"], settings["allocator"], settings["genes"])
 
     @property
     def generator(self) -> str:
@@ -149,7 +151,7 @@ def _origin(trace: Trace, by_name: dict[str, Trace]) -> object:
 
 _READ = (
     *(ev.RunStarted, ev.RunForked, ev.EngineStarted, ev.SettingsChanged, ev.LimitsChanged, ev.TaskChanged),
-    *(ev.PauseRequested, ev.ResumeRequested, ev.SearchEnded, ev.WinnerChecked, ev.ScoresWithdrawn),
+    *(ev.PauseRequested, ev.ResumeRequested, ev.SearchEnded, ev.SearchReopened, ev.WinnerChecked, ev.ScoresWithdrawn),
     *(ev.CandidateChosen, ev.CandidateRerouted, ev.CandidateWritten, ev.CandidateSettled),
     *(ev.CallAnswered, ev.EvaluationFinished),
 )
@@ -166,6 +168,10 @@ def _read(log: Log, info: RunInfo, until: int) -> Trace:
         reader.take(record)
     trace.steps = [step for step in reader.settled.values() if step.status != "pending"]
     return trace
+
+
+def _bounded(score: float) -> float:
+    return max(-LARGEST_SCORE, min(score, LARGEST_SCORE))
 
 
 class _Reader:
@@ -209,18 +215,23 @@ class _Reader:
                 self.settled = {key: replace(step, inherited=True) for key, step in self.settled.items()}
             case ev.SearchEnded():
                 trace.ended_by = event.rule
+            case ev.SearchReopened():
+                trace.ended_by = ""
             case ev.WinnerChecked() if event.score is not None:
-                trace.rechecks.append((event.recorded, event.score))
+                trace.rechecks.append((_bounded(event.recorded), _bounded(event.score)))
             case ev.ScoresWithdrawn():
                 trace.rechecks.clear()
                 for key, step in self.settled.items():
                     if step.code and step.status != "duplicate":
                         self.settled[key] = replace(step, status="pending", score=None, spread=None)
-            case ev.PauseRequested() | ev.ResumeRequested() | ev.EngineStarted():
+            case ev.EngineStarted():
+                self.paused, trace.ended_by = False, ""
+            case ev.PauseRequested() | ev.ResumeRequested():
                 self.paused = isinstance(event, ev.PauseRequested)
 
     def _settle(self, event: ev.CandidateSettled) -> None:
-        verdict: dict[str, Any] = {"status": event.status, "score": event.score, "spread": event.spread}
+        score, spread = (each and _bounded(each) for each in (event.score, event.spread))
+        verdict: dict[str, Any] = {"status": event.status, "score": score, "spread": spread}
         if (known := self.open.pop(event.candidate, None)) is None:
             if event.candidate in self.settled:
                 self.settled[event.candidate] = replace(self.settled[event.candidate], **verdict)

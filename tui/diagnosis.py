@@ -5,6 +5,7 @@ from ..analysis.landscape import Band, Landscape
 from ..engine.diagnosis.case import Case
 from ..engine.diagnosis.design import Design
 from ..engine.diagnosis.report import Diagnosis
+from ..words import counted
 from . import text
 
 RIVAL_COLUMNS = ("rival", "changes", "runs", "gain", "wins", "p", "standing")
@@ -34,8 +35,9 @@ def rival_sentence(contrast: Contrast) -> str:
 
 
 def generator_sentence(landscape: Landscape) -> str:
-    name, candidates, scored, improved, best = generator_row(landscape)
-    return f"{name}: {candidates} candidates, {scored} scored, {improved} beat their parent, best {best}."
+    name, _, scored, improved, best = generator_row(landscape)
+    candidates = counted(landscape.candidates, "candidate")
+    return f"{name}: {candidates}, {scored} scored, {improved} beat their parent, best {best}."
 
 
 def band_columns(landscape: Landscape) -> tuple[str, ...]:

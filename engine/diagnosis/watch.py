@@ -5,15 +5,13 @@ from typing import ClassVar
 
 import msgspec
 
-from ...analysis.likeness import variety
+from ...analysis.likeness import COMPARED, variety
 from ...analysis.reading import NO_SIGNAL, Progress, interpret
 from ...eventlog import events as ev
 from ...eventlog.events.diagnoses import Diagnosed, ProbeFinished, Regime
 from ..policy import Policy
 from ..state import INITIAL, Candidate, State
 
-COMPARED = 12
-"""How many of the programs that share a score are read, to see whether they differ."""
 REST = 0.2
 """The share by which a run must grow before its diagnosis changes again, so that a long run records few."""
 

@@ -1,5 +1,7 @@
 """The parts of the evidence, on examples small enough to work out by hand."""
 
+import os
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -50,6 +52,14 @@ SHORT = ["def solve(items):\n    return min(items)\n", "def solve(items):\n    r
 )
 def test_programs_differ_only_by_more_than_comments_and_names(programs, language, kind):
     assert variety(programs, language).kind == kind
+
+
+@settings(derandomize=True, max_examples=int(os.environ.get("EXAMPLES", 40)), deadline=None)
+@given(
+    st.lists(st.sampled_from(['"""', "/*", "*/", *"\"'\\#=\n x1"]) | st.text(max_size=2)).map("".join), st.booleans()
+)
+def test_any_text_is_a_copy_of_itself(program, python):
+    assert variety([program] * 3, "python" if python else "c").kind == "copies"
 
 
 def read(merits, maximum=None, status="crashed", spread=None):

@@ -3,6 +3,7 @@
 import re
 import sys
 from base64 import b64decode
+from dataclasses import replace
 from html.parser import HTMLParser
 from random import Random
 from xml.etree import ElementTree
@@ -84,7 +85,7 @@ def test_a_longer_budget_is_cut_to_the_shorter_and_a_stub_is_left_out(db, record
     record("mcts", [50], length=1)
     found = command_json("compare", db=db)
     assert (found["tasks"][0]["budget"], found["comparisons"][0]["verdict"]) == (5, "worse")
-    assert ["Left out: t-g-mcts-0" in found["notes"][0], "only the first 5" in found["notes"][1]] == [True, True]
+    assert ["Left out: t-g-mcts-0" in found["notes"][0], "only up to candidate 5." in found["notes"][1]] == [True, True]
 
 
 def test_tasks_are_strata_and_their_scores_never_meet(db, record):
@@ -113,6 +114,23 @@ def test_a_fork_is_no_repeat_and_other_settings_are_another_configuration(db):
     assert sorted(each["runs"] for each in found["tasks"][0]["configurations"]) == [["first"], ["tuned"]]
     assert found["comparisons"][0]["configuration"].endswith("best-of-n.n=2")
     assert "Left out: copy" in found["notes"][0]
+
+
+def test_runs_from_another_start_or_with_another_patience_are_told_apart(db):
+    scripted = world()
+    scripted.run(db, "cold", search="greedy", budget=1)
+    for patience in (5, 6):
+        given = {"auto.patience": patience, "model.patience": patience}
+        replace(scripted, initial="x = 9.0\n").run(db, f"warm-{patience}", search="auto", budget=1, **given)
+    found = command_json("compare", db=db)["tasks"][0]["configurations"]
+    variants = {each["runs"][0]: re.sub(r"initial=\w+", "initial", each["setup"]["variant"]) for each in found}
+    assert variants == {"cold": "initial", "warm-5": "initial auto.patience=5", "warm-6": "initial auto.patience=6"}
+
+
+def test_imported_runs_are_repeats_whatever_their_first_programs(db, tmp_path):
+    lines = [line(step, run=run, code=f"{run} = {step}", task="t") for run in "ab" for step in range(2)]
+    command("import", write_history(tmp_path / "history.jsonl", lines), db=db)
+    assert [each["runs"] for each in command_json("compare", db=db)["tasks"][0]["configurations"]] == [["a", "b"]]
 
 
 def test_a_method_that_helps_one_generator_alone_is_an_interaction(db, record):
@@ -154,7 +172,7 @@ class Page(HTMLParser):
 def test_the_report_is_one_file_in_which_names_stay_text(db, record, tmp_path):
     odd = "<script>$x^{$ & 日本</script>"
     record("greedy", [*HIGH, None], odd, task="<b>task</b>")
-    record("greedy", LOW, "_plain", task="<b>task</b>")
+    record("greedy", LOW, "_plain", task="<b>task</b>", start=-sys.float_info.max)  # As some checkers penalize.
     command("report", "-o", tmp_path, db=db)
     page = Page(tmp_path / "report.html")
     assert not page.tags & {"script", "b", "link", "a"}

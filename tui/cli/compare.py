@@ -1,4 +1,4 @@
-"""`evolog compare` and `evolog report`."""
+"""`evolog compare`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ...engine.errors import InputError, SetupError, unknown
+from ...engine.errors import unknown
 from . import options
 from .output import say, say_json, say_table
 
@@ -24,14 +24,14 @@ _SELECTION = (
 )
 
 
-def _selection(command: Callable[..., None]) -> Any:
+def selection(command: Callable[..., None]) -> Any:
     for decorator in reversed(_SELECTION):
         command = decorator(command)
     return command
 
 
 @click.command()
-@_selection
+@selection
 @options.common
 def compare(names: tuple[str, ...], budget: int | None, against: str | None, db: Path | None, as_json: bool) -> None:
     """Statistics between configurations (default: of all runs).
@@ -43,34 +43,6 @@ def compare(names: tuple[str, ...], budget: int | None, against: str | None, db:
     with Log(db) as log:
         _, comparison = compared(log, names, budget, against)
     say_json(comparison) if as_json else say_comparison(comparison)
-
-
-@click.command()
-@_selection
-@click.option("-o", "--output", type=options.PATH, default="report.html", metavar="PATH", help="Default: report.html.")
-@options.common
-def report(
-    names: tuple[str, ...], budget: int | None, against: str | None, output: Path, db: Path | None, as_json: bool
-) -> None:
-    """Write one HTML file with the comparison and its plots (default: of all runs)."""
-    from importlib.util import find_spec
-
-    if find_spec("matplotlib") is None:
-        raise SetupError("`report` draws with matplotlib. Install it: pip install matplotlib")
-    from ...analysis.report import is_report, render
-    from ...engine.studies.overfitting import held_out_curves
-    from ...eventlog.reader import Log
-
-    output = output / "report.html" if output.is_dir() else output
-    if output.is_file() and output.stat().st_size and not is_report(output):
-        raise InputError(f"{output} exists and is not a report, so it is left alone. Name another file with -o.")
-    with Log(db) as log:
-        groups, comparison = compared(log, names, budget, against)
-        page = render(", ".join(names) or log.path.name, groups, comparison, held_out_curves(log, groups))
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(page, encoding="utf-8")
-    runs = sum(len(each) for group in groups for each in group.arms.values())
-    say_json({"report": str(output), "runs": runs, "notes": comparison.notes}) if as_json else say(f"Wrote {output}.")
 
 
 def compared(

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from pathlib import Path
+from stat import S_ISREG
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from ..settings import Settings, cores
 from ..tasks.contract import Cluster
 
 DASK_PORT = 8786
+LARGEST_FILE = 4 << 20
 _FORMS = "Give HOST:PORT, tls://HOST:PORT, or the .json file that `dask scheduler --scheduler-file` writes."
 
 
@@ -46,15 +48,19 @@ def cluster_of(settings: Settings) -> Cluster | None:
 
 def scheduler_address(cluster: Cluster) -> str:
     """A scheduler's file is read each time, since one that starts again may have another port."""
-    address = cluster.address
-    if _is_file(address):
-        try:
-            address = str(json.loads(Path(address).read_bytes())["address"])
-        except OSError as error:
-            raise SetupError(f"Cannot read the scheduler's file {address}: {error.strerror}.") from error
-        except (ValueError, LookupError, TypeError) as error:
-            raise SetupError(f"{address} is not a file that a Dask scheduler wrote.") from error
+    address = _address_in(Path(cluster.address)) if _is_file(cluster.address) else cluster.address
     return _address(address, secure=bool(cluster.cert))
+
+
+def _address_in(path: Path) -> str:
+    try:
+        if not S_ISREG((found := path.stat()).st_mode) or found.st_size > LARGEST_FILE:
+            raise SetupError(f"{path} is not a scheduler's file, which is a plain one of at most 4 MB.")
+        return str(json.loads(path.read_bytes())["address"])
+    except OSError as error:
+        raise SetupError(f"Cannot read the scheduler's file {path}: {error.strerror}.") from error
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise SetupError(f"{path} is not a file that a Dask scheduler wrote.") from error
 
 
 def _address(given: str, secure: bool) -> str:
@@ -74,4 +80,7 @@ def _is_file(address: str) -> bool:
 
 
 def _absolute(path: str | None) -> str | None:
-    return path and str(Path(path).expanduser().absolute())
+    try:
+        return path and str(Path(path).expanduser().absolute())
+    except (RuntimeError, ValueError):
+        raise InputError(f"{path} is in the home of a user who does not exist.") from None

@@ -88,9 +88,10 @@ class Case:
         """The user's best run with each of the other generators that have done best on this task, or of those named."""
         best: dict[tuple[str, ...], Trace] = {}
         for trace in sorted(self.traces, key=_merit, reverse=True):
-            models = trace.configuration.models
+            if not trace.proposed or (models := trace.configuration.models) in (*best, self.run.configuration.models):
+                continue
             wanted = trace.configuration.generator in among if among else len(best) < OTHER_GENERATORS
-            if wanted and models not in (*best, self.run.configuration.models) and self.is_own(trace):
+            if wanted and self.is_own(trace):
                 best[models] = trace
         return list(best.values())
 

@@ -10,16 +10,17 @@ from msgspec.structs import replace
 from ...analysis.reading import FEWEST
 from ...analysis.traces import Configuration
 from ...eventlog.events import ModelTerms
+from ...words import counted
 from .. import configure, trust
 from ..calls import REPLY_TOKENS, require_prices
-from ..errors import InputError, SetupError
-from ..generators.model import ModelError
+from ..errors import InputError
 from ..launch import REAL, Outside
 from ..overrides import Overrides, with_overrides
 from ..plugins import locate
 from ..registry import Plugins
 from ..replay import replay
 from ..settings import STOP_RULES, Settings
+from ..studies.models import terms_of, without_options_of
 from .case import Case, settings_of
 from .planning import default_budget
 
@@ -28,11 +29,17 @@ HEADROOM = 1.5
 
 
 @dataclass(frozen=True)
-class Design:
-    arms: dict[Configuration, tuple[Settings, Plugins]]
-    """The run's own configuration, and then its rivals."""
+class Arm:
+    settings: Settings
+    plugins: Plugins
     given: Overrides
-    """The user's settings for the run's own configuration."""
+    """The user's part in those settings. A run that goes on gets it too, since it may mend what made that run fail."""
+
+
+@dataclass(frozen=True)
+class Design:
+    arms: dict[Configuration, Arm]
+    """The run's own configuration, and then its rivals."""
     candidates: int
     dollars: float | None
     """Both limits are totals over every probe of the run. With no prices known, there is none in dollars."""
@@ -44,7 +51,7 @@ class Design:
 
     @property
     def calls_models(self) -> bool:
-        return any(settings.language_models for settings, _ in self.arms.values())
+        return any(arm.settings.language_models for arm in self.arms.values())
 
 
 async def design(case: Case, given: Overrides, methods: Sequence[str] = (), outside: Outside = REAL) -> Design:
@@ -53,7 +60,8 @@ async def design(case: Case, given: Overrides, methods: Sequence[str] = (), outs
     if run.imported:
         raise InputError(f"Run '{run.run}' was imported, and has no task to experiment on. Import more runs instead.")
     if run.proposed < FEWEST:
-        raise InputError(f"Run '{run.run}' has {run.proposed} candidates, and a probe needs {FEWEST}. Resume it first.")
+        made = counted(run.proposed, "candidate")
+        raise InputError(f"Run '{run.run}' has {made}, and a probe needs {FEWEST}. Resume it first.")
     limits = with_overrides(Settings(), {key: given[key] for key in ("budget", "max_cost") if key in given}, {})
     common = {key: value for key, value in given.items() if key not in ("models", *STOP_RULES)}
     named = [name.strip() for name in given.get("models", ())]
@@ -61,51 +69,42 @@ async def design(case: Case, given: Overrides, methods: Sequence[str] = (), outs
     inherited, notes = trust.inherit(case.log, run.run, settings_of(run), own_given)
     own, plugins = configure.changed(replace(inherited, **dict.fromkeys(STOP_RULES)), own_given)
 
-    arms = [(own, plugins)]
+    arms = [Arm(own, plugins, own_given)]
     others = [name for name in named if name not in own_given.get("models", ()) and (name,) != own.models]
     if not others or not any(key.startswith("model.") for key in common):
+        on_host = {key: value for key, value in common.items() if not key.startswith("model.")}
         for used in case.used_generators(others):  # With the server and the options that they had then.
             generator = {key: getattr(settings_of(used), key) for key in ("models", "guide", "model", "per_model")}
-            arms.append((replace(own, **generator), plugins))
-    known = {settings.models for settings, _ in arms}
-    arms += [configure.changed(own, {**common, "models": [name]}) for name in others if (name,) not in known]
-    arms += [configure.changed(own, {"search": method}) for method in methods or case.other_methods()]
-    by_configuration = {Configuration.of(msgspec.to_builtins(arm[0])): arm for arm in arms}
+            arms.append(Arm(replace(own, **generator), plugins, on_host))
+    known = {arm.settings.models for arm in arms}
+    for name in (name for name in others if (name,) not in known):
+        its = without_options_of({*named, *own.models} - {name, own.guide}, common)
+        arms.append(Arm(*configure.changed(own, {**its, "models": [name]}), its))
+    arms += [Arm(*configure.changed(own, {"search": each}), own_given) for each in methods or case.other_methods()]
+    by_configuration = {Configuration.of(msgspec.to_builtins(arm.settings)): arm for arm in arms}
     if next(iter(by_configuration)) != run.configuration:
         raise InputError("A probe changes one component at a time. Name the others with --model and --search.")
 
     candidates = default_budget(run.proposed, len(by_configuration) - 1) if limits.budget is None else limits.budget
     if candidates < run.proposed:
         raise InputError(f"One experiment takes {run.proposed} candidates, as the run did. Raise --budget to that.")
-    terms = await _terms([settings for settings, _ in arms], outside)
+    terms = await terms_of((arm.settings for arm in arms), outside)
     require_prices(limits, terms)
     dollars = _default_dollars(case, own, terms, candidates) if limits.max_cost is None else limits.max_cost
-    return Design(by_configuration, own_given, candidates, dollars, notes)
+    return Design(by_configuration, candidates, dollars, notes)
 
 
 def _for_own(case: Case, common: Overrides, named: Sequence[str], methods: Sequence[str]) -> Overrides:
     """A server that is given with other models is theirs. Naming the run's own model or method vouches for it."""
     own = settings_of(case.run)
+    others = set(named) - set(own.models)
+    common = without_options_of(others - {own.guide}, common)
     if not case.is_own(case.run):
         vouched: dict[str, object] = {"models": own.models} if set(own.models) <= set(named) else {}
         if own.search in map(locate, methods):
             vouched["search"] = own.search
         return {**common, **vouched}
-    for_others = bool(set(named) - set(own.models))
-    return {key: value for key, value in common.items() if not (for_others and key.startswith("model."))}
-
-
-async def _terms(arms: Sequence[Settings], outside: Outside) -> dict[str, ModelTerms]:
-    """Connecting calls no model, and finds a missing key before anything is spent."""
-    terms = {}
-    for name, settings in {name: arm for arm in arms for name in arm.language_models}.items():
-        try:
-            model = outside.connect(name, settings.model_options(name))
-        except ModelError as error:
-            raise SetupError(str(error)) from error
-        terms[name] = msgspec.convert(model.terms, ModelTerms, from_attributes=True)
-        await model.aclose()
-    return terms
+    return {key: value for key, value in common.items() if not (others and key.rpartition(".")[0] == "model")}
 
 
 def _default_dollars(case: Case, own: Settings, terms: dict[str, ModelTerms], candidates: int) -> float | None:

@@ -61,12 +61,14 @@ class Probe:
 
     async def _finish_interrupted(self) -> str | None:
         for trace in self.case.probes:
-            if (trace.status == "finished" and trace.ended_by != "max_cost") or not self.case.is_own(trace):
+            done = trace.status == "finished" and trace.ended_by != "max_cost"
+            if done or (arm := self.design.arms.get(trace.configuration)) is None or not self.case.is_own(trace):
                 continue
             if (trace.settings.get("budget") or 0) - trace.proposed > self._candidates_left:
                 return "budget"
             self.tell(f"{trace.run}: going on where it was left.")
-            given = {"max_cost": self._max_cost(trace.run)}
+            given = {key: value for key, value in arm.given.items() if key not in ("models", "search", "seed")}
+            given["max_cost"] = self._max_cost(trace.run)
             db = self.case.log.path
             launching = launch.resume(trace.run, given, db=db, changed_task="keep", outside=self.outside)
             if outcome := await self._carry_out(launching):
@@ -91,24 +93,23 @@ class Probe:
                 cut_short.add(experiment.configuration)
 
     def _launch(self, experiment: Experiment, name: str) -> Launching:
-        run, log = self.case.run, self.case.log
+        run, log, arm = self.case.run, self.case.log, self.design.arms[experiment.configuration]
         if experiment.longer:
             at = log.span(run.run)[1]
             state = replay(log, run.run, at).run
             settled = state.usage.proposed - sum(work.chosen is not None for work in state.work.values())
             limits = {"budget": settled + experiment.candidates, "max_cost": self._max_cost(run.run)}
-            given = {**self.design.given, **dict.fromkeys(STOP_RULES), **limits}
+            given = {**arm.given, **dict.fromkeys(STOP_RULES), **limits}
             return launch.fork(run.run, at, given, db=log.path, name=name, changed_task="keep", outside=self.outside)
-        settings, plugins = self.design.arms[experiment.configuration]
         settings = replace(
-            settings,
-            seed=Random(f"{settings.seed} {name}").getrandbits(31),
+            arm.settings,
+            seed=Random(f"{arm.settings.seed} {name}").getrandbits(31),
             budget=experiment.candidates,
             max_cost=self._max_cost(),
             target=run.task.max_score,
         )
         loaded = LoadedTask(run.task, {key: log.texts.raw(key) for key in run.task.texts() if key})
-        return launch.begin(loaded, settings, plugins, db=log.path, name=name, outside=self.outside)
+        return launch.begin(loaded, settings, arm.plugins, db=log.path, name=name, outside=self.outside)
 
     async def _carry_out(self, launching: Launching) -> str | None:
         """Returns why the probe must end, if it must."""
@@ -120,7 +121,7 @@ class Probe:
             raise SetupError(f"The probe's run '{state.name}' failed: {state.reason} Probe again once that is mended.")
         best = "no score" if state.best_score is None else f"best score {state.best_score:.7g}"
         self.tell(f"{state.name}: {best}.")
-        if state.status != "finished":
+        if state.stops or state.status != "finished":
             return "stopped"
         return "max_cost" if self.case.traces[-1].ended_by == "max_cost" else None
 

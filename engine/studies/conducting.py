@@ -18,6 +18,7 @@ from ...eventlog.locks import RunBusy, hold_run
 from ...eventlog.records import Record
 from ...eventlog.writer import Writer
 from .. import configure, launch, trust
+from ..cluster.opening import on_waiting, reporting
 from ..errors import InputError
 from ..replay import replay
 from ..state import State
@@ -89,8 +90,10 @@ class Conductor:
 
     def _watch(self, run: State, records: list[Record]) -> None:
         """A run that fails or is told to stop ends the study, before the next one takes its place."""
-        if run.status == "failed" or (run.stops and run.status == "stopped"):
-            self.interrupt(f"Run '{run.name}': {run.reason}", "failed" if run.status == "failed" else "stopped")
+        if run.status == "failed":
+            self.interrupt(f"Run '{run.name}': {run.reason}", "failed")
+        elif run.stops and run.status in ("stopped", "finished"):
+            self.interrupt(f"Run '{run.name}': Stopped on request.", "stopped")
 
     def _take_stock(self, name: str) -> bool:
         """Whether the run is done."""
@@ -104,12 +107,13 @@ class Conductor:
 
     def _extend(self, observe: Observer) -> bool:
         """Add the fewest runs that could give every basin three."""
-        study, extended = self.study, False
+        study, extended, money = self.study, False, self._money_left()
         for cell, (missing, reason) in self._shortfalls().items():
             runs = len(study.runs(cell))
             more = min(missing, study.terms.max_repeats - runs)
-            while more > 0 and more * (self._recipes[cell].settings.max_cost or 0) > self._money_left():
-                more -= 1
+            if share := self._recipes[cell].settings.max_cost:
+                more = int(min(more, money / share))
+                money -= max(0, more) * share
             if more > 0:
                 study.extensions[cell], extended = ev.StudyExtended(study.name, cell, runs + more, reason), True
                 self._record(study.extensions[cell])
@@ -149,15 +153,27 @@ class Conductor:
 
 
 @asynccontextmanager
-async def conduct(plan: Plan, db: Path | None, outside: launch.Outside = launch.REAL) -> AsyncIterator[Conductor]:
+async def conduct(
+    plan: Plan, db: Path | None, outside: launch.Outside = launch.REAL, tell: Callable[[str], None] = lambda line: None
+) -> AsyncIterator[Conductor]:
+    """`tell` hears what a cluster keeps the study waiting for."""
     study, terms = plan.study, plan.study.terms
     async with AsyncExitStack() as stack:
-        pool = await stack.enter_async_context(Pool(terms.workers, plan.places, outside))
+        pool = await stack.enter_async_context(Pool(*plan.capacity(), outside))
+
+        def follow(event: ev.Event) -> None:
+            if isinstance(event, ev.ClusterChanged):
+                pool.widen(*plan.capacity(event.slots))
+
+        evaluators = set()
         for recipe in plan.recipes:  # A task that cannot be set up must say so before any other spends money.
             opening = pool.outside.open_evaluator(
                 recipe.loaded.task, recipe.loaded.contents.__getitem__, configure.host_of(recipe.settings)
             )
-            await stack.enter_async_context(opening)
+            evaluators.add(await stack.enter_async_context(opening))
+        for evaluator in evaluators:
+            stack.enter_context(reporting(evaluator, follow))
+            stack.enter_context(on_waiting(evaluator, tell))
         log = stack.enter_context(Writer(db))
         try:
             stack.enter_context(hold_run(log.path, study.lock))

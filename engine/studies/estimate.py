@@ -9,11 +9,10 @@ from ...eventlog import events as ev
 from ...eventlog.listing import list_runs
 from ...eventlog.reader import Log, resolved
 from ..calls import require_prices
-from ..errors import SetupError
-from ..generators.model import ModelError
 from ..launch import REAL, Outside
 from ..routing import as_shares
 from ..settings import MUTATE
+from .models import terms_of
 from .planning import Plan, Recipe
 
 BYTES_PER_TOKEN = 3.5
@@ -41,7 +40,7 @@ class Estimate(msgspec.Struct, frozen=True):
     measured: bool
     """Whether `cost` comes from earlier calls on the same tasks, and not from the length of their texts."""
     seconds: float | None
-    """None unless the log holds a run of each task with each model."""
+    """None unless the log holds a run of each task with each model, and the number of workers is known."""
     paying: bool
 
 
@@ -59,16 +58,19 @@ async def estimate(plan: Plan, db: Path | None, outside: Outside = REAL) -> Esti
     runs: list[Estimate] = []
     for cell, recipe in enumerate(plan.recipes):
         if left := sum(run not in finished for run in study.runs(cell)):
-            runs += [_one_run(recipe, await _terms(recipe, outside), usual)] * left
+            prices = await terms_of([recipe.settings], outside)
+            require_prices(recipe.settings, prices)
+            runs += [_one_run(recipe, prices, usual)] * left
     spare = sum(max(0, terms.max_repeats - len(study.runs(cell))) for cell in range(len(plan.recipes)))
     candidates = _total([each.candidates for each in runs])
+    pace = None if plan.follows_cluster else 1 / min(plan.capacity()[1], len(runs) or 1)
     return Estimate(
         runs=len(runs),
         most_runs=len(runs) + spare,
         candidates=None if candidates is None else round(candidates),
         cost=_total([each.cost for each in runs]),
         measured=all(each.measured for each in runs),
-        seconds=_times(1 / min(plan.places, len(runs) or 1), _total([each.seconds for each in runs])),
+        seconds=_times(pace, _total([each.seconds for each in runs])),
         paying=any(each.paying for each in runs),
     )
 
@@ -85,19 +87,6 @@ def _one_run(recipe: Recipe, terms: dict[str, ev.ModelTerms], usual: dict[tuple[
     cost = _least(price and _times(candidates, price), settings.max_cost)
     seconds = _least(_times(candidates, pace), settings.max_time)
     return Estimate(1, 1, candidates, cost, None not in paid.values(), seconds, bool(terms))
-
-
-async def _terms(recipe: Recipe, outside: Outside) -> dict[str, ev.ModelTerms]:
-    terms = {}
-    for name in recipe.settings.language_models:
-        try:
-            model = outside.connect(name, recipe.settings.model_options(name))
-        except ModelError as error:
-            raise SetupError(str(error)) from error
-        terms[name] = msgspec.convert(model.terms, ev.ModelTerms, from_attributes=True)
-        await model.aclose()
-    require_prices(recipe.settings, terms)
-    return terms
 
 
 def _guess(recipe: Recipe, terms: ev.ModelTerms) -> float | None:

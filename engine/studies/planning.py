@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count, product
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -15,14 +14,16 @@ from ...analysis.basins import FEWEST_RUNS, MOST_RUNS
 from ...analysis.grid import Study, find_study, read_studies
 from ...eventlog import events as ev
 from ...eventlog.reader import Log, resolved
+from ...words import counted
 from .. import configure, trust
 from ..errors import InputError
 from ..launch import LONGEST_NAME, require_mutable
-from ..overrides import Overrides, differences, split_task, with_overrides
+from ..overrides import Overrides, differences, split_task, user_settings, with_overrides
 from ..plugins import locate
 from ..registry import Plugins
 from ..settings import DEFAULT_BUDGET, Settings, cores
 from ..tasks.contract import LoadedTask
+from .models import without_options_of
 
 LARGEST_STUDY = 100_000
 """Runs."""
@@ -70,15 +71,20 @@ class Plan:
             raise InputError(f"A study may have {LARGEST_STUDY:,} runs. Give fewer configurations or --max-repeats.")
 
     @property
-    def places(self) -> int:
-        """How many runs are live at once."""
+    def follows_cluster(self) -> bool:
+        return not self.study.terms.workers and any(each.settings.cluster for each in self.recipes)
+
+    def capacity(self, slots: int = 0) -> tuple[int, int]:
+        """How many evaluations and how many runs are live at once, if the cluster has that many slots."""
         terms = self.study.terms
-        return max(1, (terms.model_calls or terms.workers) // self.recipes[0].settings.workers)
+        workers = max(1, slots) if self.follows_cluster else terms.workers or cores()
+        return workers, max(1, (terms.model_calls or workers) // self.recipes[0].settings.workers)
 
 
 def plan(grid: Grid, given: Overrides, db: Path | None, name: str | None = None) -> Plan:
     given, name, last_event = dict(given), *_place(db, name)
-    terms = _terms(ev.StudyStarted(name, FEWEST_RUNS, MOST_RUNS, cores()), grid, given)
+    usual = {key: value for key, value in user_settings().items() if key in ("workers", "model_calls")}
+    terms = _terms(ev.StudyStarted(name, FEWEST_RUNS, MOST_RUNS, workers=0), grid, usual | given)
     given = {"seed": secrets.randbelow(2**31)} | given | {"workers": grid.run_workers, "model_calls": None}
     given.pop("max_cost", None)
     tasks: list[LoadedTask] = []
@@ -112,9 +118,9 @@ def plan_again(name: str | None, grid: Grid, given: Overrides, db: Path | None) 
             confirmed = _confirmed(settings, grid, given)
             inherited, dropped = trust.inherit(log, ev.NO_RUN, settings, confirmed, what=f"Study '{study.name}'")
             new, plugins = configure.changed(inherited, confirmed)
-            free = trust.powers(settings) | trust.powers(new)
+            free = {*trust.powers(settings), *trust.powers(new), "sandbox", "cluster_patience"}
             for change in differences(settings, new):
-                if (key := change.partition(": ")[0]).removeprefix("per_") not in free and key != "sandbox":
+                if (key := change.partition(": ")[0]).removeprefix("per_") not in free:
                     raise _fixed(key)
             recipes.append(Recipe(tasks[cell.task], new, plugins, confirmed))
             notes += dropped
@@ -122,7 +128,8 @@ def plan_again(name: str | None, grid: Grid, given: Overrides, db: Path | None) 
         raise _fixed("max_cost, as it was planned with none")
     terms = _terms(study.terms, grid, given)
     if terms.repeats < study.terms.repeats:
-        raise InputError(f"Study '{study.name}' has {study.terms.repeats} repeats already. --repeats is a total.")
+        repeats = counted(study.terms.repeats, "repeat")
+        raise InputError(f"Study '{study.name}' has {repeats} already. --repeats is a total.")
     return Plan(replace(study, terms=terms), recipes, False, list(dict.fromkeys(notes)))
 
 
@@ -157,7 +164,7 @@ def _recipes(loaded: LoadedTask, grid: Grid, given: Overrides) -> Iterator[Recip
     generators = [[name] for name in models] + [models] * (grid.mix and len(models) > 1)
     seen = set()
     for generator, level in product(generators or [[]], _levels(grid)):
-        own = _without_options_of({*models} - {*generator, given.get("guide")}, given)
+        own = without_options_of({*models} - {*generator, given.get("guide")}, given)
         chosen = own | level | ({"models": generator} if generator else {})
         settings, plugins = configure.for_new_run(loaded.settings, chosen)
         if settings.only_mutate:
@@ -178,11 +185,6 @@ def _levels(grid: Grid) -> list[dict[str, str]]:
     return levels + [levels[0] | {"search": BASELINE, "genes": "off"}] * wants_baseline
 
 
-def _without_options_of(models: set[str], given: Overrides) -> dict[str, Any]:
-    sections = {f"model.{name}" for name in models}
-    return {key: value for key, value in given.items() if key.rpartition(".")[0] not in sections}
-
-
 def _bounded(settings: Settings, share: float | None) -> Settings:
     """`mutate` too gets a number of candidates by default, since a minute is no equal budget."""
     if settings.language_models and share is not None:
@@ -191,8 +193,9 @@ def _bounded(settings: Settings, share: float | None) -> Settings:
 
 
 def _confirmed(settings: Settings, grid: Grid, given: Overrides) -> Overrides:
-    own = _without_options_of({*map(str.strip, grid.models)} - {*settings.language_models}, given)
+    own = without_options_of({*map(str.strip, grid.models)} - {*settings.language_models}, given)
     words = {key: value for key, value in own.items() if key not in _SHARED}
+    words["workers"] = settings.workers  # Or else each run would follow a cluster that is new to it.
     if set(settings.models) <= set(map(str.strip, grid.models)):
         words["models"] = settings.models
     if settings.search in map(locate, grid.searches):

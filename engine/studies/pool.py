@@ -1,24 +1,20 @@
 """Many runs in one process, which share their workers and each task's warm sandbox."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import (
-    AbstractAsyncContextManager,
-    AbstractContextManager,
-    AsyncExitStack,
-    asynccontextmanager,
-    nullcontext,
-)
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import msgspec
 
 from ...eventlog import events as ev
+from ..cluster.opening import reporting
 from ..launch import REAL, Outside
 from ..loop import Engine, Observer
 from ..state import State
-from ..tasks.contract import Evaluator, Host, Outcome, Reporter, Trial
+from ..tasks.contract import Evaluator, Host, Outcome, Trial
 
 
 class Pool:
@@ -32,7 +28,7 @@ class Pool:
         self.closed = ""
         """Why no further run starts."""
         self._open, self._size = outside.open_evaluator, workers
-        self._workers, self._places = asyncio.Semaphore(workers), asyncio.Semaphore(runs or workers)
+        self._workers, self._places = _Room(workers), _Room(runs or workers)
         self._opening = asyncio.Lock()
         self._evaluators: dict[tuple[bytes, Host], Evaluator] = {}
         self._engines: set[Engine] = set()
@@ -60,6 +56,11 @@ class Pool:
                 finally:
                     self._engines.remove(engine)
 
+    def widen(self, workers: int, runs: int) -> None:
+        """Allow at least so many from now on, as a cluster grows. If it shrinks, its own slots set the limit."""
+        self._workers.widen(workers)
+        self._places.widen(runs)
+
     def interrupt(self, reason: str) -> None:
         """Every live run leaves at once, and can be resumed. Those that wait never start."""
         self.closed = self.closed or reason
@@ -79,7 +80,18 @@ class Pool:
         yield self._evaluators[key]
 
 
-@dataclass(frozen=True)
+class _Room(asyncio.Semaphore):
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self._size = size
+
+    def widen(self, size: int) -> None:
+        while self._size < size:
+            self._size += 1
+            self.release()
+
+
+@dataclass(frozen=True, eq=False)
 class _Shared:
     evaluator: Evaluator
     workers: asyncio.Semaphore
@@ -89,11 +101,13 @@ class _Shared:
         return self.evaluator.sandbox
 
     def reporting(self, post: Callable[[ev.Event], None]) -> AbstractContextManager[None]:
-        return self.evaluator.reporting(post) if isinstance(self.evaluator, Reporter) else nullcontext()
+        return reporting(self.evaluator, post)
 
     async def evaluate(self, trial: Trial) -> Outcome:
         async with self.workers:
-            return await self.evaluator.evaluate(trial)
+            began = time.monotonic()
+            outcome = await self.evaluator.evaluate(trial)
+            return replace(outcome, seconds=outcome.seconds or time.monotonic() - began)
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         return await self.evaluator.call(code, function, args, seed)

@@ -10,12 +10,15 @@ import pytest
 from distributed.security import Security
 
 from evolog.engine import launch
+from evolog.engine.cluster.opening import on_waiting, open_evaluator
 from evolog.engine.errors import InputError, SetupError
 from evolog.engine.replay import replay
+from evolog.engine.tasks.contract import Cluster, Host
 from evolog.eventlog.reader import Log
 from support.clusters import Dask, jobs_of, until, waiting_for
 from support.runs import assert_sound, column, evolog, make_task, program, rows, spawn
 from support.simulation import finish
+from support.tasks import load
 from support.tui import watching
 
 
@@ -51,6 +54,7 @@ def test_losses_cost_no_candidate_and_the_run_can_be_resumed(tmp_path, db):
     with Dask(tmp_path / "dask", pem) as dask:
         assert dask.address.startswith("tls://127.0.0.1:")
         refuses_strangers(dask, task, db, credentials(tmp_path / "stranger.pem"))
+        assert asyncio.run(waited_for(dask, task, pem)) == ["Waiting for a worker to join the cluster."]
         flags = ("--cluster", dask.file, *tls, "--set=cluster_patience=600", "--allow-read", gate, "--budget", 12)
         engine = spawn("run", task, *flags, db=db)
         try:
@@ -112,6 +116,14 @@ def refuses_strangers(dask, task, db, stranger):
     with pytest.raises(SetupError, match="both sides or neither use TLS"):
         start(cluster=dask.address.removeprefix("tls://"))
     assert not column(db, "SELECT run FROM runs")
+
+
+async def waited_for(dask, task, pem):
+    loaded, told = load(task), []
+    host = Host("", cluster=Cluster(dask.address, str(pem), str(pem)))
+    async with open_evaluator(loaded.task, loaded.contents.__getitem__, host) as cluster:
+        with on_waiting(cluster, told.append):
+            return told
 
 
 async def shows_the_workers(db):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 import sys
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -11,10 +12,11 @@ from hypothesis import strategies as st
 
 from evolog.engine import configure, launch, trust
 from evolog.engine.cluster import modules, opening, parcel, wire
+from evolog.engine.cluster.settings import LARGEST_FILE, cluster_of, scheduler_address, settled
 from evolog.engine.errors import InputError, SetupError
 from evolog.engine.overrides import Typed
-from evolog.engine.settings import cores
-from evolog.engine.tasks.contract import Outcome
+from evolog.engine.settings import Settings, cores
+from evolog.engine.tasks.contract import Cluster, Outcome
 from evolog.eventlog import events as ev
 from evolog.eventlog.texts import text_id
 from support.runs import make_task
@@ -48,6 +50,27 @@ def test_an_address_as_people_type_it(typed, address):
 def test_what_is_no_address_is_refused(typed):
     with pytest.raises(InputError, match="HOST:PORT"):
         new(cluster=typed)
+
+
+@settings(derandomize=True, max_examples=int(os.environ.get("EXAMPLES", 60)), deadline=None)
+@given(
+    st.lists(st.sampled_from(["tls://", "~", ".json", "::1", "86", *":/[]@%. \0"]) | st.text(max_size=2)).map("".join)
+)
+def test_any_text_is_an_address_or_is_refused(typed):
+    with suppress(InputError, SetupError):
+        chosen = cluster_of(settled(Settings(), Settings(cluster=typed or " "), (), ""))
+        assert scheduler_address(chosen) == chosen.address
+
+
+def test_a_file_that_no_scheduler_wrote_is_refused(tmp_path):
+    path = tmp_path / "scheduler.json"
+    path.write_bytes(b'{"address": "head"}'.ljust(LARGEST_FILE))
+    assert scheduler_address(Cluster(str(path))) == "tcp://head:8786"
+    for content in (path.read_bytes() + b" ", b"[" * LARGEST_FILE, b"9" * LARGEST_FILE, b"", b"[]", b"\xff", None):
+        path.unlink()
+        os.mkfifo(path) if content is None else path.write_bytes(content)
+        with pytest.raises(SetupError, match="is not a"):
+            scheduler_address(Cluster(str(path)))
 
 
 def test_workers_follow_the_cluster_unless_the_user_gave_them():

@@ -11,11 +11,14 @@ import pytest
 from evolog.engine.cluster import evaluator, parcel, wire
 from evolog.engine.cluster.opening import open_evaluator
 from evolog.engine.errors import SetupError
+from evolog.engine.studies import planning
+from evolog.engine.studies.conducting import conduct
 from evolog.engine.tasks.contract import Cluster, Host, Trial
 from evolog.eventlog import events as ev
 from support.clusters import Dask, jobs_of, until, waiting_for
 from support.processes import descendants
-from support.runs import CHECKER, column, make_task, program, spawn
+from support.runs import CHECKER, assert_sound, column, make_task, program, spawn
+from support.simulation import Simulation
 from support.tasks import load, score_once, write
 
 
@@ -197,6 +200,27 @@ async def test_cancelling_ends_the_candidate(dask, tmp_path):
             each.cancel()
         await eventually(lambda: not jobs_of(dask.rich, dask.poor))
         assert (await cluster.score(program(2))).score == 2 and not cluster.losses
+
+
+async def test_a_study_fills_the_cluster_and_can_move_to_one(dask, tmp_path, db, monkeypatch):
+    monkeypatch.setattr(planning, "cores", lambda: 1)
+    gate = tmp_path / "gate"
+    gate.mkdir()
+    task = make_task(tmp_path / "task", toml="[limits]\nseconds = 600")
+    (task / "program.py").write_text(waiting_for(gate / "open") + program(1.5))
+    grid = planning.Grid([str(task)], baseline=False, max_repeats=4)
+    planned = planning.plan(grid, {"budget": 1, "allow_read": [str(gate)]}, db)
+    async with conduct(planned, db, Simulation(None).outside):
+        pass
+    moved = {"cluster": dask.address, "cluster_patience": 9}
+    assert planning.plan_again(None, planning.Grid(), moved | {"workers": 2}, db).capacity(slots=4) == (2, 2)
+    async with conduct(planning.plan_again(None, planning.Grid(), moved, db), db) as conductor:
+        running = asyncio.ensure_future(conductor.run())
+        await eventually(lambda: running.done() or len(jobs_of(dask.rich, dask.poor)) == 4)
+        (gate / "open").touch()
+        assert (await running).status == "finished"
+    assert column(db, "SELECT status FROM runs") == ["finished"] * 4
+    assert_sound(db)
 
 
 def test_a_killed_engine_leaves_nothing_on_the_workers(dask, tmp_path, db):

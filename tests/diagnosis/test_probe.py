@@ -5,17 +5,22 @@ import json
 import shlex
 import shutil
 import signal
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
+from evolog.engine.control import stop
 from evolog.engine.diagnosis.case import Case, subject
 from evolog.engine.diagnosis.design import design
 from evolog.engine.diagnosis.probe import Probe, is_probing, only_probe
 from evolog.engine.diagnosis.report import diagnose
-from evolog.engine.errors import InputError
-from evolog.engine.generators.model import Terms
+from evolog.engine.errors import InputError, SetupError
+from evolog.engine.generators.model import ModelError, Terms
+from evolog.eventlog.events import GeneCompared
 from evolog.eventlog.reader import Log
+from evolog.eventlog.writer import Writer
 from evolog.tui.cli import main
 from support.regimes import plant
 from support.runs import assert_sound, column, evolog, make_task, rows, until
@@ -113,7 +118,8 @@ def test_a_probe_tries_the_users_own_generators_and_none_from_another_users_log(
     def arms(path, **given):
         with Log(path) as log:
             planned = asyncio.run(design(Case.read(log, "run"), given, ["evox"], world.outside))
-        return [(*each.models, each.model.get("base_url", "")[19:]) for each, _ in planned.arms.values()]
+        settings = [arm.settings for arm in planned.arms.values()]
+        return [(*each.models, each.model.get("base_url", "")[19:]) for each in settings]
 
     own, url = (world.model, "own"), {"model.base_url": "http://127.0.0.1:9/new"}
     assert arms(db) == [own, ("command:echo", ""), own]
@@ -144,6 +150,19 @@ def test_a_run_from_a_better_initial_program_is_no_rival(db):
         assert Case.read(log, "run").evidence.contrasts == []
 
 
+def test_the_trial_of_a_gene_stays_out_of_the_diagnosis(db):
+    world = started(db, "level")
+    world.run(db, "trial", models=[world.landscape.better], search=world.search, budget=LENGTH)
+    with Writer(db) as log:
+        assert len(Case.read(log, "run").evidence.contrasts) == 1
+        with log.transaction():
+            log.append("trial", GeneCompared("gene", {}, 1, ""))
+        case = Case.read(log, subject(log, None))
+        assert ([each.run for each in case.traces], case.evidence.contrasts) == (["run"], [])
+        with pytest.raises(InputError, match="trial of a gene"):
+            subject(log, "trial")
+
+
 def test_what_cannot_be_probed_is_refused_with_the_reason(db):
     def refusal(*arguments):
         done = CliRunner().invoke(main, ["diagnose", *arguments, "--db", str(db)])
@@ -155,6 +174,7 @@ def test_what_cannot_be_probed_is_refused_with_the_reason(db):
     assert "Resume it first" in refusal("short", "--probe")
     assert "Add --probe" in refusal("--model", "ant")
     assert "Raise --budget" in refusal("--probe", "--budget", "5")
+    assert "Raise --budget" in refusal("--probe", "--set", "Budget=5")
     assert "Did you mean 'greedy'" in refusal("--probe", "--search", "gredy")
     assert "one component at a time" in refusal("--probe", "--set", "search=evox")
     with Log(db) as log, only_probe(log, "run"):
@@ -181,3 +201,55 @@ def test_the_advice_can_be_pasted_and_the_probe_detaches(tmp_path):
         until(lambda: not is_probing(log, name))
         assert log.run_names() == [name, f"{name}-probe-1"] and subject(log, None) == name
     assert column(db, "SELECT status FROM runs") == ["finished"] * 2
+
+
+@pytest.mark.parametrize("mistake", ["model", "server"])
+def test_a_probe_that_failed_on_a_typing_mistake_goes_on_once_that_is_mended(db, mistake):
+    world = started(db, "ceiling", 1)
+    better, respond, servers = world.landscape.better, world.respond, []
+    connect = world.outside.connect
+
+    def connect_and_note(name, options):
+        servers.append(options.base_url or "")
+        return connect(name, options)
+
+    def refuse_typos(model, request):
+        if "typo" in model + servers[-1]:
+            raise ModelError("config", "There is no such model.")
+        return respond(model, request)
+
+    world.respond = refuse_typos
+    noting = SimpleNamespace(outside=replace(world.outside, connect=connect_and_note))
+    right = {"models": [better], "model.base_url": "http://127.0.0.1:9/right", "budget": LENGTH}
+    wrong = {"models": ["typo"]} if mistake == "model" else {"model.base_url": "http://127.0.0.1:9/typo"}
+    with pytest.raises(SetupError, match="Probe again once that is mended"):
+        probed(db, noting, **right | wrong)
+    with Log(db) as log:
+        assert Case.read(log, "run").used_generators() == []
+    assert probed(db, noting, **right)[0] == "budget"
+    assert rows(db, "SELECT models, status FROM runs")[-1] == (f'["{better}"]', "finished")
+
+
+def test_each_model_of_a_probe_gets_its_own_options(db):
+    world = started(db, "level")
+    given = {f"model.{name}.temperature": heat for name, heat in ((world.model, 0.1), ("fox", 0.2), ("owl", 0.3))}
+    with Log(db) as log:
+        planned = asyncio.run(
+            design(Case.read(log, "run"), given | {"models": ["fox", "owl"]}, ["evox"], world.outside)
+        )
+    arms = [arm.settings for arm in planned.arms.values()]
+    assert [each.model_options(*each.models).temperature for each in arms] == [0.1, 0.2, 0.3, 0.1]
+
+
+def test_a_stop_during_the_last_evaluation_of_a_run_ends_the_probe(db):
+    world = started(db, "level")
+    score = world.score
+
+    async def stop_at_the_end(trial):
+        if "search_ended" in column(db, "SELECT type FROM events ORDER BY seq DESC LIMIT 2"):
+            stop(db, None)
+            await asyncio.Event().wait()
+        return score(trial)
+
+    world.score = stop_at_the_end
+    assert (probed(db, world)[0], used(db)) == ("stopped", LENGTH)

@@ -1,7 +1,9 @@
 """Planning, running and resuming studies."""
 
 import asyncio
+import os
 import shutil
+import threading
 from itertools import count, cycle
 from random import Random
 
@@ -11,9 +13,12 @@ from evolog.analysis.grid import find_study
 from evolog.engine.control import stop
 from evolog.engine.errors import InputError
 from evolog.engine.generators.model import ModelError, Reply, Terms
+from evolog.engine.overrides import config_folder
 from evolog.engine.studies.conducting import conduct
 from evolog.engine.studies.estimate import estimate
 from evolog.engine.studies.planning import Grid, plan, plan_again
+from evolog.engine.studies.pool import Pool
+from evolog.engine.tasks.contract import Host, Trial
 from evolog.eventlog.reader import Log
 from support.histories import command, command_json
 from support.landscapes import answer, parent_of, value_of, wanderer, world
@@ -128,6 +133,34 @@ def test_a_run_that_fails_or_is_stopped_halts_the_study_until_it_is_resumed(db, 
     assert rows(db, "SELECT status, candidates FROM runs") == [("finished", 4)] * 3
 
 
+def test_a_stop_during_the_last_evaluation_of_a_run_halts_the_study(db):
+    async def score(trial):
+        if "search_ended" in column(db, "SELECT type FROM events ORDER BY seq DESC LIMIT 2"):
+            stop(db, None)
+            await asyncio.Event().wait()
+        return exact(trial)
+
+    assert study(db, world(score), {"budget": 1}).status == "stopped"
+    assert column(db, "SELECT status FROM runs") == ["finished"]
+
+
+async def test_the_wait_for_a_shared_worker_is_no_part_of_an_evaluations_time():
+    clock, scripted = asyncio.get_running_loop().time, world(lambda trial: asyncio.sleep(0.02, 1.0))
+    async with Pool(1, outside=scripted.outside) as pool, pool.outside.open_evaluator(None, None, Host("")) as shared:
+        began = clock()
+        outcomes = await asyncio.gather(*(shared.evaluate(Trial("", 0)) for _ in range(4)))
+        assert sum(each.seconds for each in outcomes) <= clock() - began
+
+
+def test_the_users_own_defaults_and_any_spelling_of_a_setting_reach_the_study(db):
+    config_folder().mkdir(parents=True)
+    (config_folder() / "settings.toml").write_text("workers = 7\nmax_cost = 3")
+    flags = ("circle26", "--model", "m", "--base-url", "http://127.0.0.1:9", *PRICES, "--no-baseline", "--dry-run")
+    assert "$0.00" not in (said := command("study", *flags, db=db).stdout) and "$3.00 a run" in said
+    assert "$10.00 in all, and $2.00 a run" in command("study", *flags, "--set", "Max-Cost=10", db=db).stdout
+    assert plan(Grid([world().loaded], ["m"]), {}, db).capacity() == (7, 7)
+
+
 def test_a_killed_study_resumes_without_its_folder_and_ends_as_an_unbroken_one(db, tmp_path):
     task, whole = make_task(tmp_path / "task"), tmp_path / "whole.db"
     flags = (task, "--search", "greedy", "--no-baseline", "--max-repeats", 3, "--budget", 5, "--seed", 1)
@@ -154,8 +187,9 @@ def test_a_study_from_elsewhere_runs_no_command_without_the_users_word(db, tmp_p
     assert len(carry_out(again, db, world()).all_runs()) == 4
 
 
-def test_money_is_asked_for_on_a_terminal_and_nothing_waits_without_one(db, tmp_path):
-    with ModelServer(lambda request: reply(2)) as server:
+def test_money_is_asked_for_on_a_terminal_and_a_detached_study_waits_for_nobody(db, tmp_path):
+    left = threading.Event()
+    with ModelServer(lambda request: left.wait(240) and reply(2)) as server:
         flags = (make_task(tmp_path / "task"), "--model", "m", "--base-url", server.url, *PRICES, "--budget", 1)
         flags += ("--max-repeats", 1, "--no-baseline")
         assert command_json("study", *flags, "--dry-run", db=db)["estimate"]["cost"] > 0
@@ -164,7 +198,14 @@ def test_money_is_asked_for_on_a_terminal_and_nothing_waits_without_one(db, tmp_
             terminal.type("n\n")
             assert terminal.process.wait(60) == 1
         assert (db.exists(), server.requests) == (False, [])
-        assert evolog_json("study", *flags, db=db)["status"] == "finished"
+        process = evolog_json("study", *flags, "--detach", db=db)["process"]
+        with Log(db) as log:
+            try:
+                assert os.getsid(process) == process and find_study(log).status == "running"
+                assert "being run by another process" in command("study", "--resume", db=db, expect=2).stderr
+            finally:
+                left.set()
+            until(lambda: find_study(log).status == "finished")
         assert len(server.requests) == 1
 
 
@@ -174,6 +215,7 @@ def test_money_is_asked_for_on_a_terminal_and_nothing_waits_without_one(db, tmp_
         ((), "Name a task"),
         (("circle26", "--search", "gredy"), "Did you mean 'greedy'"),
         (("circle26", "--repeats", 9, "--max-repeats", 3), "cannot be less"),
+        (("circle26", "--max-repeats", 50_001), "may have 100,000 runs"),
         (("circle26", "--name", "study-1"), "is taken"),
         (("--resume", "stud-1"), "Did you mean 'study-1'"),
         (("--resume", "--budget", 9), "cannot change budget"),

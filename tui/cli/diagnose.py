@@ -1,8 +1,9 @@
 """`evolog diagnose`."""
 
-import os
 import sys
 import textwrap
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,13 @@ import click
 from ...engine.errors import InputError
 from .. import text
 from . import options
+from .background import in_background, say_if_heard
 from .output import say, say_fields, say_json, say_table
 from .signals import on_interrupt, outlive_terminal
 
 if TYPE_CHECKING:
     from ...engine.diagnosis.case import Case
+    from ...engine.diagnosis.design import Design
     from ...engine.diagnosis.probe import Probe
     from ...engine.diagnosis.report import Diagnosis
 
@@ -63,75 +66,63 @@ def diagnose(
     given = options.overrides(flags)
     if not probe and (given or methods or detach):
         raise InputError("Those options are for the probe. Add --probe, or leave them out.")
-    with Log(db) as log:
-        case, extra = Case.read(log, subject(log, run)), {}
-        if probe:
-            from ...engine.diagnosis.probe import only_probe
-
-            with only_probe(log, case.run.run):
-                probing = _prepare(case, given, methods, ask=not yes and not as_json, err=as_json)
-                extra["probe"] = _detached(probing) if detach else _carry_out(probing, err=as_json)
-            case = probing.case
-        diagnosis = report.diagnose(case)
-    if as_json:
-        say_json(msgspec.structs.asdict(diagnosis) | extra)
-    elif detach:
+    extra = {}
+    if probe:
+        with Log(db) as log:
+            run = subject(log, run)
+            design = _agree_on(Case.read(log, run), given, methods, ask=not yes and not as_json, err=as_json)
+        probing = partial(_carry_out, db, run, design, as_json)
+        extra["probe"] = in_background(probing, dict[str, Any]) if detach else probing()
+    if detach and not as_json:
         say("The probe runs in the background. `evolog diagnose` shows what it has found, and `evolog stop` ends it.")
-    else:
-        _say_diagnosis(diagnosis)
+        return
+    with Log(db) as log:
+        diagnosis = report.diagnose(Case.read(log, subject(log, run)))
+    say_json(msgspec.structs.asdict(diagnosis) | extra) if as_json else _say_diagnosis(diagnosis)
 
 
-def _prepare(case: "Case", given: dict[str, Any], methods: tuple[str, ...], ask: bool, err: bool) -> "Probe":
+def _agree_on(case: "Case", given: dict[str, Any], methods: tuple[str, ...], ask: bool, err: bool) -> "Design":
     import asyncio
 
     from ...engine.diagnosis.design import design
-    from ...engine.diagnosis.probe import Probe
+    from ...engine.diagnosis.probe import only_probe
     from ..diagnosis import describe_budget
 
-    probe = Probe(case, asyncio.run(design(case, given, methods)), lambda news: say(news, err=err))
-    for line in describe_budget(case, probe.design):
+    with only_probe(case.log, case.run.run):
+        designed = asyncio.run(design(case, given, methods))
+    for line in describe_budget(case, designed):
         say(line, err=err)
-    if ask and probe.design.calls_models and sys.stdin.isatty() and not click.confirm("Start it?", default=True):
+    if ask and designed.calls_models and sys.stdin.isatty() and not click.confirm("Start it?", default=True):
         raise click.exceptions.Exit
-    return probe
+    return designed
 
 
-def _carry_out(probe: "Probe", err: bool) -> dict[str, Any]:
+def _carry_out(
+    db: Path | None, run: str, design: "Design", err: bool, started: Callable[[dict[str, Any]], None] = lambda _: None
+) -> dict[str, Any]:
     import asyncio
 
-    async def run() -> str:
+    from ...engine.diagnosis.case import Case
+    from ...engine.diagnosis.probe import Probe, only_probe
+    from ...eventlog.reader import Log
+
+    async def to_its_end(probe: Probe) -> str:
         task = asyncio.current_task()
         assert task
         on_interrupt(task.cancel)
+        started(_account(probe, "running"))
         return await probe.run()
 
     outlive_terminal()
-    try:
-        outcome = asyncio.run(run())
-    except asyncio.CancelledError:
-        say("Interrupted. The same command goes on where the probe was.", err=True)
-        raise click.exceptions.Exit(130) from None
-    say(f"{_ENDINGS[outcome]} Candidates used: {probe.case.probed:,}.\n", err=err)
-    return _account(probe, outcome)
-
-
-def _detached(probe: "Probe") -> dict[str, Any]:
-    """The child keeps the probe's lock. It opens the log anew, since a connection must not cross a fork."""
-    from ...eventlog.reader import Log
-
-    account, path = _account(probe, "running"), probe.case.log.path
-    probe.case.log.close()
-    sys.stdout.flush()
-    is_child = os.fork() == 0
-    probe.case.log = Log(path)
-    if not is_child:
-        return account
-    os.setsid()
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for stream in range(3):
-        os.dup2(nothing, stream)
-    _carry_out(probe, err=True)
-    raise click.exceptions.Exit
+    with Log(db) as log, only_probe(log, run):
+        probe = Probe(Case.read(log, run), design, partial(say_if_heard, err=err))
+        try:
+            outcome = asyncio.run(to_its_end(probe))
+        except asyncio.CancelledError:
+            say("Interrupted. The same command goes on where the probe was.", err=True)
+            raise click.exceptions.Exit(130) from None
+        probe.tell(f"{_ENDINGS[outcome]} Candidates used: {probe.case.probed:,}.\n")
+        return _account(probe, outcome)
 
 
 def _account(probe: "Probe", outcome: str) -> dict[str, Any]:

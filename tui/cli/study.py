@@ -1,6 +1,8 @@
 """`evolog study`."""
 
+import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,7 @@ import click
 from ...engine.errors import InputError
 from .. import text
 from . import options
+from .background import in_background, say_if_heard
 from .output import say, say_fields, say_json
 from .signals import on_interrupt, outlive_terminal
 from .watching import wants_screen
@@ -49,9 +52,10 @@ _COUNT = click.IntRange(1, 100_000)
 @click.option("--resume", is_flag=True, help="Go on with a study, named in place of TASK. Default: the latest.")
 @click.option("--dry-run", is_flag=True, help="Show the likely cost, and stop.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask before spending money.")
+@click.option("--detach", is_flag=True, help="Leave it running in the background.")
 @options.common
 def study(
-    name: str | None, resume: bool, dry_run: bool, yes: bool, db: Path | None, as_json: bool, **flags: Any
+    name: str | None, resume: bool, dry_run: bool, yes: bool, detach: bool, db: Path | None, as_json: bool, **flags: Any
 ) -> None:
     """Run a grid of configurations several times each, and compare them."""
     import asyncio
@@ -75,11 +79,17 @@ def study(
         return
     if likely.paying and likely.cost != 0 and not yes and wants_screen(plain=False, as_json=False):
         click.confirm("Start?", abort=True, err=True)
-    _conclude(_carry_out(planned, db, as_json), likely, db, as_json)
+    if detach:
+        process = in_background(lambda started: _carry_out(planned, db, as_json, started), int)
+        _say_detached(planned.study, process, likely, db, as_json)
+    else:
+        _conclude(_carry_out(planned, db, as_json), likely, db, as_json)
 
 
 def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
-    study, shares = plan.study, {recipe.settings.max_cost for recipe in plan.recipes} - {None}
+    study = plan.study
+    share = max((each.settings.max_cost for each in plan.recipes if each.settings.max_cost is not None), default=None)
+    caps = ((study.terms.max_cost, "in all"), (share, "a run"))
     cells = text.counted(len(plan.recipes), "configuration")
     tasks = ", ".join(task.name for task in study.plan.tasks)
     more = f", and up to {likely.most_runs:,} if basins call for more" * (likely.most_runs > likely.runs)
@@ -89,40 +99,48 @@ def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
         cost = "unknown: give prices, as --set model.input_price=0.5 --set model.output_price=1.5"
     else:
         basis = "earlier calls in this log" if likely.measured else "the length of the task, and no reasoning tokens"
-        cost = f"about {text.dollars(likely.cost)} for the {likely.runs:,} runs, going by {basis}"
+        cost = f"about {text.dollars(likely.cost)} for {text.counted(likely.runs, 'run')}, going by {basis}"
     fields = [
         ("Study", f"{study.name}: {cells} on {tasks}, {text.counted(study.terms.repeats, 'repeat')} of each"),
         ("Runs to do", f"{likely.runs:,}{more}"),
         ("Candidates", likely.candidates and f"up to {likely.candidates:,} in those runs"),
         ("Likely cost", cost),
-        (
-            "At most",
-            shares and f"{text.dollars(study.terms.max_cost or 0)}, and {text.dollars(shares.pop() or 0)} a run",
-        ),
+        ("At most", ", and ".join(f"{text.dollars(cap)} {scope}" for cap, scope in caps if cap is not None)),
         ("Likely time", likely.seconds and f"{text.duration(likely.seconds)}, going by earlier runs in this log"),
         *(("Note", note) for note in plan.notes),
     ]
     say_fields([(label, value) for label, value in fields if value], err=err)
 
 
-def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> "Study":
+def _carry_out(plan: "Plan", db: Path | None, err: bool, started: Callable[[int], None] = lambda _: None) -> "Study":
     import asyncio
-    from contextlib import suppress
 
     from ...engine.studies.conducting import conduct
 
-    def tell(study: "Study", news: "State | StudyExtended") -> None:
-        with suppress(OSError):  # The terminal is gone, which is no reason to end a study.
-            say(_news(study, news), err=as_json)
+    def tell(line: str) -> None:
+        say_if_heard(line, err)
 
     async def run() -> "Study":
-        async with conduct(plan, db) as conductor:
+        async with conduct(plan, db, tell=tell) as conductor:
             on_interrupt(conductor.interrupt)
-            say(f"\nTo see its grid: `evolog watch{_where(db)}`, and type :study\n", err=as_json)
-            return await conductor.run(tell)
+            started(os.getpid())
+            tell(f"\n{_how_to_watch(db)}\n")
+            return await conductor.run(lambda study, news: tell(_news(study, news)))
 
     outlive_terminal()
     return asyncio.run(run())
+
+
+def _how_to_watch(db: Path | None) -> str:
+    return f"To see its grid: `evolog watch{_where(db)}`, and type :study"
+
+
+def _say_detached(study: "Study", process: int, likely: "Estimate", db: Path | None, as_json: bool) -> None:
+    if as_json:
+        say_json({"study": study.name, "status": "running", "process": process, "estimate": likely})
+    else:
+        say(f"\nIt is running in the background, as process {process}.\n{_how_to_watch(db)}")
+        say(f"For its results so far: evolog compare {_named(study, db)}\nTo end it: evolog stop{_where(db)}")
 
 
 def _news(study: "Study", news: "State | StudyExtended") -> str:
@@ -140,7 +158,7 @@ def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool
     from .compare import compared, say_comparison
     from .parting import EXIT
 
-    named = shlex.quote(study.name) + _where(db)
+    named = _named(study, db)
     with Log(db) as log:
         begun = set(log.run_names())
         comparison = compared(log, [study.name])[1] if study.status == "finished" else None
@@ -156,6 +174,10 @@ def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool
         opening = "Error: " if study.status == "failed" else "\n"
         say(f"{opening}{study.reason}\nTo go on: evolog study --resume {named}", err=True)
     raise click.exceptions.Exit(EXIT.get(study.status, 0))
+
+
+def _named(study: "Study", db: Path | None) -> str:
+    return shlex.quote(study.name) + _where(db)
 
 
 def _where(db: Path | None) -> str:

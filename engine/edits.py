@@ -1,10 +1,12 @@
 """Turn a model's reply into a program: SEARCH/REPLACE blocks or a rewrite, confined to the regions."""
 
 import hashlib
+import re
+from itertools import islice
 from typing import NamedTuple
 
 from .generators.patches import apply_patches
-from .generators.replies import EditError, choose_program, read_reply, summary
+from .generators.replies import MAX_PROGRAM, EditError, choose_program, read_reply, summary
 from .generators.rewrites import confine, fit_rewrite
 from .regions import join_lines, split_lines
 from .tasks.bundle import BundleError, pair_files
@@ -12,7 +14,9 @@ from .tasks.bundle import BundleError, pair_files
 __all__ = ["MAX_PROGRAM", "MAX_REPLY", "Edit", "EditError", "apply_reply", "fingerprint"]
 
 MAX_REPLY = 2_000_000
-MAX_PROGRAM = 1_000_000
+MAX_LINES = 30_000
+MAX_WORDS = 200_000
+"""Words and signs of a reply. Python's parser takes about a kilobyte for each."""
 
 _DROPPED = "(Changes outside the EVOLVE-BLOCK markers were dropped.)"
 
@@ -27,7 +31,7 @@ def apply_reply(parent: str | None, reply: str, language: str) -> Edit:
 
     `language` is a name or a file suffix. EditError's message is written for the model to read.
     """
-    _check_size("reply", reply, MAX_REPLY)
+    _check_reply(reply)
     language = language.lower().lstrip(".")
     parts = read_reply(reply)
     old = split_lines(parent or "")
@@ -58,6 +62,14 @@ def _fit_files(old: list[str], rewrite: list[str], language: str) -> tuple[list[
     except BundleError as error:
         raise EditError(str(error)) from None
     return [line for lines, _ in fitted for line in lines], any(dropped for _, dropped in fitted)
+
+
+def _check_reply(reply: str) -> None:
+    _check_size("reply", reply, MAX_REPLY)
+    if max(reply.count("\n"), reply.count("\r")) > MAX_LINES:
+        raise EditError(f"The reply has more than {MAX_LINES:,} lines.")
+    if len(reply) > MAX_WORDS and any(islice(re.finditer(r"\w+|\S", reply), MAX_WORDS, None)):
+        raise EditError(f"The reply has more than {MAX_WORDS:,} words and signs.")
 
 
 def _check_size(what: str, text: str, limit: int) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import accumulate
 
 from ..regions import Region, bodies, fixed_parts, join_lines, marker, with_bodies
-from .replies import EditError
+from .replies import EditError, check_indenting
 from .statements import is_code, is_python, margin_of, parse
 
 _UNCLEAR = "It is unclear which part of the code replaces the EVOLVE-BLOCK. Keep the marker lines in place."
@@ -82,6 +82,7 @@ def _fit_indented(body: list[str], old: list[str]) -> list[str]:
     body = body[:end]
     while body and not body[-1].strip():
         body.pop()
+    check_indenting(len(body), want)
     return [want + line.removeprefix(have) if line.strip() else line for line in body]
 
 

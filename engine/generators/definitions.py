@@ -4,7 +4,7 @@ from bisect import bisect_right
 from dataclasses import replace
 
 from ..regions import Region, bodies, fixed_parts, marker, with_bodies
-from .replies import EditError
+from .replies import EditError, check_indenting
 from .statements import Statement, bound, margin_of, text_of, top_level, used
 
 
@@ -124,6 +124,7 @@ def supply_names(
         before, after = _around(needed, parts[0])
         placed[0] = [*_text(before, ""), *placed[0], *_text(after, "")]
     else:  # each function with a block in it gets its own copy
+        check_indenting(len(text_of(needed)), "".join(f" {margin}" for margin in margins))
         firsts = [statement.line for statement in program]
         for index, (start, margin) in enumerate(zip(starts, margins, strict=True)):
             if program[bisect_right(firsts, start) - 1].uses & bound(needed) or not margin:

@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
@@ -120,8 +121,9 @@ def _wait(headers: Mapping[str, str], details: str) -> float | None:
         return milliseconds / 1000
     if (seconds := _seconds(after)) is not None:
         return seconds
-    if (date := parsedate_tz(after)) and 1970 <= date[0] <= 9999:
-        return max(0.0, mktime_tz(date) - time.time())
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(after):
+            return max(0.0, mktime_tz(date) - time.time())
     return _seconds(in_body[1]) if in_body else None
 
 

@@ -61,6 +61,8 @@ def _transfer(giver: Number, sites: Sites, rng: Random) -> list[Change]:
 
 def rewrite(number: Number, value: float) -> Change:
     """Write `value` in the number's place, with its type, and no more digits than the step needs."""
+    if not abs(value) < 1e308:  # it has overflowed, or would when it is rounded
+        value = number.value
     if not number.signed:
         value = -abs(value) if number.value < 0 else abs(value)
     if isinstance(number.value, int):

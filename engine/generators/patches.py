@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate, islice, pairwise
 
 from ..regions import Region, RegionError, marked_regions, marker
-from .replies import MAX_BLOCKS, EditError, Patch
+from .replies import MAX_BLOCKS, EditError, Patch, check_indenting
 from .statements import indentation
 
 # From strict to loose; the first way of comparing lines that finds anything decides.
 _COMPARISONS: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
 _MAX_MATCHES = 50
+
+
+class _Misfit(Exception):
+    """What is wrong with one block, to follow its number."""
 
 
 def apply_patches(lines: list[str], patches: list[Patch]) -> list[str]:
@@ -31,7 +35,7 @@ def apply_patches(lines: list[str], patches: list[Patch]) -> list[str]:
             regions = marked_regions(lines) if moves_markers else _shifted(regions, start, shift)
         except RegionError:
             raise EditError(f"SEARCH block {number} adds or removes an EVOLVE-BLOCK marker.") from None
-        except EditError as error:
+        except _Misfit as error:
             raise EditError(f"SEARCH block {number} {error}") from None
     return lines
 
@@ -47,7 +51,7 @@ def _halves(patch: Patch, lines: list[str]) -> tuple[list[str], list[str]]:
         block = ["", *map(str.strip, patch.lines)]
         dividers = [at for at in dividers if (block[at], block[at + 1]) not in pairs]
     if len(dividers) != 1:
-        raise EditError("needs exactly one ======= line between the old text and the new.")
+        raise _Misfit("needs exactly one ======= line between the old text and the new.")
     return _unfenced(patch.lines[: dividers[0]]), _unfenced(patch.lines[dividers[0] + 1 :])
 
 
@@ -60,7 +64,7 @@ def _locate(lines: list[str], regions: list[Region], search: list[str], replace:
     """The lines that a block replaces, and what takes their place."""
     if not any(map(str.strip, search)):
         if len(regions) > 1:
-            raise EditError("is empty, so it could belong to any EVOLVE-BLOCK. Quote the lines to change.")
+            raise _Misfit("is empty, so it could belong to any EVOLVE-BLOCK. Quote the lines to change.")
         end = regions[0].end if regions else len(lines)
         return Region(end, end), replace
     for compare in _COMPARISONS:
@@ -78,7 +82,7 @@ def _locate(lines: list[str], regions: list[Region], search: list[str], replace:
     known = set(map(str.strip, lines))
     absent = next((line.strip() for line in search if line.strip() and line.strip() not in known), None)
     cause = f"it has no line {absent[:120]!r}" if absent else "those lines do not follow one another there"
-    raise EditError(f"is not in the program: {cause}. Copy whole lines exactly.")
+    raise _Misfit(f"is not in the program: {cause}. Copy whole lines exactly.")
 
 
 def _joined(left: str, right: str) -> bool:
@@ -110,9 +114,7 @@ def _only(matches: Iterator[Region], regions: list[Region]) -> Region | None:
         found = inside or found
     if len(found) > 1:
         first, second = (match.start + 1 for match in found[:2])
-        raise EditError(
-            f"matches more than one place (lines {first} and {second}). Add nearby lines to make it unique."
-        )
+        raise _Misfit(f"matches more than one place (lines {first} and {second}). Add nearby lines to make it unique.")
     return found[0] if found else None
 
 
@@ -127,10 +129,11 @@ def _reindented(replace: list[str], search: list[str], matched: list[str]) -> li
     actual: dict[str, str] = {}
     for quoted, line in pairs:
         if actual.setdefault(indentation(quoted), indentation(line)) != indentation(line):
-            raise EditError("is indented differently from the program. Copy whole lines exactly.")
+            raise _Misfit("is indented differently from the program. Copy whole lines exactly.")
     depths = {indentation(line) for line in replace if line.strip()}
     if depths and min(depths) in actual.values() and min(depths) not in actual:
         return replace  # only the quotation was off
+    check_indenting(len(replace), max(actual.values(), key=len))
     base = min(actual)
     result = []
     for line in replace:

@@ -10,6 +10,7 @@ from .statements import indentation, is_python, top_level
 
 MAX_BLOCKS = 200
 MAX_PLAN = 400
+MAX_PROGRAM = 1_000_000
 
 _SEARCH = re.compile(r"\s*+<{4,}+\s*+SEARCH\b[\s>:]*", re.I)
 _DIVIDER = re.compile(r"\s*+={4,9}\s*")
@@ -41,6 +42,12 @@ class Parts:
     prose: list[str] = field(default_factory=list)
     fences: list[Fence] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
+
+
+def check_indenting(lines: int, margin: str) -> None:
+    """A wide margin on many lines would fill the memory before the program could be measured."""
+    if lines * len(margin) > MAX_PROGRAM:
+        raise EditError(f"The code is indented so far that the program would pass {MAX_PROGRAM:,} characters.")
 
 
 def read_reply(reply: str) -> Parts:
@@ -79,15 +86,16 @@ def _take_patches(lines: list[str], parts: Parts) -> list[str]:
 def _take_fences(lines: list[str], parts: Parts) -> None:
     opening: re.Match[str] | None = None
     code: list[str] = []
+    ticks = margin = ""
     for line in lines:
         if opening is None:
             opening = _FENCE.fullmatch(line)
             if opening and opening["lead"].strip() and not line.rstrip().endswith(opening["tag"] or "```"):
                 opening = None  # backticks in the middle of a sentence
             parts.prose.append(opening["lead"] if opening else line)
-            code = []
+            if opening:
+                code, ticks, margin = [], opening["ticks"], indentation(line)
             continue
-        ticks, margin = opening["ticks"], indentation(opening.string)
         last = line.rstrip().rstrip(ticks[0])
         # A fence inside a docstring is indented further than the one around the code.
         inner = not last.strip() and len(indentation(line)) >= len(margin) + 4

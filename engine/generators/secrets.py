@@ -24,7 +24,7 @@ _PRIVATE_KEY = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]
 
 def redact(text: str, key: str | None = None) -> str:
     """Replace `key`, the values of key-like environment variables, and strings shaped like known keys."""
-    values = {os.environ[name].strip() for name in os.environ if _KEY_VARIABLE.search(name)}
+    values = {os.environ[name].strip().strip("\"'") for name in os.environ if _KEY_VARIABLE.search(name)}
     for value in sorted(filter(_could_be_key, values | {key or ""}), key=lambda value: (-len(value), value)):
         text = text.replace(value, REDACTED)
     text = _KEY_SHAPE.sub(lambda found: REDACTED if _RANDOM_RUN.search(found[0]) else found[0], text)

@@ -130,7 +130,12 @@ class _Source:
 
     def _offset(self, number: int, column: int) -> int:
         line = self.lines[number - 1]  # the tree counts columns in bytes
-        return self.offsets[number - 1] + (column if line.isascii() else len(line.encode()[:column].decode()))
+        return self.offsets[number - 1] + (column if line.isascii() else bisect_right(_byte_ends(line), column))
+
+
+@lru_cache(maxsize=16)
+def _byte_ends(line: str) -> list[int]:
+    return list(accumulate(len(character.encode()) for character in line))
 
 
 def _float_weight(value: float) -> float:

@@ -10,6 +10,7 @@ from typing import Literal
 from ..regions import join_lines
 
 Kind = Literal["import", "definition", "assignment", "docstring", "main", "other"]
+_MOST_FUNCTIONS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,13 +97,18 @@ def global_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
             module = symtable.symtable(code, "program", "exec")
     except (SyntaxError, RecursionError, MemoryError):
         return frozenset(), frozenset()
-    binds = {each.get_name() for each in module.get_symbols() if each.is_assigned() or each.is_imported()}
+    binds: set[str] = set()
     uses: set[str] = set()
     tables = [module]
     while tables:
         table = tables.pop()
-        uses.update(s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
-        tables += table.get_children()
+        inner = table.get_children()
+        # symtable goes through all of a scope's functions for each of its names, so a crowded one is passed over.
+        symbols = table.get_symbols() if len(inner) <= _MOST_FUNCTIONS else []
+        if table is module:
+            binds.update(each.get_name() for each in symbols if each.is_assigned() or each.is_imported())
+        uses.update(each.get_name() for each in symbols if each.is_global() and each.is_referenced())
+        tables += inner
     return frozenset(binds), frozenset(uses)
 
 

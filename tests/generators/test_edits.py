@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from evolog.engine.edits import MAX_PROGRAM, MAX_REPLY, EditError, apply_reply, fingerprint
 from evolog.engine.regions import Region, RegionError, find_regions, fixed_parts, split_lines
+from support.capped import capped
 
 PARENT = '''\
 """A task."""
@@ -186,7 +187,9 @@ def test_a_parent_saved_on_windows():
         ("```python\ndef solve(x):\n    return (1 +", "cut off"),
         (patch("a", "b") * 201, "more than 200"),
         pytest.param("x" * (MAX_REPLY + 1), "limit is 2,000,000", id="long reply"),
-        pytest.param(patch("    return y + 1", "#" * MAX_PROGRAM), "limit is 1,000,000", id="long program"),
+        pytest.param(patch("    return y + 1", "x" * MAX_PROGRAM), "limit is 1,000,000", id="long program"),
+        pytest.param("\n" * 30_001, "30,000 lines", id="many lines"),
+        pytest.param("x;" * 100_000 + "x", "200,000 words", id="many words"),
     ],
 )
 def test_refusals_name_their_cause(reply, cause):
@@ -329,18 +332,60 @@ def test_fingerprint():
     assert len({fingerprint(code) for code in ("a\n  b", "a\n b", "a  b", "\ud800")}) == 4
 
 
+def test_nasty_replies_within_the_limits_take_little_time_and_memory():
+    outcomes = capped(f"""
+from evolog.engine.edits import EditError, apply_reply
+patch, fence, inner, tall = {patch("{}", "{}")!r}.format, {fence("{}")!r}.format, {INNER!r}, "z\\n" * 29_000
+wide = " " * 400_000
+for parent, reply in [
+    (inner, patch("    gap = bins - item", wide + "y") + patch("y", tall)),
+    (inner.replace("    gap =", wide + "gap ="), fence("#\\n" * 29_000 + "z")),
+    (None, " " + "a" * 1_900_000 + fence(tall)),
+    ("x = 1", fence("x = " + "".join(f"lambda: a{{i}}, " for i in range(12_000)))),
+]:
+    try:
+        print(apply_reply(parent, reply, "python").code.split()[-1])
+    except EditError as error:
+        print("indented so far" in str(error))
+""")
+    assert outcomes.split() == ["True", "True", "z", "a11999,"]
+
+
 PIECES = [
+    *[
+        "@@",
+        "~~~",
+        "<CODE>",
+        "</CODE>",
+        "",
+        "\tgap = 1",
+        "\f",
+        "\0",
+        "\ud800",
+        "x = (",
+        "); y = (",
+        ")",
+        "x = \\",
+        '"""',
+    ],
+    *["@run", "class scale: pass", "from a import *", "import os.path", "global y", "K = solve(1)", "#include <a>"],
     *["<<<<<<< SEARCH", "=======", ">>>>>>> REPLACE", "```", "```python", "```diff", "+x", "-x", "}", "x = 1"],
     *(PARENT + INNER + TWO + C).splitlines(),
 ]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=8).map("\n".join)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.sampled_from([PARENT, INNER, TWO, C]), st.lists(st.sampled_from(PIECES), max_size=12), st.booleans())
-def test_no_reply_changes_fixed_text_or_raises_anything_else(parent, lines, fenced):
-    reply = "\n".join(lines)
+@given(st.sampled_from([PARENT, INNER, TWO, C]), TEXTS, st.data())
+def test_no_reply_changes_fixed_text_or_raises_anything_else(parent, text, data):
+    lines = parent.splitlines()
+    start = data.draw(st.integers(0, len(lines)))
+    end = data.draw(st.integers(start, len(lines)))
+    child = "\n".join([*lines[:start], text, *lines[end:]])
+    forms = [text, fence(text), fence(child), fence(unmarked(child)), patch("\n".join(lines[start:end]), text)]
+    reply = "".join(data.draw(st.lists(st.sampled_from(forms), min_size=1, max_size=2)))
     try:
-        edit = apply_reply(parent, fence(reply) if fenced else reply, "c" if parent is C else "python")
+        edit = apply_reply(parent, reply, "c" if parent is C else "python")
     except EditError:
         return
     assert fixed(edit.code) == fixed(parent)

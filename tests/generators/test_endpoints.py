@@ -3,8 +3,11 @@ import sys
 
 import msgspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from evolog.engine.generators.endpoints import resolve
+from evolog.engine.generators.failures import read_failure
 from evolog.engine.generators.model import ModelError, ModelOptions
 from evolog.engine.generators.prices import Prices, Usage
 from evolog.engine.generators.providers import connect, key_status, provider_of
@@ -105,6 +108,33 @@ def test_names_that_lead_nowhere(name, advice):
     assert caught.value.kind == "config"
 
 
+def made_of(pieces):
+    return st.lists(st.sampled_from(pieces.split("|")), max_size=7).map("".join)
+
+
+URLS = made_of("localhost|api.openai.com|/|v1|:|80|[|]|::1|@|?|#|%|é|\u2100| |\t|.|\\\\").map("https://".__add__)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(made_of("openai|ollama|openrouter|/|x|:| |é"), st.sampled_from(["base_url", "task_url"]), URLS)
+def test_any_name_and_url_resolve_or_are_refused(name, option, url):
+    try:
+        endpoint = resolve(name, msgspec.convert({option: url}, ModelOptions))
+    except (ModelError, msgspec.ValidationError):
+        return
+    assert endpoint.route("/x").startswith("https://")
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(
+    st.tuples(*[st.sampled_from(["1", "-1", "2030", "9" * 400, "x", ""])] * 4), st.sampled_from(["", "GMT", "+9999"])
+)
+def test_any_date_to_retry_after_is_a_wait_or_none(numbers, zone):
+    date = "Mon, {} Jan {} {}:{}:00 ".format(*numbers) + zone
+    wait = read_failure(429, {"retry-after": date}, None, "slow").wait
+    assert wait is None or 0 <= wait < float("inf")
+
+
 def test_key_status_and_provider_of(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "x")
     assert [name for name, present in key_status().items() if present] == ["GEMINI_API_KEY"]
@@ -161,7 +191,7 @@ def test_an_unknown_price_is_not_zero(keys):
 
 
 def test_redact_removes_keys(monkeypatch):
-    monkeypatch.setenv("MY_SERVICE_TOKEN", "opensesame-please")
+    monkeypatch.setenv("MY_SERVICE_TOKEN", '"opensesame-please"')  # as `docker --env-file` leaves it
     body = "aB3dE6gH9" * 8
     for key in ("opensesame-please", f"sk-proj-{body}", f"AIza{body[:35]}", f"hf_{body[:34]}", f"gsk_{body}"):
         assert redact(f'api_key: "{key}"\n') == 'api_key: "[redacted]"\n'

@@ -3,10 +3,13 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from random import Random
 from statistics import median
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from evolog.engine.edits import EditError
 from evolog.engine.generators.mutate import mutate
@@ -126,6 +129,24 @@ def test_nothing_to_change(code):
 def test_deep_nesting_and_extreme_numbers():
     for code in ("x = 0.5" + " + 0.5" * 900, "x = " + "(" * 300 + "0.5" + ")" * 300, "x = 5e-324, 1e999, 1e29, 1j"):
         assert all(child.code.strip() != code for child in children(code, 10))
+
+
+def test_the_largest_double_stays_finite():
+    for child in children("double x = 1.7976931348623157e308, y = 9e307;", 100):
+        assert "inf" not in child.code
+
+
+WORDS = "1 0.5 1e308 5e-324 0. 1_0 - + * ** / < ( ) [ ] , : = += ; . x é abs( min( True if else lambda not '1' # /*"
+PROGRAMS = st.lists(st.sampled_from([*WORDS.split(), "\n", "\r", "\f", "\ny =", "\ndef f(x): return"]), max_size=9)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(PROGRAMS, PROGRAMS, st.integers(0, 99))
+def test_any_text_gives_a_child_or_an_edit_error(words, others, seed):
+    code, other = (f"x = 2.5 * {' '.join(each)}" for each in (words, others))
+    with suppress(EditError):
+        child = mutate(code, Random(seed), other if seed % 2 else None).code
+        assert split_lines(child) != split_lines(code)
 
 
 def test_the_same_seed_gives_the_same_child_in_any_process():

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from ..eventlog.listing import RunInfo, list_runs, status_of
 from ..eventlog.query import query
@@ -12,7 +12,7 @@ from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
 from . import launch
 from .dossier import Dossier, dossier
-from .errors import InputError
+from .errors import InputError, unknown
 from .loop import Engine
 from .replay import replay
 from .state import State
@@ -50,7 +50,8 @@ def resume(
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Summary:
-    return asyncio.run(_finish(launch.resume(run, _given(settings, options), db=_path(db), changed_task=changed_task)))
+    given, policy = _given(settings, options), _checked(changed_task)
+    return asyncio.run(_finish(launch.resume(run, given, db=_path(db), changed_task=policy)))
 
 
 def fork(
@@ -63,8 +64,8 @@ def fork(
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Summary:
-    given = _given(settings, options)
-    return asyncio.run(_finish(launch.fork(run, at, given, db=_path(db), name=name, changed_task=changed_task)))
+    given, policy = _given(settings, options), _checked(changed_task)
+    return asyncio.run(_finish(launch.fork(run, at, given, db=_path(db), name=name, changed_task=policy)))
 
 
 class History:
@@ -115,9 +116,20 @@ async def _finish(launching: AbstractAsyncContextManager[Engine]) -> Summary:
 
 def _given(settings: Mapping[str, Any] | None, options: Mapping[str, Any]) -> dict[str, Any]:
     keys = {"model": "models", "base_url": "model.base_url"}
-    named = {keys.get(key, key): str(value) if isinstance(value, Path) else value for key, value in options.items()}
-    return {**(settings or {}), **named}
+    return {keys.get(key, key): _plain(value) for key, value in {**(settings or {}), **options}.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [str(each) if isinstance(each, Path) else each for each in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def _checked(changed_task: TaskPolicy) -> TaskPolicy:
+    if changed_task not in get_args(TaskPolicy):
+        raise unknown("changed_task", str(changed_task), get_args(TaskPolicy))
+    return changed_task
 
 
 def _path(path: _Path) -> Path | None:
-    return None if path is None else Path(path)
+    return None if path is None else Path(path).expanduser()

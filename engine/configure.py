@@ -5,32 +5,35 @@ import secrets
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
 from .cluster.settings import cluster_of, settled
 from .errors import InputError, unknown
 from .generators.providers import provider_of
-from .generators.secrets import redact
 from .overrides import Overrides, split_task, user_settings, with_overrides
 from .plugins import load_plugins, locate
 from .registry import SEARCH_METHODS, Plugins
-from .settings import Settings
+from .settings import MUTATE, Settings
 from .tasks.contract import Host, LoadedTask
 from .tasks.loading import load_task
 from .trust import powers
 
 
 def for_new_run(suggested: Overrides, given: Overrides) -> tuple[Settings, Plugins]:
-    if suggested.get("search", "best-of-n") not in SEARCH_METHODS:
+    if "search" in suggested and str(suggested["search"]) not in SEARCH_METHODS:
         raise InputError(f"A task may not choose the search method '{suggested['search']}'. Give it with --search.")
-    settings = with_overrides(Settings(seed=secrets.randbelow(2**31)), suggested, {})
+    try:
+        settings = with_overrides(Settings(seed=secrets.randbelow(2**31)), suggested, {})
+    except InputError as error:
+        raise InputError(f"In the task's settings: {error}") from None
     if overreach := powers(settings):
         raise InputError(f"A task may not set {', '.join(overreach)}. Remove that from its files, and use a flag.")
     own = user_settings()
-    if "models" in given and _leaves_server(own.get("models", ()), given["models"]):
-        own.pop("model.base_url", None)
+    if "models" in own and "models" in given:
+        usual = with_overrides(settings, {}, {}, {"models": own["models"]})
+        if _leaves_server(usual, with_overrides(settings, {"models": given["models"]}, {})):
+            own.pop("model.base_url", None)
     return changed(settings, given, own)
 
 
@@ -46,21 +49,19 @@ def load(source: str, evaluator: Path | None, config: Path | None, given: Overri
     return load_task(source, evaluator, config, for_task, python=python)
 
 
-def changed(settings: Settings, flags: Overrides, defaults: Overrides | None = None) -> tuple[Settings, Plugins]:
+def changed(settings: Settings, flags: Overrides, own: Overrides | None = None) -> tuple[Settings, Plugins]:
     """Settings that the user stands behind, with their further changes."""
-    given = {**(defaults or {}), **flags}
+    given = {**(own or {}), **flags}
     search = locate(str(given.get("search", settings.search)))
     plugins = load_plugins(search)
-    new = with_overrides(settings, {**given, "search": search}, plugins)
+    new = with_overrides(settings, {**flags, "search": search}, plugins, own)
     for name in new.per_model.keys() - {*new.models, new.guide}:
         if any(key.startswith(f"model.{name}.") for key in flags):
             raise unknown("model", name, new.models)
-    if _leaves_server(settings.models, new.models):
+    if _leaves_server(settings, new):
         kept = {key: value for key, value in new.model.items() if not key.endswith("_url") or f"model.{key}" in given}
         new = replace(new, model=kept)
-    if any(redact(name) != name for name in new.language_models):
-        raise InputError("A model's name is recorded in the log, so it must not hold a key. Use the environment.")
-    allow_read = tuple(str(Path(path).expanduser().absolute()) for path in new.allow_read)
+    allow_read = tuple(str(_expanded(path).absolute()) for path in new.allow_read)
     new = settled(settings, new, given, find_interpreter(""))
     python = new.python if new.cluster else find_interpreter(new.python)
     return replace(new, python=python, allow_read=allow_read), plugins
@@ -78,10 +79,14 @@ def host_of(settings: Settings) -> Host:
     )
 
 
-def _leaves_server(old: Any, new: Any) -> bool:
+def _leaves_server(old: Settings, new: Settings) -> bool:
     """Whether the new models all name a provider that no old one did, so that the old server is not theirs."""
-    before = {provider_of(name) for name in ([old] if isinstance(old, str) else old)}
-    return all(provider_of(name) not in {None, *before} for name in ([new] if isinstance(new, str) else new))
+    providers = {provider_of(name) for name in new.models if name != MUTATE and not name.startswith("command:")}
+    return bool(providers) and providers.isdisjoint({None, *map(provider_of, old.models)})
+
+
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own method raises if there is no such user.
 
 
 def find_interpreter(python: str) -> str:
@@ -89,7 +94,7 @@ def find_interpreter(python: str) -> str:
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     if not python:
         return (active and shutil.which("python", path=f"{active}/bin")) or sys.executable
-    path = Path(python).expanduser()
+    path = _expanded(python)
     found = shutil.which(str(path / "bin" / "python") if path.is_dir() else str(path))
     if found is None:
         raise InputError(f"There is no Python at '{python}'. Give --python an interpreter or a virtual environment.")

@@ -37,7 +37,8 @@ def hint(db: Path | None, run: str | None, text: str) -> str:
 
 def change_limits(db: Path | None, run: str | None, limits: Overrides) -> str:
     if others := limits.keys() - set(STOP_RULES):
-        raise InputError(f"Only stop rules change while an engine is live. Stop the run to change {', '.join(others)}.")
+        named = ", ".join(sorted(others))
+        raise InputError(f"Only stop rules change while an engine is live. Stop the run to change {named}.")
     checked = with_overrides(Settings(), limits, {})
     with Log(db) as log:
         *_, started = log.records(log.find_run(run), types=[ev.EngineStarted.type])

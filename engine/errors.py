@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MOST_LISTED = 30
+
 
 class InputError(Exception):
     """Something that the user gave is wrong. The message says what to do about it."""
@@ -14,7 +16,8 @@ class SetupError(Exception):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """An error for a mistyped name, which offers the nearest valid one."""
-    names = sorted(known)
-    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.3)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names) or 'none'}."
+    names, name = sorted(known), name[:200]
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    listed = ", ".join(names[:MOST_LISTED]) + ", …" * (len(names) > MOST_LISTED)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {listed or 'none'}."
     return InputError(f"Unknown {kind} '{name}'. {hint}")

@@ -19,7 +19,7 @@ def _concerns(run: State) -> list[str]:
     if initial.score is None:
         concerns.append(f"The initial program is {initial.status}, so the search starts by mending it.")
     if settings.max_time is not None and initial.seconds:
-        fit = max(0, int((settings.max_time - run.elapsed) / initial.seconds) - 1) * settings.workers
+        fit = max(0, int(min((settings.max_time - run.elapsed) / initial.seconds, FEW + 1)) - 1) * settings.workers
         if fit < FEW:
             concerns.append(
                 f"One evaluation took {initial.seconds:.3g} s, so --max-time has room for about {fit} more."

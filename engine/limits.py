@@ -1,6 +1,7 @@
 """The stop rules. Work in flight counts against each, so that none is overshot."""
 
 from ..eventlog.events import SearchEnded
+from ..words import plural
 from .state import State
 
 GRACE = 5.0
@@ -35,10 +36,11 @@ def spent(run: State) -> SearchEnded | None:
     settings, usage = run.settings, run.usage
     limit = settings.candidate_limit
     if spare_evaluations(run) <= 0:
-        return SearchEnded("max_evals", f"Used the {settings.max_evals} evaluations of --max-evals.")
+        most = settings.max_evals or 0
+        return SearchEnded("max_evals", f"Used the {most} {plural(most, 'evaluation')} of --max-evals.")
     if limit is not None and usage.proposed >= limit:
         already = f" Budgets are totals, and {usage.proposed} were made already." * (usage.proposed > limit)
-        return SearchEnded("budget", f"Used the budget of {limit} candidate{'s' * (limit != 1)}.{already}")
+        return SearchEnded("budget", f"Used the budget of {limit} {plural(limit, 'candidate')}.{already}")
     seconds = settings.proposing_seconds
     if seconds is not None and run.elapsed >= seconds and usage.proposed >= FEWEST_MUTATIONS:
         return SearchEnded("budget", "Used the minute that `mutate` gets by default.")

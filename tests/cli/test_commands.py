@@ -1,20 +1,24 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from importlib import resources
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from evolog import InputError, resume
 from evolog.tui.cli import main
 from support.model_server import ModelServer, failure
-from support.runs import column, evolog, make_task, program, reply
+from support.runs import column, evolog, make_task, program, reply, spawn, until
 
 HOSTILE = "\x1b]0;title\x07[/b] x[i] \x9b31m"
 
@@ -48,6 +52,41 @@ def test_a_run_with_no_model_says_so_and_json_stands_alone(tmp_path, db):
     assert "--model" in done.stderr
 
 
+def test_a_tilde_a_narrow_encoding_and_an_idle_option(tmp_path):
+    env = os.environ | {"HOME": str(tmp_path), "PYTHONIOENCODING": "latin-1"}
+    options = ("--max-evals", 1, "--name", "試", "--set", "mcts.children=2", "--db=~/my.db")
+    printed = evolog("run", make_task(tmp_path / "task"), *options, env=env, cwd=tmp_path / "task").stdout
+    assert "Note: mcts.children has no effect" in printed
+    assert "Used the 1 evaluation of" in printed
+    assert printed.endswith(f"evolog best '\\u8a66' --db {tmp_path / 'my.db'}\n")
+    assert column(tmp_path / "my.db", "SELECT status FROM runs") == ["finished"]
+
+
+STOPS_ITSELF = """
+import os, signal, evolog
+
+class Stopping(evolog.SearchMethod):
+    def choose(self, run, rng):
+        os.kill(os.getpid(), signal.SIGTSTP)
+        return evolog.Choice(operator="improve", reason="", parents=(0,))
+"""
+
+
+def test_ctrl_z_within_a_turn_leaves_the_log_free_for_others(tmp_path, db):
+    (tmp_path / "stopping.py").write_text(STOPS_ITSELF)
+    options = ("--search", tmp_path / "stopping.py", "--budget", 1, "--workers", 1)
+    with spawn("run", make_task(tmp_path / "task"), *options, db=db) as engine:
+        try:
+            stat = Path(f"/proc/{engine.pid}/stat")
+            assert until(lambda: re.search(r"\) ([TZ]) ", stat.read_text()))[1] == "T"
+            with closing(sqlite3.connect(db, timeout=0)) as other:
+                other.execute("BEGIN IMMEDIATE")
+            engine.send_signal(signal.SIGCONT)
+            assert engine.wait(120) == 0
+        finally:
+            engine.kill()
+
+
 def test_a_wrong_key_exits_with_1_and_the_cause_and_is_never_stored(tmp_path, db, monkeypatch):
     key = "sk-wrong-0123456789abcdefghijklmn"
     monkeypatch.setenv("OPENAI_API_KEY", key)
@@ -56,6 +95,7 @@ def test_a_wrong_key_exits_with_1_and_the_cause_and_is_never_stored(tmp_path, db
         done = evolog("run", make_task(tmp_path / "task"), *options, db=db, expect=1)
     assert server.requests[0].headers["authorization"] == f"Bearer {key}"
     assert "Incorrect API key" in done.stderr
+    assert "Incorrect API key" not in done.stdout, "a terminal would show it twice"
     assert key not in done.stdout + done.stderr
     assert not any(key.encode() in file.read_bytes() for file in tmp_path.glob("evolog.db*") if file.is_file())
 
@@ -91,6 +131,16 @@ def test_wrong_input_exits_with_2_and_creates_no_log(db, arguments, advice):
 )
 def test_wrong_names_say_what_there_is(finished, arguments, advice):
     assert advice in call(*arguments, db=finished, expect=2).stderr
+
+
+def test_an_error_repeats_no_key(finished, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "opensesame123")
+    assert "'[redacted]'" in call("run", "circle26", "--set", "opensesame123", db=finished, expect=2).stderr
+
+
+def test_the_api_refuses_a_mistyped_policy(finished):
+    with pytest.raises(InputError, match="'rescore'"):
+        resume(db=finished, changed_task="re-score")
 
 
 def test_runs_show_and_replay_agree(finished):

@@ -1,11 +1,14 @@
 """The `evolog` command. A command's module is imported only when it is needed, which keeps start-up quick."""
 
+import io
+import sys
 from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from ...engine.errors import InputError, SetupError, unknown
+from ...engine.generators.secrets import redact
 from ...eventlog.errors import LogError, WrongLog
 from ..text import literal
 
@@ -28,7 +31,7 @@ COMMANDS = {
     "diagnose": "diagnose:diagnose",
     "study": "study:study",
     "compare": "compare:compare",
-    "report": "compare:report",
+    "report": "report:report",
     "import": "exchange:import_",
     "export": "exchange:export",
     "init": "tasks:init",
@@ -57,7 +60,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (InputError, SetupError, LogError, OSError, UnicodeError) as error:
-            click.echo(f"Error: {literal(str(error))}", err=True)
+            click.echo(f"Error: {literal(redact(str(error)))}", err=True)
             ctx.exit(2 if isinstance(error, InputError | WrongLog | UnicodeError) else 1)
 
 
@@ -65,3 +68,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="evolog")
 def main() -> None:
     """Improve programs by LLM-driven search. Try: evolog run circle26"""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A character that the terminal lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")

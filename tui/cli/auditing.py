@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from ...eventlog.reader import END, Log
+from ..text import counted
 from . import options
 from .output import say, say_json
 
@@ -73,7 +74,8 @@ def verify(db: Path | None, as_json: bool) -> None:
         say_json({"ok": not found.problems} | vars(found))
     elif found.problems:
         say("\n".join(found.problems[:MOST_PROBLEMS]))
-        say(f"The log has been changed or damaged in {len(found.problems)} place(s).")
+        say(f"The log has been changed or damaged in {counted(len(found.problems), 'place')}.")
     else:
-        say(f"Intact: {found.events:,} events and {found.texts:,} texts. The chain ends in {found.head}.")
+        contents = f"{counted(found.events, 'event')} and {counted(found.texts, 'text')}"
+        say(f"Intact: {contents}. The chain ends in {found.head}.")
     raise click.exceptions.Exit(1 if found.problems else 0)

@@ -1,4 +1,4 @@
-"""Running an engine in this process, to its end."""
+"""Running an engine to its end: in this process, or in one of its own, which has no terminal to lose."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import click
+import msgspec
 
 from ...engine import control
 from ...engine.loop import Engine, Observer
@@ -16,11 +17,26 @@ from ...engine.state import State
 from ...eventlog import events as ev
 from ...eventlog.listing import status_of
 from ...eventlog.reader import Log
+from .background import in_background
 from .output import say
 from .parting import EXIT, say_parting
 from .progress import Progress
 from .signals import on_interrupt, outlive_terminal
 from .summary import say_summary
+
+
+class Started(msgspec.Struct, frozen=True):
+    run: str
+    notes: list[str]
+
+
+def detach(launching: AbstractAsyncContextManager[Engine]) -> Started:
+    """Returns once the run has started. If it cannot, this exits as the engine did, with what the engine said."""
+
+    def work(tell: Callable[[Started], None]) -> None:
+        run_engine(launching, lambda engine: tell(Started(engine.fold.run.name, engine.notes)))
+
+    return in_background(work, Started)
 
 
 def run_to_end(launching: AbstractAsyncContextManager[Engine], db: Path | None, as_json: bool) -> NoReturn:

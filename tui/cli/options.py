@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +11,14 @@ from . import completion
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-PATH = click.Path(path_type=Path, readable=False)
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """The shell leaves the ~ in --db=~/runs.db alone."""
+        return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111
+
+
+PATH = _Path(path_type=Path, readable=False)
 
 
 def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:

@@ -22,9 +22,8 @@ def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> 
 
 
 def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None:
-    say_summary(run, as_json, status)
-    elsewhere = resolved(db) != resolved(None)
-    where = shlex.quote(run.name) + (f" --db {shlex.quote(str(db.resolve()))}" if db and elsewhere else "")
+    say_summary(run, as_json, status, with_reason=status != "failed")
+    where = shlex.quote(run.name) + f" --db {shlex.quote(str(resolved(db)))}" * (resolved(db) != resolved(None))
     if status == "failed":
         say(f"Error: {run.reason}\nOnce that is mended: evolog resume {where}", err=True)
     elif status == "interrupted":

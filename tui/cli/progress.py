@@ -1,14 +1,12 @@
 """Plain progress lines, for a pipe, a log file or `--plain`."""
 
-import os
-import sys
 from dataclasses import dataclass
 
 from ...engine.state import State
 from ...eventlog import events as ev
 from ...eventlog.records import Record
 from .. import text
-from .output import say
+from .background import say_if_heard
 
 HEARTBEAT = 10.0
 QUIET = 1.0
@@ -99,7 +97,4 @@ class Progress:
         self._say(f"[{text.duration(run.elapsed):>6} {run.usage.proposed:>5}{f'/{limit}' if limit else ''}] {line}")
 
     def _say(self, line: str) -> None:
-        try:
-            say(line, err=self.err)
-        except OSError:  # The terminal or the pipe is gone, which is no reason to end a run.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if self.err else sys.stdout).fileno())
+        say_if_heard(line, self.err)

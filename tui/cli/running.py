@@ -1,5 +1,7 @@
 """`run`, `resume` and `fork`."""
 
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +13,8 @@ from .output import say
 from .watching import open_screen, plain_option, wants_screen
 
 if TYPE_CHECKING:
-    from contextlib import AbstractAsyncContextManager
-
     from ...engine.loop import Engine
+    from ...engine.overrides import Overrides
     from ...engine.task_changes import TaskPolicy
 
 _detach = click.option("--detach", is_flag=True, help="Leave it running in the background.")
@@ -44,8 +45,9 @@ def run(
     """
     from ...engine import launch
 
-    launching = launch.start(task, options.overrides(flags), db=db, name=name, evaluator=evaluator, config=config)
-    _carry_out(launching, db, plain, detach, as_json)
+    given = options.overrides(flags)
+    launching = launch.start(task, given, db=db, name=name, evaluator=evaluator, config=config)
+    _carry_out(_noting(launching, given), db, plain, detach, as_json)
 
 
 @click.command()
@@ -71,7 +73,7 @@ def resume(
 
     given, policy = options.overrides(flags), _task_policy(rescore, keep_task)
     if not resume_in_place(db, run, given, rescore, as_json):
-        _carry_out(launch.resume(run, given, db=db, changed_task=policy), db, plain, detach, as_json)
+        _carry_out(_noting(launch.resume(run, given, db=db, changed_task=policy), given), db, plain, detach, as_json)
 
 
 @click.command()
@@ -100,9 +102,18 @@ def fork(
     """Start a run that shares another's history up to an event."""
     from ...engine import launch
 
-    policy = _task_policy(rescore, keep_task)
-    launching = launch.fork(run, at, options.overrides(flags), db=db, name=name, changed_task=policy)
-    _carry_out(launching, db, plain, detach, as_json)
+    given, policy = options.overrides(flags), _task_policy(rescore, keep_task)
+    launching = launch.fork(run, at, given, db=db, name=name, changed_task=policy)
+    _carry_out(_noting(launching, given), db, plain, detach, as_json)
+
+
+@asynccontextmanager
+async def _noting(launching: "AbstractAsyncContextManager[Engine]", given: "Overrides") -> "AsyncIterator[Engine]":
+    from ...engine.overrides import without_effect
+
+    async with launching as engine:
+        engine.notes += without_effect(given, engine.fold.run.settings)
+        yield engine
 
 
 def _carry_out(
@@ -110,12 +121,11 @@ def _carry_out(
 ) -> None:
     """With the TUI, the engine runs apart from it, so that nothing that befalls the terminal can end the run."""
     from ...eventlog.reader import Log
-    from . import detaching, parting
-    from .foreground import run_to_end
+    from . import foreground, parting
 
     if not detach and not wants_screen(plain, as_json):
-        run_to_end(launching, db, as_json)
-    started = detaching.detach(launching)
+        foreground.run_to_end(launching, db, as_json)
+    started = foreground.detach(launching)
     with Log(db) as log:
         if detach:
             for note in started.notes:

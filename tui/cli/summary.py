@@ -7,7 +7,7 @@ from .. import text
 from .output import say_fields, say_json
 
 
-def say_summary(run: State, as_json: bool, status: str | None = None) -> None:
+def say_summary(run: State, as_json: bool, status: str | None = None, with_reason: bool = True) -> None:
     summary, usage = summarise(run, status), run.usage
     if as_json:
         say_json(summary)
@@ -22,7 +22,7 @@ def say_summary(run: State, as_json: bool, status: str | None = None) -> None:
     genes = f"{usage.gene_calls} of those calls and {usage.gene_trials} of the candidates, cost {gene_cost}"
     say_fields([
         ("Run", f"{run.name} ({run.task.name}, {summary.search}, {', '.join(summary.models)})"),
-        ("Status", f"{summary.status}. {summary.reason}"),
+        ("Status", f"{summary.status}. {summary.reason}" if with_reason and summary.reason else summary.status),
         ("Best", _best(run)),
         ("Re-check", _recheck(run)),
         ("Candidates", f"{summary.candidates}: {counts}" if counts else 0),

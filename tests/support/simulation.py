@@ -111,6 +111,8 @@ def finish(launching, observe=lambda run, records: None):
 
     async def run():
         async with launching as engine:
+            # Only a power cut would tell the difference, and syncing takes two fifths of a simulation's time.
+            engine.log.connection.execute("PRAGMA synchronous = OFF")
             return await engine.run(observe)
 
     return asyncio.run(run())

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import traceback
 from pathlib import Path
 from types import ModuleType
 
@@ -10,12 +9,12 @@ from ..eventlog.texts import text_id
 from .errors import InputError, unknown
 from .policy import Options, Policy
 from .registry import BUILT_IN, SEARCH_METHODS
+from .search.guarding import files_of, guarded, located
 from .search.method import SearchMethod
 
 ENTRY_POINTS = "evolog.search"
 _NAME = re.compile(r"[\w-]+")
-_TAKEN = ("", "model", "task", "initial", "gene-trial")
-"""Besides the names of evolog's own policies."""
+_TAKEN = ("model", "task", "initial", "gene-trial", *BUILT_IN)
 
 
 def locate(search: str) -> str:
@@ -32,10 +31,8 @@ def load_plugins(search: str) -> dict[str, type[Policy]]:
     method = _only_method(_import_file(Path(search))) if _is_file(search) else _installed(search)
     if fault := _fault(method):
         raise InputError(f"The search method '{search}' {fault}. See docs/search.md.")
-    if method.name in (*_TAKEN, *BUILT_IN):
-        named_by_entry = _NAME.fullmatch(search) and search not in (*_TAKEN, *BUILT_IN)
-        method.name = search if named_by_entry else method.__name__
-    return {search: method}
+    names = (name for name in (method.name, search) if _NAME.fullmatch(name) and name not in _TAKEN)
+    return {search: guarded(method, next(names, method.__name__))}
 
 
 def _is_file(search: str) -> bool:
@@ -68,9 +65,7 @@ def _import_file(path: Path) -> ModuleType:
     try:
         exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        where = f", line {lines[-1]}" if lines else ""
-        raise InputError(f"Cannot load the search method in {path}{where}: {type(error).__name__}: {error}") from error
+        raise InputError(f"Cannot load the search method in {located(error, [str(path)])}") from error
     return module
 
 
@@ -92,6 +87,11 @@ def _fault(method: type[SearchMethod]) -> str | None:
         return "must define choose(self, run, rng)"
     if not isinstance(method.name, str) or (method.name and not _NAME.fullmatch(method.name)):
         return 'must be named like name = "my-method", with no annotation, and no dot, slash or blank'
-    if not isinstance(method().options, Options):
-        return "must have as its options an instance of a subclass of evolog.Options"
+    try:
+        options = method().options
+    except Exception as error:
+        raise InputError(f"Cannot create the search method in {located(error, files_of(method))}") from error
+    # With no annotation they are an attribute of the class, which would hide those that the user sets.
+    if not isinstance(options, Options) or options is method.options:
+        return "must declare a subclass of evolog.Options like this: options: MyOptions = MyOptions()"
     return None

@@ -13,7 +13,7 @@ from support.runs import assert_sound, column, evolog
 
 PAGE = (Path(__file__).parents[2] / "docs" / "search.md").read_text()
 EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
-HEAD = "from evolog import Choice, SearchMethod\n"
+HEAD = "from evolog import Choice, PolicyChanged, SearchMethod\n"
 CHOOSE = "    def choose(self, run, rng):\n        return Choice(operator='improve', parents=(0,), reason='again')\n"
 
 
@@ -73,6 +73,8 @@ def test_files_as_people_write_them(db, tmp_path, name, source):
         (f"{HEAD}class A(SearchMethod):\n    name: str = 'a'\n{CHOOSE}", "no annotation"),
         (f"{HEAD}class A(SearchMethod):\n    name = 'a/b'\n{CHOOSE}", "no dot, slash"),
         (f"{HEAD}class A(SearchMethod):\n    options: dict = {{}}\n{CHOOSE}", "evolog.Options"),
+        (EXAMPLE.replace("options: AnnealOptions =", "options ="), "options: MyOptions = "),
+        (f"{HEAD}class A(SearchMethod):\n    def __post_init__(self): 1 / 0\n{CHOOSE}", "line 3: ZeroDivisionError"),
     ],
 )
 def test_a_faulty_file_is_refused_before_anything_is_logged(db, tmp_path, source, message):
@@ -86,12 +88,33 @@ def test_a_missing_file_is_named(db, tmp_path):
         world().run(db, search=str(tmp_path / "gone.py"))
 
 
-def test_a_wrong_choice_stops_the_run_which_resumes_once_the_file_is_mended(db, tmp_path):
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (CHOOSE.replace("(0,)", "(7,)"), "does not exist"),
+        (CHOOSE.replace("(0,)", "run.top(9)[5]"), r"'A' failed in .*my\.py, line 6: IndexError"),
+        ("    def choose(self, run, rng): return 0, 1\n", r"my\.py: TypeError: choose must return a Choice or None"),
+        ("    def choose(self, run): pass\n", r"my\.py: TypeError: .* takes 2 positional"),
+        ("    def settled(self, run, new): {0: 0}[new.id]\n", r"my\.py, line 5: KeyError: 1"),
+        ("    def act(self, run, rng): return 'cool'\n", "act must return a PolicyChanged or None"),
+        ("    def act(self, run, rng): return PolicyChanged('a', 'b', 'c')\n", "1000 changes in a row.* is 'A'"),
+    ],
+)
+def test_a_mistake_stops_the_run_which_resumes_once_the_file_is_mended(db, tmp_path, mistake, message):
     source = f"{HEAD}class A(SearchMethod):\n{CHOOSE}"
-    with pytest.raises(SetupError, match="does not exist"):
-        world().run(db, search=saved(tmp_path, source.replace("(0,)", "(7,)")), budget=3)
+    with pytest.raises(SetupError, match=message):
+        world().run(db, search=saved(tmp_path, source + mistake), budget=3)
+    assert column(db, "SELECT status FROM runs") == ["failed"]
     saved(tmp_path, source)
     assert world().resume(db).usage.proposed == 3
+
+
+def test_a_mistake_in_reading_the_history_is_not_blamed_on_the_log(db, tmp_path):
+    source = f"{HEAD}class A(SearchMethod):\n{CHOOSE}"
+    world().run(db, search=saved(tmp_path, source), budget=1)
+    saved(tmp_path, f"{source}    def settled(self, run, new): new.tags['mine']\n")
+    with pytest.raises(SetupError, match="line 5: KeyError"):
+        world().resume(db, budget=2)
 
 
 def test_an_entry_point(db, tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """Everything that the log holds on one candidate."""
 
-import difflib
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ from ..eventlog import events as ev
 from ..eventlog.reader import Log
 from .calls import text_of
 from .errors import InputError
+from .prompts.diffs import unified_diff
 from .state import State
 
 
@@ -71,7 +71,8 @@ class Dossier(msgspec.Struct, frozen=True):
 def dossier(log: Log, run: State, number: int) -> Dossier:
     """As of the event that `run` has reached."""
     if not 0 <= number < len(run.candidates):
-        raise InputError(f"Run '{run.name}' has no candidate {number}. Its last is {len(run.candidates) - 1}.")
+        last = f"Its last is {len(run.candidates) - 1}." if run.candidates else "It has none yet."
+        raise InputError(f"Run '{run.name}' has no candidate {number}. {last}")
     candidate, texts = run.candidates[number], run.texts
     events = [record.event for record in log.about(run.name, number, run.seq)]
     choice = next(event.choice for event in events if isinstance(event, ev.CandidateChosen))
@@ -106,8 +107,7 @@ def dossier(log: Log, run: State, number: int) -> Dossier:
 def diff(run: State, old: int, new: int) -> str:
     codes = run.candidates[old].code, run.candidates[new].code
     before, after = (run.texts[code].split("\n") for code in codes)
-    lines = difflib.unified_diff(before, after, f"candidate {old}", f"candidate {new}", lineterm="")
-    return "\n".join(lines) if all(codes) else ""
+    return unified_diff(before, after, f"candidate {old}", f"candidate {new}") if all(codes) else ""
 
 
 def _exchange(run: State, call: ev.CallRequested, answer: ev.CallAnswered | None) -> Exchange:
@@ -137,5 +137,13 @@ def _evaluation(run: State, result: ev.EvaluationFinished) -> Evaluation:
         hidden=result.hidden,
         feedback=run.texts[result.feedback],
         output=run.texts[result.output],
-        picture=msgspec.json.decode(run.texts[result.picture]) if result.picture else None,
+        picture=_picture(run.texts[result.picture]),
     )
+
+
+def _picture(text: str) -> Any:
+    """None if there is none, or if the checker's is not strict JSON."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None

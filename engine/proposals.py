@@ -3,7 +3,6 @@
 It keeps nothing of its own. Each step follows from the candidate's recorded replies, so a crash loses none of them.
 """
 
-import difflib
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,7 +15,9 @@ from .edits import Edit, EditError, apply_reply, fingerprint
 from .generators.statements import is_python, parse
 from .policy import Ask, Pieces
 from .prompts import sections
-from .prompts.operators import goal, prompt_for
+from .prompts.answers import LONGEST_ANSWER
+from .prompts.diffs import unified_diff
+from .prompts.operators import about_task, prompt_for
 from .prompts.templates import render
 from .settings import MUTATE
 from .state import State, Work
@@ -136,7 +137,7 @@ def _judgements(run: State, work: Work) -> list[str]:
 def _judged_best(run: State, work: Work, passed: list[Proposal]) -> Proposal | None:
     for reply in _judgements(run, work)[-1:]:
         bare = _BARE_VERDICT.fullmatch(reply[:200])
-        for named in [bare[1]] if bare else _VERDICT.findall(reply)[-1:]:
+        for named in [bare[1]] if bare else _VERDICT.findall(reply[-LONGEST_ANSWER:])[-1:]:
             return next((each for each in passed if each.number == int(named)), None)
     return None
 
@@ -145,7 +146,7 @@ def _ask_judge(run: State, work: Work, passed: list[Proposal]) -> Ask:
     """The current program is left out first, and then the changes are cut, until the prompt fits."""
     model, parent = run.settings.guide_model, run.candidates[work.candidate].parent
     assert model
-    system = render(run, "judge-system", language=run.task.language, task=run.task.description.strip(), goal=goal(run))
+    system = about_task(run, "judge-system")
     base = "" if parent is None else base_of(run, work) or ""
     changes = {each: _change(base, each.edit.code) for each in passed if each.edit}
     complaint = "Your last answer named none of these. " * bool(_judgements(run, work))
@@ -153,7 +154,7 @@ def _ask_judge(run: State, work: Work, passed: list[Proposal]) -> Ask:
 
     def prompt(current: Pieces, limit: int) -> Pieces:
         shown = [
-            f"## Proposal {each.number}\n\n{_plan(each)}\n\n````\n{sections.clip(change, limit)}\n````\n\n"
+            f"## Proposal {each.number}\n\n{_plan(each)}\n\n{sections.block(sections.clip(change, limit), 4)}\n\n"
             for each, change in changes.items()
         ]
         return render(run, "judge", current=current, proposals=shown, complaint=complaint, numbers=numbers)
@@ -168,8 +169,7 @@ def _ask_judge(run: State, work: Work, passed: list[Proposal]) -> Ask:
 
 def _change(base: str, code: str) -> str:
     """A diff, unless the whole program is shorter."""
-    diff = "\n".join(difflib.unified_diff(base.split("\n"), code.split("\n"), "current", "proposed", lineterm=""))
-    return min(code, diff, key=len)
+    return min(code, unified_diff(base.split("\n"), code.split("\n"), "current", "proposed"), key=len)
 
 
 def _plan(proposal: Proposal) -> str:

@@ -34,7 +34,7 @@ class AdaptiveOptions(TrialOptions, frozen=True):
     """A candidate is stopped once it is this many standard errors behind. More finds more, and costs more."""
     bar: Literal["auto", "best", "parent"] = "auto"
     """What a candidate has to beat. `auto` is the parent under search methods that keep a population."""
-    look: Annotated[int, Meta(ge=4)] = 4
+    look: Annotated[int, Meta(ge=4, le=2**62)] = 4
     """The fewest cases in a partial evaluation. Raise it where each has a high fixed cost."""
     counterfactual: Share = 0.02
     proof: Count = 20

@@ -20,7 +20,7 @@ from ..patience import PatientModel
 from ..policy import Action, Ask
 from ..registry import built_in, create
 from ..replay import replay
-from ..settings import Settings
+from ..settings import STOP_RULES, Settings
 from ..state import INITIAL, Candidate, State
 from .allocator import Allocator, in_full
 
@@ -55,7 +55,7 @@ def settings_for(given: Overrides) -> Settings:
         raise InputError("`as-needed` chooses by a live run's timings. Backtest `adaptive`, which it chooses.")
     if settings.allocator == "agent" and settings.guide_model is None:
         raise InputError("`agent` asks a model about every candidate, in a backtest too. Name one with --model.")
-    if stop_rules := sorted({"budget", "max_evals", "max_cost", "max_time", "target"} & given.keys()):
+    if stop_rules := [rule for rule in STOP_RULES if getattr(settings, rule) is not None]:
         raise InputError(f"A backtest replays whole runs, so it takes no {stop_rules[0]}. Name fewer runs instead.")
     return settings
 

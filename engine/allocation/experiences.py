@@ -1,13 +1,12 @@
 """What the agent has learnt from its cases, and the rules that every edit to it must keep."""
 
-import json
 import re
-from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from ..prompts.answers import LONGEST_ANSWER, objects_in, printable
 from ..state import State
 
 Standing = Literal["tentative", "active", "stale"]
@@ -43,25 +42,23 @@ class Refused(Exception):
 
 def edits_in(reply: str) -> list[Edit | None]:
     """The JSON objects of a reply that name an `op`, wherever they stand. None stands for what cannot be read."""
-    decoder, edits = json.JSONDecoder(strict=False), []
-    for start in list(re.finditer(r"\{(?=[^{}]*\"op\")", reply))[:MOST_EDITS]:
-        edit = None
-        with suppress(ValueError, RecursionError, msgspec.ValidationError):
-            edit = _tidied(decoder.raw_decode(reply, start.start())[0])
-        edits.append(edit)
-    return edits or ([] if re.search(r"\[\s*\]", reply) else [None])
+    edits = [_tidied(each or {}) for each in objects_in(reply, r'\{(?=[^{}]*"op")', MOST_EDITS)]
+    return edits or ([] if re.search(r"\[\s*\]", reply[:LONGEST_ANSWER]) else [None])
 
 
-def _tidied(data: dict[str, Any]) -> Edit:
+def _tidied(data: dict[str, Any]) -> Edit | None:
     given = {key: value for key, value in data.items() if value is not None}
     if isinstance(given.get("id"), int):
         given["id"] = str(given["id"])
     for key, value in given.items():
         if isinstance(value, str):
-            given[key] = " ".join("".join(each if each.isprintable() else " " for each in value[:2000]).split())
-    edit = msgspec.convert(given, Edit, strict=False)
-    if not all(abs(case) < 2**63 for case in edit.support + edit.against):
-        raise ValueError("no candidate has such a number")
+            given[key] = printable(value, 2000)
+    try:
+        edit = msgspec.convert(given, Edit, strict=False)
+    except (UnicodeError, msgspec.ValidationError):
+        return None
+    if any(abs(case) >= 2**63 for case in edit.support + edit.against):  # It would not fit in a snapshot.
+        return None
     return replace(edit, op=edit.op.upper(), status=edit.status and edit.status.lower())
 
 

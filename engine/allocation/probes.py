@@ -70,6 +70,11 @@ class Yardstick(Results):
 
     marks: dict[int, Mark] = {}
 
+    def observe(self, run: State, event: ev.Event) -> None:
+        super().observe(run, event)
+        if isinstance(event, ev.WinnerChecked) and not event.held:
+            self.marks = {stage: each for stage, each in self.marks.items() if each.result.candidate != event.candidate}
+
     def settled(self, run: State, candidate: Candidate) -> None:
         early, full = self.take(candidate)
         for stage, result in [*((each.stage, each) for each in early), *((0, each) for each in full[-1:])]:

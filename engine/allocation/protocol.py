@@ -40,7 +40,7 @@ class ProtocolOptions(Options, frozen=True):
 class TrialOptions(ProtocolOptions, frozen=True):
     reflect_every: Count = 10
     """Full evaluations from the end of one trial to the start of the next."""
-    disagreements: int = 2
+    disagreements: Count = 2
     """Observed disagreements that a verdict needs."""
     proof: Count = 2
     """New bests that a shadow must have let through before it can win by being cheaper alone."""

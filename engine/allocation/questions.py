@@ -1,6 +1,5 @@
 """What the agent's model is asked, and how its answers are read."""
 
-import difflib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
@@ -9,8 +8,10 @@ import msgspec
 
 from ..calls import room, size_of
 from ..policy import Ask, Pieces
+from ..prompts.answers import LONGEST_ANSWER, printable
+from ..prompts.diffs import unified_diff
 from ..prompts.operators import goal
-from ..prompts.sections import clip
+from ..prompts.sections import block, clip
 from ..prompts.templates import render
 from ..state import Candidate, State, Work
 from .experiences import MOST_LIVE, MOST_STALE, Experience
@@ -20,8 +21,6 @@ DECIDE, DECIDE_AS_SHADOW, CONSOLIDATE, REFLECT = "allocate", "allocate-shadow", 
 LONGEST_STRATEGY = 2000
 _SIZES = (12_000, 4000, 1200, 300)
 """Characters for each long part of a prompt, tried in turn until it fits the model's context."""
-_LONGEST_DIFFED = 1500
-"""Lines. Comparing takes quadratic time at worst."""
 _ACTIONS: dict[str, Literal["full", "partial", "reject"]] = {
     "FULL_EVAL": "full",
     "PARTIAL_EVAL": "partial",
@@ -58,7 +57,7 @@ def choices(work: Work, can_probe: bool) -> tuple[str, ...]:
 
 def wish_in(reply: str, allowed: Sequence[str]) -> Wish:
     """A choice counts only at the start of a line and on its own, so that "do not DISCARD" discards nothing."""
-    found = [match for match in _ANSWER.finditer(reply[:20_000]) if match[1].upper() in _ACTIONS]
+    found = [match for match in _ANSWER.finditer(reply[:LONGEST_ANSWER]) if match[1].upper() in _ACTIONS]
     words = {match[1].upper() for match in found}
     if len(words) != 1 or (word := words.pop()) not in allowed:
         return Wish("full", "the model's answer was unusable")
@@ -67,7 +66,8 @@ def wish_in(reply: str, allowed: Sequence[str]) -> Wish:
 
 
 def strategy_in(reply: str) -> str:
-    return "\n".join(filter(None, (_line(line, LONGEST_STRATEGY) for line in reply.splitlines())))[:LONGEST_STRATEGY]
+    lines = (_line(line, LONGEST_STRATEGY) for line in reply[:LONGEST_ANSWER].splitlines())
+    return "\n".join(filter(None, lines))[:LONGEST_STRATEGY]
 
 
 def to_decide(
@@ -89,7 +89,7 @@ def to_decide(
     program = _program(run, candidate, parent)
 
     def prompt(size: int) -> Pieces:
-        return render(run, "allocate-decide", **fixed, **known(size), program=_fenced(clip(program, size)))
+        return render(run, "allocate-decide", **fixed, **known(size), program=block(clip(program, size)))
 
     return _ask(run, purpose, prompt, candidate.id)
 
@@ -136,15 +136,9 @@ def _ask(run: State, purpose: str, prompt: Callable[[int], Pieces], candidate: i
 def _program(run: State, candidate: Candidate, parent: Candidate | None) -> str:
     """The candidate, or its differences from its parent where those are shorter."""
     code = run.texts[candidate.code]
-    old, new = run.texts[parent.code].splitlines() if parent else [], code.splitlines()
-    if old and max(len(old), len(new)) <= _LONGEST_DIFFED:
-        code = min("\n".join(difflib.unified_diff(old, new, "parent", "candidate", n=6, lineterm="")), code, key=len)
+    if parent and (old := run.texts[parent.code].splitlines()):
+        code = min(unified_diff(old, code.splitlines(), "parent", "candidate", context=6), code, key=len)
     return code or "(The program was not recorded.)"
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([2, *map(len, re.findall("`{3,}", text))]) + "`"
-    return f"{fence}\n{text}\n{fence}"
 
 
 def _budget(run: State) -> str:
@@ -157,4 +151,4 @@ def _score(score: float | None) -> str:
 
 
 def _line(text: str, limit: int) -> str:
-    return " ".join("".join(each if each.isprintable() else " " for each in text.strip()[:limit]).split())
+    return printable(text.strip(), limit)

@@ -30,6 +30,8 @@ SUBTLETY = (0.25, 0.5, 0.75, 1.0)
 """New behaviour may show on these shares of the cases on which it has before."""
 SURE = 1.0
 """A candidate this many standard errors ahead is not looked at again."""
+LARGEST = 1e300
+"""No checker gives a larger case score. An imported one is cut down to this, so that sums cannot overflow."""
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -158,6 +160,8 @@ def _bundles(cases: int, seed: int) -> tuple[tuple[int, ...], ...]:
 def _bundled(run: State, result: ev.EvaluationFinished) -> dict[int, float]:
     """The scores of the bundles whose cases have all run."""
     seen, bundles = cases_seen(run, result), _bundles(run.task.cases, run.settings.seed)
+    if max(map(abs, seen.values()), default=0) > LARGEST:
+        seen = {case: max(-LARGEST, min(score, LARGEST)) for case, score in seen.items()}
     if len(bundles) == run.task.cases:
         return {index: seen[case] for index, (case,) in enumerate(bundles) if case in seen}
     share = len(bundles) / run.task.cases

@@ -1,6 +1,6 @@
 """The prompt that asks for a candidate, trimmed to fit its model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...eventlog.events import CandidateChosen, Choice, Quote
 from ..calls import room, size_of
@@ -20,20 +20,29 @@ DETAIL = (4000, 1000, 200)
 
 
 def prompt_for(run: State, chosen: CandidateChosen, model: str) -> Ask:
-    """The fullest prompt that fits. If none does, the shortest: only the server knows for sure."""
     system = system_prompt(run, chosen)
-    spare = room(run, model) - size_of(run, system)
-    for user in _fullest_first(run, chosen.choice):
-        if size_of(run, user) <= spare:
-            break
+    user = first_to_fit(run, model, system, _fullest_first(run, chosen.choice))
     return Ask(chosen.choice.operator, model, system, user, chosen.candidate)
 
 
+def first_to_fit(run: State, model: str, system: Pieces, prompts: Iterable[Pieces]) -> Pieces:
+    """If none fits, the last: only the server knows for sure."""
+    spare = room(run, model) - size_of(run, system)
+    for user in prompts:
+        if size_of(run, user) <= spare:
+            break
+    return user
+
+
 def system_prompt(run: State, chosen: CandidateChosen) -> Pieces:
-    system = render(run, "system", language=run.task.language, task=run.task.description.strip(), goal=goal(run))
+    system = about_task(run, "system")
     if chosen.guidance and chosen.guidance.text:
         system += ["\n\n", Quote(chosen.guidance.text)]
     return system
+
+
+def about_task(run: State, template: str) -> list[str | Quote]:
+    return render(run, template, language=run.task.language, task=run.task.description.strip(), goal=goal(run))
 
 
 def goal(run: State) -> str:

@@ -18,9 +18,19 @@ def clip(text: str, limit: int) -> str:
     return f"{text[: limit // 2]} […] {text[len(text) - limit // 2 :]}"
 
 
+def fence_for(text: str, shortest: int = 3) -> str:
+    """One that the text cannot close."""
+    return "`" * max([shortest, *(len(each) + 1 for each in re.findall("`{3,}", text))])
+
+
+def block(text: str, shortest_fence: int = 3) -> str:
+    fence = fence_for(text, shortest_fence)
+    return f"{fence}\n{text}\n{fence}"
+
+
 def fenced(run: State, code: TextId | None, language: str | None = None) -> list[str | Quote]:
     text = run.texts[code]
-    fence = "`" * max([2, *map(len, re.findall("`{3,}", text))]) + "`"
+    fence = fence_for(text)
     body = [Quote(code)] if code else []
     return [f"{fence}{language or run.task.language}\n", *body, "\n" * (not text.endswith("\n")) + f"{fence}\n"]
 

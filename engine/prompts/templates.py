@@ -1,19 +1,43 @@
 """Prompt templates: the files beside this one, or a task's own of the same name."""
 
 import re
+from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import cache
 from importlib import resources
 
-from ...eventlog.events import Quote
+from ...eventlog.events import Quote, Task, TextId
+from ..errors import InputError, unknown
 from ..policy import Pieces
 from ..state import State
 
+MOST_PLACEHOLDERS = 200
+"""In one template. Each may stand for a whole program."""
 _PLACEHOLDER = re.compile(r"(\$\w+|\$\{\w+\})")
+_LOOKALIKE = re.compile(r"\$\{?\w{1,20}\b\}?|\{\w{1,20}\}")
 
 
 def names() -> list[str]:
     files = resources.files(__package__).iterdir()
     return sorted(file.name.removesuffix(".md") for file in files if file.name.endswith(".md"))
+
+
+def check(task: Task, contents: Mapping[TextId, bytes]) -> None:
+    """Refuse a task's template that would not do what its author meant. `contents` are those not yet recorded."""
+    for name, key in task.templates.items():
+        if name not in names():
+            raise unknown("prompt template", name, names())
+        text = contents.get(key, b"").decode(errors="replace")
+        if (count := len(_PLACEHOLDER.findall(text))) > MOST_PLACEHOLDERS:
+            raise InputError(f"prompts/{name}.md has {count:,} placeholders, and the limit is {MOST_PLACEHOLDERS}.")
+        unused = _placeholders(_own(name)) - _placeholders(text)
+        for written in _LOOKALIKE.findall(text)[: 2 * MOST_PLACEHOLDERS]:
+            if meant := get_close_matches(written.strip("${}").lower(), unused, n=1, cutoff=0.8):
+                raise InputError(f"prompts/{name}.md has {written}, which nothing fills in. Did you mean ${meant[0]}?")
+
+
+def _placeholders(text: str) -> set[str]:
+    return {each.strip("${}") for each in _PLACEHOLDER.findall(text)}
 
 
 @cache

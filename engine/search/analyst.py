@@ -4,10 +4,10 @@ from random import Random
 from typing import ClassVar
 
 from ...eventlog.events import CallRequested
-from ..calls import has_slot, room, size_of
+from ..calls import has_slot
 from ..policy import Ask, Policy
 from ..prompts import sections
-from ..prompts.operators import DETAIL, goal
+from ..prompts.operators import DETAIL, about_task, first_to_fit
 from ..prompts.templates import render
 from ..settings import MUTATE
 from ..state import ANALYZE, Candidate, State
@@ -45,9 +45,6 @@ class Analyst(Policy):
 
 
 def _question(run: State, candidate: Candidate, model: str) -> Ask:
-    system = render(run, "analyze-system", task=run.task.description.strip(), goal=goal(run))
-    for detail in DETAIL:
-        user = render(run, "analyze", program=sections.program(run, "The program", candidate, detail))
-        if size_of(run, system) + size_of(run, user) <= room(run, model):
-            break
-    return Ask(ANALYZE, model, system, user, candidate.id)
+    system = about_task(run, "analyze-system")
+    prompts = (render(run, "analyze", program=sections.program(run, "The program", candidate, each)) for each in DETAIL)
+    return Ask(ANALYZE, model, system, first_to_fit(run, model, system, prompts), candidate.id)

@@ -1,16 +1,15 @@
 """Best-of-N: make N children of the best program, then look again at which is best."""
 
 from random import Random
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-from msgspec import Meta
 from msgspec.structs import replace
 
 from ...eventlog.events import Choice
 from ..policy import Options
 from ..settings import Count
 from ..state import Candidate, State
-from .method import SearchMethod, fresh_start
+from .method import Amount, SearchMethod, fresh_start
 
 RECENT = 100
 """How far back the attempts in a prompt may lie."""
@@ -19,7 +18,7 @@ RECENT = 100
 class BestOfNOptions(Options, frozen=True):
     n: Count = 5
     """Iterations on one parent before the best is chosen again."""
-    context: Annotated[int, Meta(ge=0)] = 4
+    context: Amount = 4
     """Other good programs in each prompt."""
     attempts: Count = 3
     """Recent attempts in each prompt."""
@@ -84,4 +83,4 @@ class BestOfN(SearchMethod):
             reason = f"try {tried + 1} of {self.options.tries}, as candidate {candidate.id} was {candidate.status}"
             # A prompt that led to a copy would lead to another, so the attempts that it listed are left out.
             memory = (*(() if candidate.status == "duplicate" else choice.memory), candidate.id)
-            self.retries.append(replace(choice, reason=reason, memory=memory, tags={"try": tried + 1}))
+            self.retries.append(replace(choice, reason=reason, memory=memory, cue="", tags={"try": tried + 1}))

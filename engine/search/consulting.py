@@ -5,10 +5,8 @@ from collections.abc import Iterable
 import msgspec
 
 from ...eventlog import events as ev
-from ..calls import room, size_of
 from ..policy import Ask, Pieces
-from ..prompts.operators import goal
-from ..prompts.templates import render
+from ..prompts.operators import about_task, first_to_fit
 from ..state import Candidate, State
 
 TRIES = 3
@@ -70,15 +68,9 @@ class Consultations(msgspec.Struct):
 
 
 def ask_guide(run: State, purpose: str, fullest_first: Iterable[Pieces]) -> Ask:
-    """The first of the prompts that fits, or else the last."""
-    model = run.settings.guide_model
+    model, system = run.settings.guide_model, about_task(run, "guide-system")
     assert model
-    system = render(run, "guide-system", language=run.task.language, task=run.task.description.strip(), goal=goal(run))
-    spare = room(run, model) - size_of(run, system)
-    for user in fullest_first:
-        if size_of(run, user) <= spare:
-            break
-    return Ask(purpose, model, system, user)
+    return Ask(purpose, model, system, first_to_fit(run, model, system, fullest_first))
 
 
 def open_evaluator(run: State) -> Pieces:
@@ -86,8 +78,3 @@ def open_evaluator(run: State) -> Pieces:
     task = run.task
     source = task.files.get(task.spec.get("settings", {}).get("evaluator")) if task.format in _OPEN_FORMATS else None
     return ["## How programs are scored\n\n````python\n", ev.Quote(source), "\n````\n\n"] if source else []
-
-
-def printable(text: str, limit: int) -> str:
-    """One line that is safe to store, from whatever a model has put in a JSON string."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text[:limit]).split())

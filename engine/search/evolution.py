@@ -9,9 +9,9 @@ from msgspec import Meta
 from ...eventlog.events import Choice, PolicyChanged
 from ..settings import Count, Share
 from ..state import INITIAL, Candidate, State
-from .method import fresh_start
+from .method import Amount, fresh_start
 from .migration import Move, migration, moves_of
-from .repairing import Amount, Repairing, RepairOptions
+from .repairing import Repairing, RepairOptions
 from .sampling import Entry, draw, mean_merit
 
 POPULATION = 500

@@ -6,8 +6,8 @@ from typing import ClassVar
 from ...eventlog.events import Choice
 from ..settings import Share
 from ..state import Candidate, State
-from .method import fresh_start
-from .repairing import Amount, Repairing, RepairOptions
+from .method import Amount, fresh_start
+from .repairing import Repairing, RepairOptions
 
 
 class GreedyOptions(RepairOptions, frozen=True):

@@ -14,9 +14,8 @@ from ..settings import Count, Share
 from ..state import INITIAL, Candidate, State
 from .features import BUILT_IN, Axis, Cell, Point, Shape, measure
 from .islands import Island, Member
-from .method import SearchMethod, fresh_start
+from .method import Amount, SearchMethod, fresh_start
 from .migration import Move, migration, moves_of
-from .repairing import Amount
 from .sampling import draw
 
 BINS = 10
@@ -29,6 +28,8 @@ FRESH_STARTS = 3
 """Children that an empty island gets before it borrows the best program."""
 NEARBY = 2
 """Bins from the parent's cell within which inspirations are sought."""
+MOST_LOOKS = 1000
+"""Cells that are looked at for one prompt."""
 
 Bins = Annotated[int, Meta(ge=1, le=10_000)]
 
@@ -69,6 +70,11 @@ class MapElites(SearchMethod):
         self.islands = self.islands or [Island() for _ in range(self.options.islands)]
         self.axes = self.axes or [Axis(bins if isinstance(bins, int) else bins.get(each, BINS)) for each in features]
 
+    def notes(self, run: State) -> list[str]:
+        bins, features = self.options.bins, self.options.features
+        strays = [] if isinstance(bins, int) else [each for each in bins if each not in features]
+        return [f"map-elites.bins names '{each}', but the features are {', '.join(features)}." for each in strays]
+
     def choose(self, run: State, rng: Random) -> Choice:
         busy = Counter(self._home(run.candidates[each]) for each in run.work)
         index = min(range(len(self.islands)), key=lambda each: (busy[each], self.islands[each].generations))
@@ -105,7 +111,7 @@ class MapElites(SearchMethod):
         shown = dict.fromkeys([parent, *island.top(options.top + 1)])
         shown = dict.fromkeys(list(shown)[: options.top + 1])
         wanted = min(len(shown) + options.inspirations, len(island.members))
-        for _ in range(4 * options.inspirations):
+        for _ in range(min(4 * options.inspirations, MOST_LOOKS)):
             if len(shown) < wanted:
                 nearby = tuple(each + rng.randint(-NEARBY, NEARBY) for each in home)
                 shown[island.elites.get(nearby, parent)] = None

@@ -28,7 +28,7 @@ class MctsOptions(RepairOptions, frozen=True):
     exploration: Annotated[float, Meta(ge=0, le=1e6)] = 0.25
     value: Literal["auto", "mean", "best"] = "auto"
     """What a branch is worth. With `best`, which `mutate` gets, an inner node may be expanded again."""
-    depth: Annotated[int, Meta(ge=4)] = 16
+    depth: Annotated[int, Meta(ge=4, le=2**62)] = 16
     """A longer path is shortened in its middle."""
 
 

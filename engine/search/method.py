@@ -1,11 +1,16 @@
 """What a search method is."""
 
 from random import Random
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
 
 from ...eventlog.events import Choice
 from ..policy import Policy
 from ..state import State
+
+Amount = Annotated[int, Meta(ge=0, le=2**62)]
+"""A count that may be 0. A larger one would not fit in a snapshot."""
 
 
 class SearchMethod(Policy):

@@ -1,16 +1,13 @@
 """What greedy, MCTS and evolution do about a failure: debug it, or ask again for a program."""
 
-from typing import Annotated, ClassVar
-
-from msgspec import Meta
+from typing import ClassVar
 
 from ...eventlog.events import Choice
 from ..policy import Options
 from ..settings import MUTATE, Count
 from ..state import INITIAL, Candidate, State
-from .method import SearchMethod
+from .method import Amount, SearchMethod
 
-Amount = Annotated[int, Meta(ge=0)]
 MOST_WAITING = 100
 
 

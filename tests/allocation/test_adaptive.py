@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from evolog.engine import effects
-from evolog.engine.allocation import racing
+from evolog.engine.allocation import protocol, racing
 from evolog.engine.registry import SEARCH_METHODS
 from evolog.engine.replay import replay
 from evolog.engine.tasks.contract import Outcome
@@ -176,10 +176,18 @@ def test_the_cascade_keeps_to_its_thresholds(db, settings, kept):
     assert bench.completed[1:-1] == kept
 
 
-def test_an_allocator_that_rejects_everything_still_lets_max_evals_end_the_run(db):
+def test_the_cascade_does_not_measure_by_a_winner_that_fell_on_its_recheck(db):
+    bench, fluke = Bench([100, 5], cases=4), iter([100] * 4)
+    bench.case_score = lambda quality, case: next(fluke, -1) if quality == 100 else quality
+    assert bench.run(db, allocator="cascade", budget=1, **{"cascade.counterfactual": 0}).best_score == 0
+    assert bench.world.resume(db, budget=2).best_score == 5
+
+
+def test_an_allocator_that_rejects_everything_still_lets_max_evals_end_the_run(db, monkeypatch):
+    monkeypatch.setattr(protocol, "MOST_REJECTIONS", 12)
     bench = Bench([-1 - n for n in range(300)], cases=2, case_score=lambda quality, case: quality)
     run = bench.run(db, allocator="cascade", budget=None, max_evals=3, **{"cascade.counterfactual": 0})
-    assert (run.statuses["discarded"], len(bench.completed)) == (200, 3)
+    assert (run.statuses["discarded"], len(bench.completed)) == (12, 3)
 
 
 @pytest.fixture

@@ -5,8 +5,6 @@ import re
 
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from evolog.engine.allocation.experiences import edits_in
 from evolog.engine.allocation.questions import wish_in
@@ -184,14 +182,15 @@ def test_each_illegal_edit_is_refused_and_changes_nothing(db, script):
     assert_sound(db)
 
 
-JSON = st.recursive(st.none() | st.integers() | st.floats() | st.text(st.characters()), st.lists, max_leaves=4)
-
-
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.fixed_dictionaries({"op": JSON, "id": JSON}, optional=dict.fromkeys(("statement", "support"), JSON)))
-def test_whatever_a_model_writes_can_be_stored(edit):
-    edits = edits_in(json.dumps(edit))
-    assert msgspec.msgpack.encode(edits) and msgspec.json.encode(edits)
+def test_the_agent_is_shown_the_change_to_a_long_program(db):
+    lines = [f"y{n} = {n}\n" for n in range(2000)]
+    initial, asked = "".join([*lines[:1000], "x = 0.0\n", *lines[1000:]]), []
+    bench = Bench([1], cases=0, agent=lambda request: asked.append(request.user) or "FULL_EVAL")
+    edit = "<<<<<<< SEARCH\nx = 0.0\n=======\nx = 1\n>>>>>>> REPLACE\n"
+    bench.world.initial = initial
+    bench.world.respond = lambda model, request: bench.agent(request) if "Your strategy" in request.user else edit
+    bench.run(db, allocator="agent")
+    assert "\n-x = 0.0\n+x = 1\n" in asked[0]
 
 
 def test_prose_in_place_of_edits_is_refused_and_an_empty_list_is_not():

@@ -71,6 +71,21 @@ def test_an_allocator_sees_only_the_scores_that_it_asks_for(tmp_path, db):
     assert totals["cases_used"] == 40 * (40 + found) + 4 * (40 - found)
 
 
+@pytest.mark.parametrize("rule", ["budget=2", "max-evals=2", "MAX_COST=0"])
+def test_a_stop_rule_is_refused_however_it_is_spelt(db, rule):
+    assert "replays whole runs" in command(db, "--set", rule, expect=2)
+
+
+@pytest.mark.parametrize("allocator", ["adaptive", "cascade"])
+def test_case_scores_at_the_ends_of_the_number_line(tmp_path, db, allocator):
+    values = [1e308, -1.7e308, 5e-324, 1.7e308, 0.0, 1.2e308, -1e308]
+    lines = [{"run": "a", "id": n, "parent": None, "score": x, "cases": [x] * 12} for n, x in enumerate(values)]
+    (tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    import_runs(tmp_path / "runs.jsonl", db)
+    totals = command(db, "--allocator", allocator, "--json")
+    assert (totals["candidates"], totals["new_bests"], totals["new_bests_found"]) == (7, 2, 2)
+
+
 def test_the_agent_is_backtested_with_a_model_and_refused_without(db):
     bench = Bench(QUALITIES[1:13], agent=lambda request: "PARTIAL_EVAL" if "PARTIAL_EVAL" in request.user else "STOP")
     run = bench.run(db, allocator="full")

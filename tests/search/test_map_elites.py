@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import evolog
 from evolog.engine.search.features import Axis, Shape
 from evolog.engine.search.islands import Island, Member
-from evolog.engine.search.map_elites import MapElitesOptions
+from evolog.engine.search.map_elites import MapElites, MapElitesOptions
 from evolog.engine.tasks.contract import Outcome
 from support.landscapes import (
     answer,
@@ -174,6 +174,11 @@ def test_a_feature_that_the_task_does_not_report_is_warned_of(db):
     run, _ = elites(world(with_width), db, 3, features=["widht", "score"])
     (warning,) = run.warnings.values()
     assert ("'widht'" in warning, "width" in warning, run.status) == (True, True, "finished")
+
+
+def test_bins_for_what_is_no_feature_are_noted():
+    method = MapElites(options=MapElitesOptions(features=("score", "width"), bins={"scroe": 4, "width": 2}))
+    assert method.notes(None) == ["map-elites.bins names 'scroe', but the features are score, width."]
 
 
 CONFIG = """

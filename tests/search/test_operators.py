@@ -65,6 +65,13 @@ def test_the_cue_grows_with_the_number_of_children(db):
     assert [[word in prompt for word in words].index(True) for prompt in prompts(db).values()] == [0, 0, 1, 1, 2, 2]
 
 
+@pytest.mark.parametrize("search", ["best-of-n", "evox"])
+def test_a_retry_has_one_cue(db, search):
+    run = world(unless_negative, recital(-1, -2, -3)).run(db, search=search, budget=3, complexity_cue=True)
+    cues = [choice.cue for choice in choices(db, run.name)[1:]]
+    assert [(cue.count("Keep it simple"), cue.count("moderately")) for cue in cues] == [(1, 0), (1, 0), (0, 1)]
+
+
 def test_a_debug_prompt_holds_the_error_and_the_chain_and_no_reasoning_trace(db):
     script = recital(-1, -2, 3)
     thinking = world(unless_negative, lambda *given: Reply(script(*given), reasoning="A private thought."))

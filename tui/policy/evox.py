@@ -1,10 +1,9 @@
 """EvoX's strategies, and how the one in use differs from the one before."""
 
-import difflib
-
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from ...engine.prompts.diffs import unified_diff
 from ...engine.search.evox.method import UNGUIDED, EvoX
 from ...engine.state import State
 from ..text import counted, literal
@@ -45,6 +44,6 @@ def _source(run: State, method: EvoX) -> list[RenderableType]:
     if current.replaced is None:
         return [heading("The initial strategy"), remark("It draws the parent and the context uniformly.")]
     old, new = (literal(each.source(run)).splitlines() for each in (method.strategies[current.replaced], current))
-    diff = list(difflib.unified_diff(old, new, lineterm=""))[2:]
+    diff = unified_diff(old, new, "", "").splitlines()[2:]
     lines = (Text(line, _STYLES.get(line[0], ""), overflow="fold") for line in diff)
     return [heading(f"From strategy {current.replaced} to {method.current}"), *lines]

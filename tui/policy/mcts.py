@@ -18,9 +18,9 @@ def panel(run: State, method: Mcts, width: int) -> RenderableType:
     if not (nodes and run.ranking):
         return remark("The tree is empty: nothing has a score yet.")
     goal, by_best, (low, high) = method.descend(run), method.by_best(run), method.scale(run)
-    path = set(method.tree.upward(goal))
+    path = list(method.tree.upward(goal))[::-1]
     rows = table("Node", ">Score", ">Best" if by_best else ">Mean", ">Visits", "Value")
-    for depth, each in _along(method.tree, path, ROOT, 0):
+    for depth, each in _along(method.tree, path):
         node = nodes[each]
         worth = node.best if by_best else node.mean
         value = scaled(worth, low, high)
@@ -37,9 +37,8 @@ def panel(run: State, method: Mcts, width: int) -> RenderableType:
     return Group(Text(f"{size} The next descent (▾) ends at #{goal} (▸), at depth {len(path) - 1}."), rows)
 
 
-def _along(tree: Tree, path: set[int], at: int, depth: int) -> Iterator[tuple[int, int]]:
+def _along(tree: Tree, path: list[int]) -> Iterator[tuple[int, int]]:
     """Only nodes on the path are opened. They come after their siblings, so that rivals stand together."""
-    for child in sorted(tree.nodes[at].children, key=lambda each: (each in path, -tree.nodes[each].visits)):
-        yield depth, child
-        if child in path:
-            yield from _along(tree, path, child, depth + 1)
+    for depth, at in enumerate(path):
+        for child in sorted(tree.nodes[at].children, key=lambda each: (each in path, -tree.nodes[each].visits)):
+            yield depth, child

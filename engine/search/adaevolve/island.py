@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from ...policy import Options
 from ...settings import Count, Share
+from ..method import Amount
 from .archive import Archive
 
 EPSILON = 1e-8
@@ -32,7 +33,7 @@ class AdaEvolveOptions(Options, frozen=True):
     exploration: Annotated[float, Meta(ge=0, le=1e6)] = 1.41
     """The weight of the bandit's bonus for little-used islands."""
     migration_interval: Count = 15
-    migrants: Annotated[int, Meta(ge=0)] = 5
+    migrants: Amount = 5
     """Programs that each island sends to the next."""
     spawn_after: Count = 30
     """Candidates in a row that improve no island, after which one is spawned."""

@@ -1,10 +1,6 @@
 """Meta-guidance: in a stall, the guide suggests new approaches, and each is tried on the best program."""
 
-import json
-import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 
 import msgspec
 
@@ -12,9 +8,10 @@ from ....eventlog.events import PolicyChanged
 from ...calls import text_of
 from ...policy import Ask, Pieces
 from ...prompts import sections
+from ...prompts.answers import objects_in, printable
 from ...prompts.templates import render
 from ...state import Candidate, State
-from ..consulting import TRIES, Consultations, ask_guide, open_evaluator, printable
+from ..consulting import TRIES, Consultations, ask_guide, open_evaluator
 from .island import AdaEvolveOptions
 
 REMEMBERED = 10
@@ -129,13 +126,11 @@ class Tactics(msgspec.Struct):
 def read_advice(reply: str) -> list[Advice]:
     """The tactics in a reply, wherever its JSON stands and even if it is cut off."""
     found: dict[str, Advice] = {}
-    decoder = json.JSONDecoder(strict=False)
-    for opening in islice(re.finditer(r'\{\s*"', reply), _MOST_OBJECTS):
-        with suppress(ValueError, RecursionError):
-            fields = {key.lower(): value for key, value in decoder.raw_decode(reply, opening.start())[0].items()}
-            advice = Advice(*(_text(fields.get(name)) for name in Advice.__struct_fields__))
-            if any(map(str.isalpha, advice.idea)):
-                found.setdefault(advice.idea.lower(), advice)
+    for written in filter(None, objects_in(reply, r'\{\s*"', _MOST_OBJECTS)):
+        fields = {key.lower(): value for key, value in written.items()}
+        advice = Advice(*(_text(fields.get(name)) for name in Advice.__struct_fields__))
+        if any(map(str.isalpha, advice.idea)):
+            found.setdefault(advice.idea.lower(), advice)
     return list(found.values())
 
 

@@ -15,7 +15,7 @@ from ...registry import create
 from ...settings import Count
 from ...state import INITIAL, Candidate, State
 from ..briefing import complexity_cue
-from ..method import SearchMethod
+from ..method import Amount, SearchMethod
 from . import stopping
 from .ledger import Ledger
 from .line import LINE, METHOD, Line, as_theirs
@@ -31,9 +31,9 @@ class AutoOptions(Options, frozen=True):
     """Those that take turns. The first opens each line."""
     turn: Count = 5
     """Candidates after which the method that promises most takes over."""
-    drift_after: Annotated[int, Meta(ge=0)] = 10
+    drift_after: Amount = 10
     """Candidates without a gain, after which a tie replaces the best. 0 is never."""
-    restart_after: Annotated[int, Meta(ge=0)] = 50
+    restart_after: Amount = 50
     """The fewest candidates without a gain before a new line is started. 0 is never."""
     stop: bool = True
     """Whether to end the run when it is saturated or has no signal."""

@@ -119,7 +119,10 @@ class EvoX(SearchMethod):
 
     def chosen(self, run: State, candidate: Candidate, choice: ev.Choice) -> None:
         if choice.tags.get("strategy") in range(len(self.strategies)):
-            self.open[candidate.id] = choice
+            # The recorded cue may begin with the complexity cue, which the loop adds to each retry anew.
+            retry = self.retries[0] if self.retries and "try" in choice.tags else None
+            cue = retry.cue if retry else self._cue(run, str(choice.tags.get("variation")))
+            self.open[candidate.id] = replace(choice, cue=cue)
             del (self.retries if "try" in choice.tags else self.picks)[:1]
 
     def settled(self, run: State, candidate: Candidate) -> None:
@@ -224,7 +227,7 @@ class EvoX(SearchMethod):
         return min(max(FEWEST_PICKS, run.settings.call_slots), MOST_PICKS)
 
     def _cue(self, run: State, variation: str) -> str:
-        if variation == "free":
+        if variation not in ("refine", "diverge"):
             return ""
         return text_of(run, render(run, f"evox-{variation}", cue=(self.cues or {}).get(variation, ""))).strip()
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from random import Random
 
 from ...policy import Ask, Pieces
+from ...prompts.answers import LONGEST_ANSWER, printable
+from ...prompts.sections import fence_for
 from ...prompts.templates import render
 from ...state import State
-from ..consulting import ask_guide, open_evaluator, printable
+from ..consulting import ask_guide, open_evaluator
 from .strategies import MOST_CONTEXT, Strategy
 
 RIVALS = 2
@@ -55,10 +57,11 @@ def ask_for_cues(run: State) -> Ask:
 
 
 def read_cues(reply: str) -> dict[str, str]:
-    parts = _HEADING.split(reply)
+    parts = _HEADING.split(reply[:LONGEST_ANSWER])
     cues = {name.lower(): printable(text, LONGEST_CUE) for name, text in zip(parts[1::2], parts[2::2], strict=True)}
     return {name: text for name, text in cues.items() if text}
 
 
 def _fenced(source: str) -> list[str]:
-    return ["````python\n", source, "````\n\n"]
+    fence = fence_for(source, 4)
+    return [f"{fence}python\n", source, f"{fence}\n\n"]

@@ -12,6 +12,7 @@ from msgspec import Meta
 from ....eventlog import events as ev
 from ...generators.replies import EditError, read_reply
 from ...policy import Script
+from ...prompts.answers import LONGEST_ANSWER
 from ...prompts.sections import clip
 from ...state import State
 
@@ -53,6 +54,8 @@ class Pick(msgspec.Struct, frozen=True):
 
 
 def read_strategy(reply: str) -> str:
+    if len(reply) > LONGEST_ANSWER:
+        raise Unfit(f"It had {len(reply)} characters, and the limit is {LONGEST_ANSWER}.")
     try:
         blocks = ["\n".join(fence.lines) for fence in read_reply(reply).fences]
     except EditError as error:

@@ -1,0 +1,27 @@
+"""What the readers of a model's advice and decisions share. Replies that bring programs are read in `edits`."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+LONGEST_ANSWER = 100_000
+"""The characters that are read. An answer is read again in every replay, so a runaway one must stay cheap."""
+
+
+def printable(text: str, limit: int) -> str:
+    """One line that is safe to store, from whatever a model has written."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text[:limit]).split())
+
+
+def objects_in(answer: str, opening: str, most: int) -> Iterator[dict[str, Any] | None]:
+    """The JSON object at each match of `opening`, which begins with a brace. None stands for one that is malformed."""
+    answer, decoder = answer[:LONGEST_ANSWER], json.JSONDecoder(strict=False)
+    for start in islice(re.finditer(opening, answer), most):
+        try:
+            found = decoder.raw_decode(answer, start.start())[0]
+        except (ValueError, RecursionError):
+            yield None
+        else:
+            yield found

@@ -1,10 +1,12 @@
-"""Writing a candidate's program out as files."""
+"""Writing files for the user, such as a candidate's program, without harming those that are there."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ..eventlog.events import Task
-from ..eventlog.reader import Log
 from .errors import InputError
 from .state import Candidate, State
 from .tasks.bundle import BundleError, program_files, split
@@ -12,7 +14,7 @@ from .tasks.folder import relative_name
 
 
 def save_program(
-    run: State, candidate: Candidate, target: Path, as_folder: bool = False, overwrite_task: bool = False
+    run: State, candidate: Candidate, target: Path, as_folder: bool = False, force: bool = False
 ) -> list[Path]:
     """Write to the file `target`, or into it if it is a folder or the program has several files."""
     if candidate.code is None:
@@ -25,8 +27,12 @@ def save_program(
     if as_folder and target.is_file():
         raise InputError(f"{target} is a file, and this needs a folder.")
     paths = {target / relative_name(name) if as_folder else target: content for name, content in files.items()}
-    protected = [] if overwrite_task else _own_files(run.task)
+    # A log can come from anyone, and a file such as .bashrc or .git/config is run without being asked for.
+    if as_folder and not force and (hidden := [name for name in files if "/." in f"/{name}"]):
+        raise InputError(f"The program has the hidden file {hidden[0]}. Read it, and add --force to write it.")
+    protected = [] if force else _own_files(run.task)
     for path in filter(Path.exists, paths):
+        refuse_database(path)
         if any(map(path.samefile, protected)):
             raise InputError(f"That would overwrite the task's own {path}. Name another place, or add --force.")
     for path, content in paths.items():
@@ -35,8 +41,36 @@ def save_program(
     return list(paths)
 
 
-def is_part_of_log(log: Log, path: Path) -> bool:
-    return path.resolve() in (log.path.with_name(log.path.name + ending) for ending in ("", "-wal", "-shm"))
+def is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def main_file(path: Path) -> Path:
+    """The database, if `path` is one of the files that SQLite keeps beside it, and otherwise `path`."""
+    return Path(str(path.resolve()).removesuffix("-wal").removesuffix("-shm"))
+
+
+def refuse_database(path: Path) -> None:
+    if is_database(main_file(path)):
+        raise InputError(f"{path} belongs to a log or another database, which would be lost. Name another file.")
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write to. It becomes `target` only once it is whole."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=target.parent, prefix=".evolog-") as folder:
+        yield (draft := Path(folder) / "draft")
+        draft.replace(target)
+
+
+def destination(typed: str | None) -> Path | None:
+    """What `-o` names. None is standard output. `Path.expanduser` would fail on an unknown user."""
+    return None if not typed or typed == "-" else Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
 def _own_files(task: Task) -> list[Path]:

@@ -3,13 +3,14 @@
 No policy and no prompt may use this module.
 """
 
-from collections.abc import Sequence
-from statistics import fmean
+from collections.abc import Iterable, Sequence
+from statistics import mean
 
 import msgspec
 
 from ..eventlog import events as ev
 from ..eventlog.reader import Log
+from ..eventlog.records import Record
 from .state import Candidate, State
 
 TEST = "test"
@@ -38,15 +39,29 @@ def held_out(log: Log, run: State, candidate: int) -> dict[str, float]:
     """The hidden scores of the measurements that gave the candidate its score, as of the event `run` has reached."""
     if run.candidates[candidate].score is None:
         return {}
-    measured: list[dict[str, float]] = []
-    believed: list[dict[str, float]] = []
-    for event in (record.event for record in log.about(run.name, candidate, run.seq)):
-        if isinstance(event, ev.EvaluationFinished) and event.kind == "full":
-            measured.append(event.hidden)
+    return hidden_scores(results_behind_verdicts(log.about(run.name, candidate, run.seq)).get(candidate, []))
+
+
+def results_behind_verdicts(records: Iterable[Record]) -> dict[int, list[ev.EvaluationFinished]]:
+    """For each candidate, the evaluations that its latest verdict rests on."""
+    unsettled: dict[int, list[ev.EvaluationFinished]] = {}
+    settled = {}
+    for event in (record.event for record in records):
+        if isinstance(event, ev.EvaluationFinished):
+            unsettled.setdefault(event.candidate, []).append(event)
+        elif isinstance(event, ev.Allocated):  # A full result before this is of a checker that has since changed.
+            unsettled[event.candidate] = [each for each in unsettled.get(event.candidate, ()) if each.kind != "full"]
         elif isinstance(event, ev.CandidateSettled):
-            believed, measured = measured[1:] or measured, []  # As with the score, repeats replace the first.
+            settled[event.candidate] = unsettled.pop(event.candidate, [])
+    return settled
+
+
+def hidden_scores(results: Sequence[ev.EvaluationFinished]) -> dict[str, float]:
+    """As with the score, repeats replace the first measurement."""
+    measured = [each.hidden for each in results if each.kind == "full"]
+    believed = measured[1:] or measured
     splits = dict.fromkeys(split for each in believed for split in each)
-    return {split: fmean(each[split] for each in believed if split in each) for split in splits}
+    return {split: mean(each[split] for each in believed if split in each) for split in splits}
 
 
 def gap_over_time(log: Log, run: State) -> list[Gap]:

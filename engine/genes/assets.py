@@ -12,6 +12,7 @@ Asset = dict[str, Any]
 
 EVOLVER_SCHEMA = "1.6.0"
 DEEPEST = 64
+TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -27,7 +28,7 @@ def sealed(asset: Asset) -> Asset:
 def canonical(value: Any, depth: int = 0) -> str:
     """RFC 8785, except that it takes what JavaScript does: lone surrogates, huge integers and NaN."""
     if depth > DEEPEST:
-        raise ValueError(f"it is nested more than {DEEPEST} levels deep")
+        raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
         return "{" + ",".join(f"{encode(key)}:{canonical(value[key], depth + 1)}" for key in keys) + "}"
@@ -43,7 +44,17 @@ def encode(value: Any, indent: int | None = None) -> str:
 
 
 def decode(text: str) -> Any:
-    return json.loads(text, parse_float=_finite, parse_constant=_finite)
+    try:
+        return json.loads(text, parse_float=_finite, parse_constant=_finite)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def stored(text: str) -> Asset:
+    """An asset in a log, which someone else may have made."""
+    if not isinstance(asset := decode(text), dict) or not isinstance(asset.get("id"), str):
+        raise ValueError("its text is no asset")
+    return asset
 
 
 def _finite(number: str) -> float | None:

@@ -37,7 +37,7 @@ _LABELS = {
 }
 _BULLET = re.compile(r"(?:[-*•]|\d{1,2}[.)])\s+")
 _LABEL = re.compile(
-    rf"[#*_ ]{{0,8}}({'|'.join(_LABELS)})(?: ?\d{{1,2}}| mistakes?)?[*_ ]{{0,8}}(?::[*_ ]*|$)", re.IGNORECASE
+    rf"[#*_ ]{{0,8}}((?a:{'|'.join(_LABELS)}))(?: ?\d{{1,2}}| mistakes?)?[*_ ]{{0,8}}(?::[*_ ]*|$)", re.IGNORECASE
 )
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _PAIR = re.compile(r"\b(?=([^\W\d_]{3,20} [^\W\d_]{3,20})\b)")
@@ -51,6 +51,8 @@ _EVERY_TASK = frozenset(
     all and any are but can for has its may not one the use who you""".split()  # noqa: SIM905
 )
 """Words that would match unrelated tasks, where a gene does harm."""
+_SIGNAL_LABELS = "task language about"
+"""A keyword that is part of a signal's label would match every run."""
 
 
 class Unusable(Exception):
@@ -180,17 +182,21 @@ def _labelled(reply: str) -> Iterator[tuple[str, str]]:
 def _keywords(offered: Sequence[str], subject: str) -> list[str]:
     """The model's, if one of them does occur in the subject, and otherwise the subject's own commonest terms too."""
     subject = " ".join(subject.lower().split())
-    apt = [each for each in offered if re.fullmatch(r"\w[\w -]{3,39}", each) and each not in _EVERY_TASK]
+    apt = [each for each in offered if re.fullmatch(r"\w[\w -]{3,39}", each) and _is_telling(each)]
     apt.sort(key=lambda each: each not in subject)
     if not apt or apt[0] not in subject:
         apt[:0] = _commonest(subject)
     return list(dict.fromkeys(apt))[:MOST_KEYWORDS]
 
 
+def _is_telling(keyword: str) -> bool:
+    return keyword not in _EVERY_TASK and keyword not in _SIGNAL_LABELS
+
+
 def _commonest(subject: str) -> list[str]:
     """Pairs of words if any recur, since `bin packing` hits fewer unrelated tasks than `item` does."""
     pairs = Counter(each for each in _PAIR.findall(subject) if _EVERY_TASK.isdisjoint(each.split()))
-    words = Counter(each for each in _WORD.findall(subject) if each not in _EVERY_TASK)
+    words = Counter(each for each in _WORD.findall(subject) if _is_telling(each))
     return [each for each, count in pairs.most_common(3) if count > 1] or [each for each, _ in words.most_common(3)]
 
 

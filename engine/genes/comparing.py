@@ -31,6 +31,7 @@ _BYTES_PER_TOKEN = 3.5
 _PROMPT_FRAME, _PLAN = 1200, 600
 """Bytes that a prompt has besides the task and the program, and a reply besides the program."""
 _PLAIN_RUN = {"genes": "use", "search": "best-of-n", "allocator": "full", "analyze": False, "proposals": 1}
+"""Whatever the task's own settings are, no policy adds a call or leaves a candidate unevaluated."""
 
 
 class Forecast(msgspec.Struct):
@@ -89,8 +90,8 @@ def conditions_for(log: Log, gene: str, wanted: Sequence[str], document: str) ->
     forms = ("", its.block(), its.warnings_alone(), its.prose(), document or library.document(gene))
     texts = dict(zip(CONDITIONS, forms, strict=True))
     asked = [word for each in wanted for word in each.lower().replace(",", " ").split()]
-    for name in set(asked) - texts.keys():
-        raise unknown("condition", name, CONDITIONS)
+    if strange := [name for name in asked if name not in texts]:
+        raise unknown("condition", strange[0], CONDITIONS)
     lacking = {"warnings": "The gene has no AVOID line", "document": "The gene has no document (give --document)"}
     kept = [name for name in CONDITIONS if name in (WITHOUT, *(asked or CONDITIONS))]
     notes = [f"{lacking[name]}, so the condition '{name}' is left out." for name in kept[1:] if not texts[name]]

@@ -59,8 +59,8 @@ async def from_document(path: Path, given: Overrides, db: Path | None, outside: 
 
     def question(desk: State, model: str, fault: str) -> Ask:
         ask, shown = authoring.ask_about_document(desk, model, document, fault)
-        notes[:] = [f"The model had room for the first {shown:,} of {len(document):,} characters."]
-        del notes[: shown == len(document)]
+        note = f"The model had room for the first {shown:,} of {len(document):,} characters."
+        notes[:] = [note] if shown < len(document) else []
         return ask
 
     with Writer(db) as log:
@@ -170,7 +170,7 @@ async def _call(log: Writer, desk: State, model: PatientModel, ask: Ask) -> str:
         answer = ev.CallAnswered(call.call, log.texts.put(reply.text), reply.finish, round(seconds, 4), cost=reply.cost)
         answer = replace(answer, input_tokens=reply.input_tokens, output_tokens=reply.output_tokens, notes=reply.notes)
         apply(desk, log.append(ev.NO_RUN, replace(answer, reasoning=log.texts.put_any(reply.reasoning))))
-    return reply.text
+    return log.texts[answer.reply]
 
 
 def _shelve(

@@ -1,5 +1,6 @@
 """Writing the library as Evolver's files."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,13 +9,16 @@ import msgspec
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
 from ..errors import InputError
-from .assets import Asset, decode, encode
+from ..export import refuse_database, replacing
+from .assets import Asset, asset_id, encode, stored
 from .importing import FAILED
 from .library import library_of
 from .records import capsule, evolution_event, validations
 from .schemas import converted
 
 _LISTS = {"Gene": "genes", "Capsule": "capsules", FAILED: "failed_capsules"}
+_HELD = {".json": ("genes",), ".jsonl": ("genes", "capsules", "events")}
+"""What a single file holds. Only its list says that a capsule is a failed one, so those need a folder."""
 
 
 class Exported(msgspec.Struct):
@@ -26,33 +30,36 @@ class Exported(msgspec.Struct):
 
 
 def export_assets(log: Log, path: Path, wanted: Sequence[str], schema: str | None, force: bool) -> Exported:
-    """A folder gets Evolver's layout, a .json file the genes alone, and a .jsonl file every asset."""
+    """A folder gets Evolver's layout, a .json file the genes alone, and a .jsonl file one asset a line."""
     library = library_of(log)
     names = list(dict.fromkeys(map(library.find, wanted))) or [each.gene for each in library.shelf.in_use()]
     notes = []
     if not wanted and (idle := len(library.shelf.listings) - len(names)):
         notes.append(f"Left out {idle} of the genes, which no run would use. Name one to export it all the same.")
-    groups: dict[str, list[Asset]] = {name: [] for name in (*_LISTS.values(), "events")}
+    ids = Counter(library.asset(name)["id"] for name in names)
+    notes += [f"{n} genes have the id {each}, and an import keeps only the last." for each, n in ids.items() if n > 1]
+    groups: dict[str, list[Asset]] = {name: [] for name in _HELD.get(path.suffix.lower(), (*_LISTS.values(), "events"))}
     for kind, original in _assets(log, names, everything=not wanted):
-        asset, dropped = converted(original, schema)
-        groups[_LISTS.get(kind, "events")].append(asset)
+        if (group := groups.get(_LISTS.get(kind, "events"))) is None:
+            continue
+        asset, dropped = converted(original | {"type": "Capsule" if kind == FAILED else kind}, schema)
+        group.append(asset)
         if dropped:
             notes.append(f"{asset['id']} lost fields that the schema forbids: {', '.join(dropped)}.")
-        if original.get("asset_id") and converted(original, None)[0]["asset_id"] != original["asset_id"]:
+        if original.get("asset_id") not in (None, asset_id(original)):
             notes.append(f"{asset['id']} came with a wrong asset_id, and now has the right one.")
     if not any(groups.values()):
         raise InputError(" ".join(("The library has nothing to export.", *notes)))
-    if path.suffix.lower() == ".json":
-        groups = {"genes": groups["genes"]}
     contents = _contents(path, groups)
     for file in contents:
-        if file.resolve() == log.path or (file.exists() and not force):
+        refuse_database(file)
+        if file.exists() and not (force and file.is_file()):
             raise InputError(f"{file} exists. Name another place, or replace it with --force.")
     for file, content in contents.items():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(content, encoding="utf-8")
-    counts = (len(groups.get(name, ())) for name in ("genes", "capsules", "events"))
-    return Exported(list(map(str, contents)), next(counts), next(counts), next(counts), notes)
+        with replacing(file) as draft:
+            draft.write_text(content, encoding="utf-8")
+    genes, capsules, events = (len(groups.get(name, ())) for name in ("genes", "capsules", "events"))
+    return Exported(list(map(str, contents)), genes, capsules, events, notes)
 
 
 def _assets(log: Log, names: Sequence[str], everything: bool) -> list[tuple[str, Asset]]:
@@ -63,7 +70,7 @@ def _assets(log: Log, names: Sequence[str], everything: bool) -> list[tuple[str,
     others: dict[tuple[str, str], Asset] = {}
     for _, record in library.entries:
         if isinstance(event := record.event, ev.GeneImported) and event.gene is None:
-            asset = decode(log.texts[event.text])
+            asset = stored(log.texts[event.text])
             if everything or asset.get("gene") in ids:
                 others[event.kind, asset["id"]] = asset
     before = None
@@ -72,7 +79,7 @@ def _assets(log: Log, names: Sequence[str], everything: bool) -> list[tuple[str,
             others["Capsule" if each.event.accepted else FAILED, each.capsule_id] = capsule(library, each)
             asset, before = evolution_event(library, each, before), each
             others["EvolutionEvent", asset["id"]] = asset
-    return [*(("Gene", gene | {"type": "Gene"}) for gene in genes), *((key[0], each) for key, each in others.items())]
+    return [*(("Gene", gene) for gene in genes), *((key[0], each) for key, each in others.items())]
 
 
 def _contents(path: Path, groups: dict[str, list[Asset]]) -> dict[Path, str]:
@@ -86,5 +93,5 @@ def _contents(path: Path, groups: dict[str, list[Asset]]) -> dict[Path, str]:
         case ".json":
             return {path: listed("genes")}
         case ".jsonl":
-            return {path: lines("genes", "capsules", "events")}
+            return {path: lines(*groups)}
     return {path / f"{name}.json": listed(name) for name in _LISTS.values()} | {path / "events.jsonl": lines("events")}

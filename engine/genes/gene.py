@@ -94,6 +94,12 @@ class Gene(msgspec.Struct, frozen=True):
             *(f"AVOID: {each}" for each in warnings),
         ])  # fmt: skip
 
+    def carries_all_of(self, asset: Asset) -> bool:
+        """Whether the block has every line of the asset's strategy, whole."""
+        lines = [*_texts(asset.get("strategy")), *_texts(asset.get("avoid"))]
+        _, _, steps, warnings = self._fitted()
+        return len(steps) + len(warnings) == len(lines) and all(len(each.strip()) <= LONGEST_LINE for each in lines)
+
     def warnings_alone(self) -> str:
         warnings = self._fitted()[3]
         return _enclosed(f"AVOID: {each}" for each in warnings) if warnings else ""

@@ -1,7 +1,9 @@
 """Reading Evolver's files into the library. Nothing in them is ever run, their validation commands included."""
 
+import io
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,17 @@ from ...eventlog import events as ev
 from ...eventlog.texts import text_id
 from ...eventlog.writer import Writer
 from ..errors import InputError
-from .assets import Asset, asset_id, decode, encode
+from .assets import DEEPEST, TOO_DEEP, Asset, asset_id, decode, encode
 from .gene import Gene, one_line
 from .library import Library, library_of
+from .matching import MOST_EXPRESSIONS, is_expression
+from .report import overviews
 
 LARGEST_FILE = 64 * 2**20
+LARGEST_ASSET = 2**21
+LARGEST_GENE = 2**17
+"""Every run reads every gene."""
+MOST_ASSETS = 50_000
 MOST_GENES = 2000
 FAILED = "FailedCapsule"
 FILES = ("genes.json", "genes.jsonl", "capsules.json", "capsules.jsonl", "failed_capsules.json", "events.jsonl")
@@ -42,12 +50,8 @@ class Imported(msgspec.Struct):
 
 def import_assets(path: Path, db: Path | None) -> Imported:
     """All of them, or none."""
-    assets = {(kind, asset["id"]): asset for file in _files(path) for kind, asset in _read(file)}
-    if not assets:
-        raise InputError(f"{path} holds no gene, capsule or event.")
-    if sum(kind == "Gene" for kind, _ in assets) > MOST_GENES:
-        raise InputError(f"{path} has more than {MOST_GENES:,} genes. A prompt takes one, so import those you need.")
-    imported = Imported()
+    assets, imported = _assets_at(path), Imported()
+    genes = _genes_among(assets, path)
     with Writer(db) as log, log.transaction():
         library = library_of(log)
         known = {event.text for _, record in library.entries if isinstance(event := record.event, ev.GeneImported)}
@@ -55,7 +59,7 @@ def import_assets(path: Path, db: Path | None) -> Imported:
         for (kind, name), asset in assets.items():
             if asset.get("asset_id") not in (None, computed := asset_id(asset)):
                 imported.wrong_asset_ids.append(Mismatch(one_line(name), one_line(str(asset["asset_id"])), computed))
-            text, gene = encode(asset), Gene.of(asset) if kind == "Gene" else None
+            text, gene = encode(asset), genes[name] if kind == "Gene" else None
             if _holds(library, gene, computed) if gene else text_id(text) in known:
                 imported.known += 1
                 continue
@@ -64,25 +68,47 @@ def import_assets(path: Path, db: Path | None) -> Imported:
                 source = latest.get(gene.id) if gene.name not in library.shelf.genes else None
                 event = msgspec.structs.replace(event, gene=gene.name, source=source)
                 imported.genes.append(gene.name)
-                imported.notes += _remarks(library, gene)
+                imported.notes += _remarks(gene, asset)
             imported.others += gene is None
             log.append(ev.NO_RUN, event)
+        names = {gene.name for gene in genes.values()}
+        imported.notes += [
+            f"{each.gene} is {each.standing}, so no run will use it."
+            for each in overviews(library_of(log))
+            if each.gene in names and each.standing in ("retired", "superseded")
+        ]
     return imported
+
+
+def _assets_at(path: Path) -> dict[tuple[str, str], Asset]:
+    """By kind and id."""
+    found = list(islice((each for file in _files(path) for each in _read(file)), MOST_ASSETS + 1))
+    if not found:
+        raise InputError(f"{path} holds no gene, capsule or event.")
+    if len(found) > MOST_ASSETS:
+        raise InputError(f"{path} has more than {MOST_ASSETS:,} assets. Runs use only genes, so name their file.")
+    return {(kind, asset["id"]): asset for kind, asset in found}
+
+
+def _genes_among(assets: dict[tuple[str, str], Asset], path: Path) -> dict[str, Gene]:
+    advice = "A prompt takes one gene, so import those that you need."
+    if sum(kind == "Gene" for kind, _ in assets) > MOST_GENES:
+        raise InputError(f"{path} has more than {MOST_GENES:,} genes. {advice}")
+    genes = {name: Gene.of(asset) for (kind, name), asset in assets.items() if kind == "Gene"}
+    if len({each for gene in genes.values() for each in gene.patterns if is_expression(each)}) > MOST_EXPRESSIONS:
+        raise InputError(f"{path} has more than {MOST_EXPRESSIONS:,} patterns that are expressions. {advice}")
+    return genes
 
 
 def _holds(library: Library, gene: Gene, hashed: str) -> bool:
     return not library.shelf.may_try(gene.name) and asset_id(library.asset(gene.name)) == hashed
 
 
-def _remarks(library: Library, gene: Gene) -> list[str]:
-    listing = library.shelf.listings.get(gene.name)
+def _remarks(gene: Gene, asset: Asset) -> list[str]:
     remarks = {
         "has no signals_match, so no run will use it": not gene.patterns,
         "has no strategy": not gene.steps and not gene.warnings,
-        "is too long for a prompt, which will carry part of it": any(
-            line not in gene.block() for line in (*gene.steps, *gene.warnings)
-        ),
-        "was retired, and stays so": listing and listing.standing == "retired",
+        "is too long for a prompt, which will carry part of it": not gene.carries_all_of(asset),
     }
     return [f"{gene.name} {remark}." for remark, holds in remarks.items() if holds]
 
@@ -114,46 +140,47 @@ def read_text(path: Path, most: int) -> str:
 def _read(file: Path) -> Iterator[tuple[str, Asset]]:
     place = ""
     try:
-        for place, value in _documents(read_text(file, LARGEST_FILE)):  # noqa: B007
-            yield from _assets(value, "")
+        for place, text in _documents(read_text(file, LARGEST_FILE)):  # noqa: B007
+            yield from _assets(decode(text), "")
     except json.JSONDecodeError as error:
+        where = f"{place or f', line {error.lineno}'}, column {error.colno}"
         advice = "To make a gene from a document, use `evolog genes distill`."
-        raise InputError(f"{file} is not JSON: {error}. Nothing was imported. {advice}") from error
-    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}{where}: it is not JSON ({error.msg}). Nothing was imported. {advice}") from error
+    except ValueError as error:
         raise InputError(f"{file}{place}: {error}. Nothing was imported.") from error
 
 
-def _documents(text: str) -> Iterator[tuple[str, Any]]:
-    """One JSON document, or one a line."""
+def _documents(text: str) -> Iterator[tuple[str, str]]:
+    """One JSON document, or one a line if the first line is whole. Each comes with its place."""
     try:
-        if text.strip():
-            yield "", decode(text)
-    except json.JSONDecodeError as whole:
-        if not whole.msg.startswith("Extra data"):
-            raise
-        start = 0
-        for number, line in enumerate(text.split("\n"), 1):
-            try:
-                if line.strip():
-                    yield f", line {number}", decode(line)
-            except json.JSONDecodeError as error:
-                raise json.JSONDecodeError(error.msg, text, start + error.pos) from error
-            start += len(line) + 1
+        decode(text.lstrip().partition("\n")[0] or "0")
+    except ValueError:
+        yield "", text
+        return
+    for number, line in enumerate(io.StringIO(text), 1):
+        # Files that were joined can have a byte order mark on any line.
+        if line := line.lstrip("\ufeff").rstrip():
+            yield f", line {number}", line
 
 
-def _assets(value: Any, listed_as: str) -> Iterator[tuple[str, Asset]]:
+def _assets(value: Any, listed_as: str, depth: int = 0) -> Iterator[tuple[str, Asset]]:
+    if depth > DEEPEST:
+        raise ValueError(TOO_DEEP)
     if isinstance(value, list):
         for each in value:
-            yield from _assets(each, listed_as)
+            yield from _assets(each, listed_as, depth + 1)
     elif not isinstance(value, dict):
         raise ValueError(f"expected an object, not {value!r:.40}")
     elif "id" not in value and (lists := [key for key in value if key.lower() in _LISTS]):
         for key in lists:
-            yield from _assets(value[key] or [], _LISTS[key.lower()])
+            yield from _assets(value[key] or [], _LISTS[key.lower()], depth + 1)
     else:
         stated = _KINDS.get(str(value.get("type")).lower(), "")
         kind = FAILED if listed_as == FAILED else stated or listed_as or "Gene" * ("signals_match" in value)
         if not kind or not isinstance(value.get("id"), str) or not value["id"].strip():
             raise ValueError(f'an asset needs a "type", such as "Gene", and an "id", but one is {encode(value):.80}')
+        largest = LARGEST_GENE if kind == "Gene" else LARGEST_ASSET
+        if len(encode(value)) > largest:
+            raise ValueError(f"{one_line(value['id'])} has more than {largest:,} characters of JSON")
         asset_id(value)  # Refuses one that is nested too deeply, while its place is known.
         yield kind, value

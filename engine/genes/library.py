@@ -3,12 +3,15 @@
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import msgspec
+
 from ...eventlog import events as ev
+from ...eventlog.errors import LogError
 from ...eventlog.reader import END, Log
 from ...eventlog.records import Record, decoder
 from ...eventlog.texts import text_id
 from ..errors import InputError, unknown
-from .assets import Asset, asset_id, decode
+from .assets import Asset, asset_id, stored
 from .shelf import CHANGES, Shelf
 
 _NEWS = "SELECT seq, run, time, type, version, data FROM events WHERE type GLOB 'gene_*' AND seq > ? AND seq <= ?"
@@ -37,7 +40,10 @@ class Library:
             # A fork or an import copies events with their times, and the original need not be in this log.
             if (identity := text_id(f"{time!r} {kind} {data}")) not in self._known:
                 self._known.add(identity)
-                self._apply(Entry(run, Record(seq, time, decoder(kind, version)(data))))
+                try:
+                    self._apply(Entry(run, Record(seq, time, decoder(kind, version)(data))))
+                except (ValueError, msgspec.DecodeError) as error:
+                    raise LogError(f"Event {seq} ({kind}) is damaged: {error}. Run `evolog verify`.") from error
         self.read = max(self.read, until)
         return self
 
@@ -51,8 +57,7 @@ class Library:
                 self.changed = entry.record.seq
 
     def asset(self, name: str) -> Asset:
-        asset: Asset = decode(self._texts[self.shelf.listings[name].text])
-        return asset
+        return stored(self._texts[self.shelf.listings[name].text])
 
     def document(self, name: str) -> str:
         """What the gene was distilled from, if that was a document."""
@@ -66,6 +71,8 @@ class Library:
             raise InputError(
                 "The gene library is empty. Fill it with `run --genes evolve`, `genes distill` or `genes import`."
             )
+        if not wanted:
+            raise InputError("The gene's name is empty. `evolog genes list` has the names.")
         if wanted in genes:
             return wanted
         for name in reversed(genes):

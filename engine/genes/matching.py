@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
+MOST_EXPRESSIONS = 500
+"""In one import. That many stay compiled."""
 _EXPRESSION = re.compile(r"/(.+)/([a-z]*)", re.DOTALL)
 _MEMORY = 2**20
 """Bytes that one compiled expression may take."""
@@ -16,6 +18,10 @@ def hits(patterns: tuple[str, ...], signals: tuple[str, ...]) -> int:
     return sum(_hit(pattern, signals, folded) for pattern in patterns)
 
 
+def is_expression(pattern: str) -> bool:
+    return _EXPRESSION.fullmatch(pattern) is not None
+
+
 def _hit(pattern: str, signals: tuple[str, ...], folded: str) -> bool:
     written = _EXPRESSION.fullmatch(pattern)
     if written and (search := _compiled(written[1], written[2] or "i")):
@@ -23,7 +29,7 @@ def _hit(pattern: str, signals: tuple[str, ...], folded: str) -> bool:
     return any(word in folded for each in pattern.lower().split("|") if (word := each.strip()))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=MOST_EXPRESSIONS)
 def _compiled(body: str, flags: str) -> Callable[[str], bool] | None:
     """RE2 takes linear time whatever the expression. A timeout would make a run's decisions depend on the clock."""
     import re2

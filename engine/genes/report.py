@@ -7,7 +7,7 @@ import msgspec
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
 from ...eventlog.writer import Writer
-from .assets import Asset, asset_id, decode
+from .assets import Asset, asset_id, stored
 from .evidence import VALID, Estimate, effect
 from .library import Library, library_of
 from .records import capsule, changes, validations
@@ -72,7 +72,7 @@ def profile(log: Log, library: Library, overview: Overview) -> Profile:
     name = overview.gene
     gene, asset = library.shelf.genes[name], library.asset(name)
     others = (event for _, each in library.entries if isinstance(event := each.event, ev.GeneImported))
-    imported = (decode(log.texts[each.text]) for each in others if each.kind == "Capsule")
+    imported = (stored(log.texts[each.text]) for each in others if each.kind == "Capsule")
     own = (capsule(library, each) for each in validations(library) if each.event.gene == name and each.event.accepted)
     capsules = {each["id"]: each for each in (*imported, *own) if each.get("gene") == asset["id"]}
     return Profile(

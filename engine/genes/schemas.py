@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from .assets import EVOLVER_SCHEMA, Asset, decode, encode, sealed
+from .assets import EVOLVER_SCHEMA, Asset, canonical, decode, encode, sealed
 
 VERSIONS = {"evolver": EVOLVER_SCHEMA, "sdk": "1.12.1"}
 
@@ -23,7 +23,7 @@ _CATEGORIES = ("repair", "optimize", "innovate")
 
 def converted(asset: Asset, schema: str | None) -> tuple[Asset, list[str]]:
     """The asset with a true hash, and the fields that the schema has no place for. No schema changes nothing else."""
-    kind = asset.get("type")
+    kind = asset["type"]
     if schema is None or kind not in _SDK_FIELDS:
         return sealed(asset), []
     new = asset | {"schema_version": VERSIONS[schema]}
@@ -67,7 +67,10 @@ def _as_text(value: Any) -> str:
 
 
 def _as_object(value: Any) -> Asset:
-    with suppress(ValueError, TypeError, RecursionError):
-        if isinstance(parsed := decode(value), dict):
+    if isinstance(value, dict):
+        return value
+    with suppress(ValueError):
+        if isinstance(parsed := decode(_as_text(value)), dict):
+            canonical(parsed, depth=1)  # One that is nested too deeply for a hash stays text.
             return parsed
-    return value if isinstance(value, dict) else {"text": value}
+    return {"text": _as_text(value)}

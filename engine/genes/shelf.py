@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...eventlog import events as ev
 from ...eventlog.texts import Texts
-from .assets import decode
+from .assets import stored
 from .evidence import effect, with_batch
 from .gene import Gene
 from .matching import hits
@@ -24,7 +24,7 @@ class Shelf(msgspec.Struct):
 
     def put(self, listing: ev.Listing, texts: Texts) -> None:
         if listing.gene not in self.genes:
-            self.genes[listing.gene] = Gene.of(decode(texts[listing.text]))
+            self.genes[listing.gene] = Gene.of(stored(texts[listing.text]))
         self.listings[listing.gene] = listing
 
     def apply(self, event: ev.Event, texts: Texts) -> None:

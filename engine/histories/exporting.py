@@ -2,8 +2,6 @@
 
 import gzip
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -12,7 +10,7 @@ from ...eventlog.listing import list_runs
 from ...eventlog.reader import Log, explained
 from ...eventlog.writer import Writer
 from ..errors import InputError
-from ..export import is_part_of_log
+from ..export import main_file, replacing
 from .copying import copy_run
 from .lines import history_objects
 from .model import Recording
@@ -36,7 +34,7 @@ def write_history(run: Recording, file: BinaryIO | gzip.GzipFile) -> None:
 def save_history(log: Log, run: str, target: Path) -> int:
     """Returns the number of candidates written, as `save_log` does."""
     recording = history_of(log, run)
-    with _replacing(target) as draft, draft.open("wb") as file:
+    with replacing(target) as draft, draft.open("wb") as file:
         if target.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
                 write_history(recording, packed)
@@ -51,7 +49,7 @@ def save_log(log: Log, run: str, target: Path) -> int:
     with TemporaryDirectory() as folder, Writer(Path(folder) / "run.db") as copy:
         with copy.transaction():
             copy_run(log, run, copy, run)
-        with _replacing(target) as draft, explained(target):
+        with replacing(target) as draft, explained(target):
             copy.connection.execute("VACUUM INTO ?", (str(draft),))
         return list_runs(copy)[0].candidates
 
@@ -59,7 +57,7 @@ def save_log(log: Log, run: str, target: Path) -> int:
 def check_target(log: Log, target: Path, overwrite: bool) -> None:
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file, such as {target / 'run.jsonl'}.")
-    if is_part_of_log(log, target):
+    if main_file(target) == log.path:
         raise InputError(f"{target} is the log itself. Name another file.")
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a plain file. Leave out -o to write to standard output.")
@@ -67,13 +65,3 @@ def check_target(log: Log, target: Path, overwrite: bool) -> None:
         raise InputError(f"{target} is a database that is in use. Name another file.")
     if target.exists() and not overwrite:
         raise InputError(f"{target} exists already. Name another file, or add --force to replace it.")
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    """A path to write to. It becomes `target` only once it is whole."""
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target.parent, prefix=".evolog-") as folder:
-        yield (draft := Path(folder) / "draft")
-        draft.replace(target)

@@ -13,12 +13,16 @@ from ...eventlog import events as ev
 from ...eventlog.errors import LogError
 from ...eventlog.listing import list_runs
 from ...eventlog.reader import END, Log
+from ...eventlog.texts import text_id
 from ...eventlog.verify import verify
 from ...eventlog.writer import Writer
+from ...words import counted
 from ..errors import InputError
+from ..genes.library import library_of
 from ..replay import advance, first_step
 from .copying import copy_run, holds_all_of
-from .model import Recording
+from .lines import checked_name
+from .model import Reading, Recording
 from .recall import recall
 from .recorder import task_of, timed_events
 from .sources import read_source
@@ -43,16 +47,17 @@ class Imported(msgspec.Struct, frozen=True):
 
 def import_runs(path: Path, db: Path | None = None, name: str | None = None, task: str | None = None) -> Imported:
     """Add every run at `path` to the log, or none. `name` and `task` replace what the source says."""
-    path = path.expanduser()
-    for option, value in (("--name", name), ("--task", task)):
-        if value is not None and not (value.strip() and value.isprintable() and len(value) <= 200):
-            raise InputError(f"{option} must be printable text of 1 to 200 characters.")
-    if (reading := read_source(path)) is None:
-        if task:
-            raise InputError("The runs of an evolog file keep their own task. Leave out --task.")
-        return _import_log(path, db, name)
+    name = None if name is None else checked_name(name, "--name")
+    task = None if task is None else checked_name(task, "--task")
+    reading = read_source(path)
+    if reading is None and task:
+        raise InputError("The runs of an evolog file keep their own task. Leave out --task.")
+    return _import_reading(reading, path, db, name, task) if reading else _import_log(path, db, name)
+
+
+def _import_reading(reading: Reading, path: Path, db: Path | None, name: str | None, task: str | None) -> Imported:
     _require_one(name, len(reading.runs))
-    unnamed = "".join(run.digest() for run in reading.runs if not run.heading.task)
+    unnamed = text_id("".join(run.digest() for run in reading.runs if not run.heading.task))
     for run in reading.runs:
         run.name = name or run.name
         run.heading = msgspec.structs.replace(run.heading, task=task or run.heading.task)
@@ -80,13 +85,15 @@ def _import_log(path: Path, db: Path | None, name: str | None) -> Imported:
         _require_one(name, len(runs))
         with Writer(db) as log, log.transaction():
             names = _Names(log, [name] if name else runs)
-            arrivals = []
+            arrivals, known = [], set(library_of(log).shelf.listings)
             for run in runs:
                 given, is_new = names.place(name or run, partial(holds_all_of, log, source=source, run=run))
                 if is_new:
                     copy_run(source, run, log, given)
                 arrivals.append(_arrival(log, given, name or run, is_new))
-    return Imported("evolog", arrivals, [])
+            genes = [each.gene for each in library_of(log).shelf.in_use() if each.gene not in known]
+    note = f"It brought {counted(len(genes), 'gene')}, which your runs will use on a match. See `evolog genes list`."
+    return Imported("evolog", arrivals, [note] if genes else [])
 
 
 def _checked_runs(source: Log) -> list[str]:

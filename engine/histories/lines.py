@@ -22,7 +22,10 @@ LARGEST = 2**30
 """Bytes, after decompression."""
 LONGEST_LINE = 2**24
 MOST_LINES = 2_000_000
+MOST_RUNS = 20_000
 LONGEST_NAME = 200
+LONGEST_LABEL = 10_000
+"""For `task`, `generator` and `search`. A generator can be a whole command, and is stored with each candidate."""
 EXTRAS = "evolog"
 """The field under which an export keeps what the format has no field for."""
 
@@ -44,11 +47,13 @@ def read_history(path: Path) -> Reading:
     for number, line in _numbered_lines(path):
         try:
             fields = _fields(line)
-            name = _run_name(fields["run"])
+            name = checked_name(fields["run"], "run")
             if name not in runs:
+                if len(runs) == MOST_RUNS:
+                    raise ValueError(f"a history may have {MOST_RUNS:,} runs, and this has more. Split it by run")
                 runs[name] = _Run(name, runs)
             runs[name].add(fields, number)
-        except (ValueError, InputError) as error:
+        except (ValueError, msgspec.ValidationError, InputError) as error:
             raise InputError(f"{path}, line {number}: {str(error).removesuffix('.')}. Nothing was imported.") from error
         ignored |= fields.keys() - _KNOWN
     if not runs:
@@ -119,10 +124,10 @@ def _name(value: Any, field: str) -> str:
     return unicodedata.normalize("NFC", str(_identifier(value, field))).strip()
 
 
-def _run_name(value: Any) -> str:
-    name = _name(value, "run")
+def checked_name(value: Any, what: str) -> str:
+    name = _name(value, what) if value != "" else ""
     if not name or not name.isprintable() or len(name) > LONGEST_NAME:
-        raise ValueError(f"`run` must be printable text of 1 to {LONGEST_NAME} characters")
+        raise InputError(f"`{what}` must be printable text of 1 to {LONGEST_NAME} characters.")
     return name
 
 
@@ -132,6 +137,10 @@ def _shown(value: Any) -> str:
 
 def _finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
+
+
+def _is_storable(value: float | str) -> bool:
+    return isinstance(value, str) or (abs(value) < 2**63 if isinstance(value, int) else math.isfinite(value))
 
 
 class _Run:
@@ -180,10 +189,7 @@ class _Run:
         )
 
     def _checked(self, details: Details, score: float | None) -> Details:
-        tags = [value for value in details.tags.values() if not isinstance(value, str)]
-        if not all(map(math.isfinite, (*details.metrics.values(), *details.hidden.values()))) or any(
-            abs(value) >= 2**63 for value in tags
-        ):
+        if not all(map(_is_storable, (*details.metrics.values(), *details.hidden.values(), *details.tags.values()))):
             raise ValueError(f"a number in `{EXTRAS}` is out of range")
         # The score decides, so that an export whose scores were edited still holds together.
         fits = (details.status == "scored") == (score is not None)
@@ -203,7 +209,10 @@ class _Run:
                 if value not in _DIRECTIONS.values():
                     raise ValueError(f"`direction` must be maximize or minimize, not {_shown(fields[key])}")
             elif key != "max_score":
-                value = _name(value, key) or None
+                if not (value := _name(value, key)):
+                    continue
+                if len(value) > LONGEST_LABEL:
+                    raise ValueError(f"`{key}` has more than {LONGEST_LABEL:,} characters")
             if self._is_new_constant(f"`{key}`", value, number):
                 stated = msgspec.to_builtins(self.recording.heading) | {key: value}
                 self.recording.heading = msgspec.convert(stated, Heading)

@@ -1,5 +1,6 @@
 """A run as another tool recorded it. Every source is read into this, and every history is written from it."""
 
+import sys
 from typing import Annotated, Literal
 
 import msgspec
@@ -26,7 +27,7 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     time: Time | None = None
     """When it got its verdict."""
     seconds: Amount | None = None
-    spread: Amount | None = None
+    spread: Annotated[float, Meta(ge=0, le=sys.float_info.max)] | None = None
     metrics: dict[str, float] = {}
     hidden: dict[str, float] = {}
     plan: str = ""

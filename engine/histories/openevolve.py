@@ -35,7 +35,7 @@ def read_output(folder: Path) -> Reading | None:
     tool = "skydiscover" if any("solution" in each for each in programs.values()) else "openevolve"
     name, heading = _naming(folder, tool)
     nature = Nature(programs=(program_name(words(next(iter(programs.values())).get("language")) or "python"),))
-    reading = Reading(tool, [], [])
+    reading = Reading(tool, [])
     starts = _separate_runs(_restored(programs) | programs)
     for position, run in enumerate(starts, 1):
         has_fitness = any("combined_score" in table(each.get("metrics")) for each in run)
@@ -70,8 +70,8 @@ def _programs(checkpoints: list[Path]) -> dict[str, Program]:
                 found[path.name] = _program(path)
             except InputError as error:
                 damaged[path.name] = error
-    for name in sorted(damaged.keys() - found.keys()):
-        raise damaged[name]
+    if lost := damaged.keys() - found.keys():
+        raise damaged[min(lost)]
     return {program["id"]: program for program in found.values()}
 
 
@@ -121,7 +121,7 @@ def _restored(programs: dict[str, Program]) -> dict[str, Program]:
     first_use: dict[str, float] = {}
     for program in sorted(programs.values(), key=_age):
         first_use.setdefault(words(program.get("parent_id")), _age(program)[0])
-    restored = {}
+    restored, start = {}, min(first_use.values())
     for copy in sorted(programs.values(), key=_age, reverse=True):
         original, metadata = words(copy.get("parent_id")), table(copy.get("metadata"))
         is_copy = metadata.get("migrant") or "migrated_from" in metadata or metadata.keys() == {"island"}
@@ -130,7 +130,7 @@ def _restored(programs: dict[str, Program]) -> dict[str, Program]:
             restored[original] = copy | {
                 "id": original,
                 "parent_id": None if is_initial else "unknown",
-                "timestamp": min(first_use.values()) if is_initial else first_use[original],
+                "timestamp": start if is_initial else first_use[original],
                 "iteration_found": None,
                 "metadata": {"changes": metadata.get("changes")},
             }

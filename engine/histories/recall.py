@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
-from ..holdout import is_self_reported
+from ..holdout import hidden_scores, is_self_reported, results_behind_verdicts
 from ..replay import replay
-from ..state import RECHECK, Candidate, State
+from ..state import Candidate, State
 from ..tasks.bundle import program_files
 from .model import Details, Entry, Heading, Id, Nature, Recording
 from .recorder import IMPORTED, SOURCE_ID, presumed_operator, presumed_status
@@ -16,17 +16,15 @@ from .recorder import IMPORTED, SOURCE_ID, presumed_operator, presumed_status
 def recall(log: Log, name: str) -> Recording:
     """Candidates that have no verdict yet are left out, and their children pass to the nearest ancestor."""
     run = replay(log, name).run
-    results: dict[int, ev.EvaluationFinished] = {}
+    types = (ev.Allocated.type, ev.EvaluationFinished.type, ev.CandidateSettled.type)
+    results = results_behind_verdicts(log.records(name, until=run.seq, types=types))
     times: dict[int, float] = {}
     contexts: dict[int, tuple[int, ...]] = {}
-    types = (ev.CandidateChosen.type, ev.EvaluationFinished.type, ev.CandidateSettled.type)
-    for record in log.records(name, until=run.seq, types=types):
+    for record in log.records(name, until=run.seq, types=(ev.CandidateChosen.type, ev.CandidateSettled.type)):
         if isinstance(event := record.event, ev.CandidateChosen):
             contexts[event.candidate] = event.choice.context
         elif isinstance(event, ev.CandidateSettled):
             times.setdefault(event.candidate, record.time)
-        elif isinstance(event, ev.EvaluationFinished) and event.reason != RECHECK:
-            results[event.candidate] = event
     is_timed = run.task.format != IMPORTED or run.elapsed > 0
     heading = _heading(run)
     ids: dict[int | None, Id | None] = {None: None}
@@ -37,16 +35,19 @@ def recall(log: Log, name: str) -> Recording:
             continue
         own = candidate.tags.get(SOURCE_ID) if run.task.format == IMPORTED else None
         ids[candidate.id] = own = own if isinstance(own, Id) else candidate.id
-        result = results.get(candidate.id)
+        measured = results.get(candidate.id, [])
         details = replace(
-            _details(run, candidate, result),
+            _details(run, candidate),
+            hidden=hidden_scores(measured),
             model=None if candidate.model == heading.generator else candidate.model,
             mates=tuple(mate for each in candidate.parents[1:] if (mate := ids[each]) is not None),
             context=tuple(shown for each in contexts[candidate.id] if (shown := ids[each]) is not None),
             time=times[candidate.id] if is_timed else None,
         )
         code = run.texts[candidate.code] if candidate.code else None
-        entry = Entry(own, ids[candidate.parent], candidate.score, result.cases if result else (), code, details)
+        entry = Entry(
+            own, ids[candidate.parent], candidate.score, measured[-1].cases if measured else (), code, details
+        )
         if candidate.operator != presumed_operator(entry, not entries):
             entry = replace(entry, details=replace(details, operator=candidate.operator))
         entries.append(entry)
@@ -71,14 +72,13 @@ def _nature(task: ev.Task) -> Nature:
     return Nature(programs=() if files == ("program.py",) else files, self_reported=is_self_reported(task))
 
 
-def _details(run: State, candidate: Candidate, result: ev.EvaluationFinished | None) -> Details:
+def _details(run: State, candidate: Candidate) -> Details:
     assert candidate.status != "pending"
     return Details(
         status=None if candidate.status == presumed_status(candidate.score) else candidate.status,
         seconds=candidate.seconds or None,
         spread=candidate.spread,
         metrics=candidate.metrics,
-        hidden=result.hidden if result else {},
         plan=run.texts[candidate.plan],
         feedback=run.texts[candidate.feedback],
         tags={key: value for key, value in candidate.tags.items() if key != SOURCE_ID},

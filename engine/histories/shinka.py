@@ -15,6 +15,10 @@ from .model import Call, Details, Entry, Heading, Nature, Reading, Recording, Ve
 from .values import amount, embedded, names, printable, program_name, table, whole, words
 
 FILE_NAMES = ("programs.sqlite", "evolution_db.sqlite")
+LARGEST = 2**32
+"""Characters in the columns that are read."""
+LARGEST_VALUE = 2**26
+MOST_ROWS = 2_000_000
 _NEEDED = ("id", "code", "parent_id", "combined_score", "correct")
 _WANTED = (
     *("language", "generation", "timestamp", "island_idx", "metadata", "text_feedback"),
@@ -46,27 +50,44 @@ def read_database(path: Path) -> Reading:
 
 
 def _rows(path: Path) -> list[Row]:
-    with closing(connect_untouched(path)) as connection:
-        programs = _select(connection, "programs", _NEEDED, _WANTED)
-        attempts = _select(connection, "attempt_log", ("id", "generation", "details", "created_at"))
+    try:
+        with closing(connect_untouched(path)) as connection:
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_VALUE)
+            programs = _select(connection, "programs", _NEEDED, _WANTED)
+            attempts = _select(connection, "attempt_log", ("id", "generation", "details", "created_at"))
+    except sqlite3.DataError as error:
+        raise InputError(
+            f"{path} is too large. A table may have {MOST_ROWS:,} rows and {LARGEST:,} characters,"
+            f" and a value {LARGEST_VALUE:,} bytes."
+        ) from error
     if programs is None:
         raise InputError(f"{path} is a database of neither evolog nor ShinkaEvolve.")
     if not programs:
         raise InputError(f"{path} holds no program yet.")
-    return [row | {"id": str(row["id"])} for row in programs] + list(_failed_proposals(attempts or []))
+    rows = [row | {"id": str(row["id"])} for row in programs] + list(_failed_proposals(attempts or []))
+    if len({row["id"] for row in rows} - {""}) < len(rows):
+        raise InputError(f"{path} is damaged: not every program has an id of its own. Nothing was imported.")
+    return rows
 
 
 def _select(
     connection: sqlite3.Connection, name: str, needed: tuple[str, ...], wanted: tuple[str, ...] = ()
 ) -> list[Row] | None:
-    """A table's rows, with whichever wanted columns this version of the tool has."""
-    described = "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND t.name = ?"
+    """A table's rows, with whichever wanted columns this version of the tool has.
+
+    A view or a virtual table has no root page, and is not read: it could compute for ever.
+    """
+    described = "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.rootpage AND t.name = ?"
     present = {column for (column,) in connection.execute(described, (name,))}
     if not present >= set(needed):
         return None
     columns = [column for column in (*needed, *wanted) if column in present]
-    found = connection.execute(f"SELECT {', '.join(columns)} FROM {name}")
-    return [dict(zip(columns, row, strict=True)) for row in found]
+    select, size = f"SELECT {', '.join(columns)} FROM {name}", 0
+    for count, row in enumerate(connection.execute(select), 1):  # A column's default can outgrow the file by far.
+        size += sum(len(value) for value in row if isinstance(value, str | bytes))
+        if count > MOST_ROWS or size > LARGEST:
+            raise sqlite3.DataError
+    return [dict(zip(columns, row, strict=True)) for row in connection.execute(select)]
 
 
 def _failed_proposals(attempts: list[Row]) -> Iterator[Row]:
@@ -125,11 +146,10 @@ def _mate(result: Row, context: tuple[str, ...], codes: dict[str, str]) -> tuple
     """A crossover's second parent is recorded nowhere but in its prompt."""
     history = result.get("new_msg_history")
     messages = [table(each).get("content") for each in history] if isinstance(history, list) else []
-    for prompt in map(words, (result.get("msg"), *messages)):
-        _, heading, shown = prompt.rpartition(_MATE_HEADING)
-        if found := [each for each in context if heading and codes.get(each) and codes[each] in shown]:
-            return (max(found, key=lambda each: len(codes[each])),)
-    return ()
+    prompt = next((each for each in map(words, (result.get("msg"), *messages)) if _MATE_HEADING in each), "")
+    shown = prompt.rpartition(_MATE_HEADING)[2]
+    found = [each for each in context if codes.get(each) and codes[each] in shown]
+    return (max(found, key=lambda each: len(codes[each])),) if found else ()
 
 
 def _call(result: Row, metadata: Row) -> Call:

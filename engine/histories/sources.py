@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...eventlog.schema import APPLICATION_ID
 from ..errors import InputError
+from ..export import is_database
 from . import shinka
 from .lines import read_history
 from .model import Reading
@@ -20,9 +21,8 @@ def read_source(path: Path) -> Reading | None:
         raise InputError(f"There is no file or folder {path}.")
     if not path.is_file():
         raise InputError(f"{path} is not a plain file. Save the history, and name that file.")
-    with path.open("rb") as file:
-        if file.read(16) != b"SQLite format 3\0":
-            return read_history(path)
+    if not is_database(path):
+        return read_history(path)
     try:
         with closing(shinka.connect_untouched(path)) as connection:
             (application,) = connection.execute("PRAGMA application_id").fetchone()

@@ -7,20 +7,22 @@ from typing import Any
 from ..tasks.languages import LANGUAGES
 
 DEEPEST = 100
+MOST_LISTED = 100
+"""Of a program's replies to one prompt, or of its inspirations. Each costs as much as the prompt."""
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-def parse_json(text: str, deepest: int = DEEPEST) -> Any:
+def parse_json(text: str) -> Any:
     """NaN and the infinities become None. A `ValueError` says what is wrong."""
-    too_deep = ValueError(f"it is nested more than {deepest} deep")
+    too_deep = ValueError(f"it is nested more than {DEEPEST} deep")
     try:
         value = json.loads(text, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})") from error
     except RecursionError:
         raise too_deep from None
-    if text.count("[") + text.count("{") > deepest and _is_deeper(value, deepest):
+    if text.count("[") + text.count("{") > DEEPEST and _is_deeper(value, DEEPEST):
         raise too_deep
     if _SURROGATE.search(text):
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
@@ -54,7 +56,7 @@ def whole(value: Any) -> int | None:
 
 
 def names(value: Any) -> tuple[str, ...]:
-    return tuple(filter(None, map(words, value))) if isinstance(value, list) else ()
+    return tuple(filter(None, map(words, value)))[:MOST_LISTED] if isinstance(value, list) else ()
 
 
 def embedded(text: Any) -> Any:

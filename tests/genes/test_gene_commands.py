@@ -1,11 +1,12 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from evolog.engine.genes.assets import asset_id
-from evolog.tui.cli import main
+from evolog.eventlog.events import GeneMutated
+from evolog.eventlog.writer import Writer
 from support.genes import LESSON, WARNING, asset, shelf, stock, world
+from support.histories import command
 from support.model_server import ModelServer, failure
 from support.runs import assert_sound, column, evolog, make_task, reply, rows
 
@@ -25,12 +26,11 @@ CAPSULE = {"type": "Capsule", "id": "capsule_1", "gene": "gene_guard", "content"
 def genes(db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def command(*arguments, expect=0):
-        result = CliRunner().invoke(main, ["genes", *map(str, arguments), "--db", str(db)], catch_exceptions=False)
-        assert result.exit_code == expect, result.output
+    def run(*arguments, expect=0):
+        result = command("genes", *arguments, db=db, expect=expect)
         return json.loads(result.stdout) if "--json" in arguments else result.output
 
-    return command
+    return run
 
 
 @pytest.fixture
@@ -115,6 +115,7 @@ def test_a_changed_gene_comes_in_as_a_revision(genes, db):
     [
         "\ufeff" + json.dumps({"Genes": [asset()]}, indent=2).replace("\n", "\r\n"),
         json.dumps(asset(strategy=["an older text"])) + "\r\n\r\n" + json.dumps(asset(type="gene")),
+        f"\ufeff{json.dumps(asset())}\n" * 2,
     ],
 )
 def test_files_as_users_save_them(genes, tmp_path, db, content):
@@ -129,7 +130,10 @@ def test_files_as_users_save_them(genes, tmp_path, db, content):
         (json.dumps([asset(), {"type": "Gene"}]).encode(), '"id"'),
         (json.dumps(asset()).encode("utf-16"), "UTF-8"),
         (b'{"type":"Gene","id":"g","x":' + b"[" * 100 + b"]" * 100 + b"}", "nested"),
-        (b"[" * 100_000, "recursion"),
+        (b"[" * 100_000, "nested"),
+        (b"[" * 300 + b"]" * 300, "nested"),
+        (json.dumps(asset()).encode() + b"\n" + b"[" * 9999, "line 2: it is nested"),
+        (b'{\n"type": "Gene",\n}', "line 3, column 1"),
         (b"# A skill", "genes distill"),
         (b"", "no gene"),
     ],
@@ -139,6 +143,45 @@ def test_a_bad_file_is_refused_whole(genes, tmp_path, db, content, cause):
     (tmp_path / "bad.json").write_bytes(content)
     assert cause in genes("import", "bad.json", expect=2)
     assert not db.exists()
+
+
+def test_an_import_says_what_no_run_will_read(genes, tmp_path, db):
+    def notes(*assets):
+        (tmp_path / "g.json").write_text(json.dumps(assets))
+        return " ".join(genes("import", "g.json", "--json")["notes"])
+
+    assert notes(asset()) == ""
+    assert "carry part of it" in notes(asset(strategy=["Sort. " * 40]))
+    assert "is superseded, so no run will use it" in notes(asset())
+    assert "name is empty" in genes("retire", "", expect=2)
+
+
+def test_an_export_can_be_imported_again(genes, tmp_path, db):
+    deep = '{"a":' * 64 + "1" + "}" * 64
+    capsules = [{"id": "bare"}, {"id": "odd", "type": ["x"]}, {"id": "deep", "type": "capsule", "content": deep}]
+    (tmp_path / "g.json").write_text(json.dumps({"genes": [asset()], "capsules": capsules}))
+    genes("import", "g.json")
+    genes("export", "all.jsonl", "--schema", "sdk")
+    command("genes", "import", "all.jsonl", db=(elsewhere := tmp_path / "elsewhere.db"))
+    assert column(elsewhere, "SELECT count(*) FROM events") == [4]
+    assert [each.gene for each in shelf(elsewhere)] == [each.gene for each in shelf(db)]
+    (tmp_path / "log.json").symlink_to(db)
+    assert "would be lost" in genes("export", "log.json", "--force", expect=2)
+
+
+def test_an_imported_log_says_that_it_brings_genes(db, tmp_path):
+    world(unwarned=1).run(theirs := tmp_path / "theirs.db", genes="evolve", budget=26)
+    assert "It brought 1 gene" in command("import", theirs, db=db).stdout
+    assert "gene" not in command("import", theirs, db=db).stdout
+
+
+def test_an_imported_log_cannot_break_the_library(db, tmp_path):
+    world().run(theirs := tmp_path / "theirs.db", name="theirs", genes="off", budget=1)
+    with Writer(theirs) as log, log.transaction():
+        log.append("theirs", GeneMutated("g", log.texts.put("[]"), None, ""))
+    stock(db)
+    assert "no asset" in command("import", theirs, db=db, expect=1).stderr
+    assert len(shelf(db)) == 1 and column(db, "SELECT run FROM runs") == []
 
 
 def test_distill_from_a_document_records_and_charges_each_call(genes, tmp_path, db):

@@ -1,10 +1,11 @@
 """Hashes, the block in a prompt, matching, and the reading of a model's gene."""
 
 import json
+from contextlib import suppress
 
 import pytest
 import rfc8785
-from hypothesis import given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evolog.engine.genes.assets import asset_id, canonical, decode, encode
@@ -12,8 +13,8 @@ from evolog.engine.genes.authoring import Unusable, gene_for_document
 from evolog.engine.genes.gene import BLOCK_BYTES, Gene
 from evolog.engine.genes.matching import hits
 from support.genes import asset
+from support.histories import quick
 
-quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 VECTORS = {
     '{"type":"Gene","schema_version":"1.6.0","id":"gene_demo","category":"optimize","signals_match":["plateau|停滞"],'
     '"strategy":["Réduire le pas"],"constraints":{"max_files":1.0,"forbidden_paths":[]},'
@@ -142,3 +143,21 @@ def test_a_pasted_history_is_cut_to_a_few_short_cues():
 def test_a_reply_with_no_advice_is_refused():
     with pytest.raises(Unusable, match="STEP"):
         gene_for_document("```python\nx = 1\n```", "packing")
+
+
+def test_no_keyword_matches_the_label_of_a_signal():
+    for reply in ("KEYWORDS: language, lang\nSTEP: Sort", "STEP: Sort"):
+        assert gene_for_document(reply, "A language of tokens.").patterns == ("tokens",)
+
+
+PIECES = ["AVOID", "Step", "KEYWORDS", "summary", ":", " ", "\n", "- ", "**", "1. ", "</", "{", "}", '"', "[", "x" * 99]
+
+
+@quick
+@given(st.lists(st.sampled_from([*PIECES, "\nAVOID: ", "\nSTEP: "]) | st.text(max_size=2), max_size=20).map("".join))
+@example("AVO\u0130D: haste\n\u017ftep: Sort")
+def test_any_reply_gives_a_gene_that_keeps_its_name_or_is_unusable(reply):
+    with suppress(Unusable):
+        gene = gene_for_document(reply, "On packing.")
+        assert gene.steps or gene.warnings
+        assert Gene.of(gene.asset()).name == gene.name

@@ -76,7 +76,6 @@ def test_the_tasks_own_files_are_overwritten_only_by_force(tmp_path, db):
     learn(db, source=str(folder))
     for target in (folder, folder / "program.py", folder / "task.toml", tmp_path / "link", tmp_path / "twin.py"):
         assert "the task's own" in command("best", "-o", target, db=db, expect=2).stderr
-    assert "log itself" in command("best", "-o", db, "--force", db=db, expect=2).stderr
     assert {path.read_text() for path in folder.iterdir()} == {"mine"}
     command("best", "-o", folder / "best.py", db=db)
     command("best", "-o", folder, "--force", db=db)
@@ -92,3 +91,16 @@ def test_several_files_are_written_as_several_files(tmp_path, db):
     for folder in (tmp_path / "out", tmp_path / "top" / "1-candidate-0"):
         assert {name: (folder / name).read_text() for name in files} == files
     assert "needs a folder" in command("best", "-o", tmp_path / "h", db=db, expect=2).stderr
+
+
+def test_the_names_in_a_log_harm_no_other_file(tmp_path, db, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = (db.name, f"{db.name}-wal", ".git/config")
+    lines = [line(0, run=name, code="x", evolog={"programs": [name]}) for name in names]
+    command("import", write_history(tmp_path / "h", lines), db=db)
+    for run, place in ((names[0], "."), (names[1], "."), (names[2], db)):
+        assert "would be lost" in command("best", run, "-o", place, "--force", db=db, expect=2).stderr
+    assert "hidden file .git/config" in command("best", "-o", ".", db=db, expect=2).stderr
+    command("best", "-o", "~nobody-at-all/", "--force", db=db)
+    assert (tmp_path / "~nobody-at-all" / ".git" / "config").read_text() == "x"
+    assert command("best", "-o", "-", db=db).stdout == "x"

@@ -99,3 +99,33 @@ def test_an_export_replaces_nothing_unasked_and_never_the_log(tmp_path, db):
     assert json.loads(path.read_text()) == line(0)
     assert "log itself" in command("export", "-o", db, "--force", db=db, expect=2).stderr
     assert "needs a path" in command("export", "--format", "sqlite", db=db, expect=2).stderr
+
+
+def test_a_noisy_run_with_huge_scores_keeps_its_test_score(db, tmp_path):
+    measured = iter([(9e20, 90), (1e20, 10), (3e20, 30), (2e20, 500)])
+
+    def score(trial):
+        validation, test = next(measured)
+        return Outcome("scored", validation, hidden={"test": test})
+
+    Simulation(score, task={"noisy": True}).run(db, budget=0, noise_repeats=2)
+    command("export", "-o", path := tmp_path / "h", db=db)
+    command("import", path, db=(elsewhere := tmp_path / "elsewhere.db"))
+    ours, theirs = (command_json("best", db=each) for each in (db, elsewhere))
+    assert ours["hidden"] == theirs["hidden"] == {"test": 20}
+    assert ours["spread"] == theirs["spread"] > 1e20
+
+
+def test_a_rescored_run_has_the_results_of_its_new_checker_alone(db):
+    def world(*values):
+        scores = iter(values)
+        outcome = lambda trial: Outcome("scored", (x := next(scores)), cases=(x,), hidden={"test": x})  # noqa: E731
+        return Simulation(outcome, task={"noisy": True, "cases": 1})
+
+    world(1, 1, 1).run(db, name="mine", budget=0, noise_repeats=1)
+    with Writer(db) as log, log.transaction():
+        log.append("mine", ev.ScoresWithdrawn())
+    world(9, 5, 5).resume(db)
+    (exported,) = command_json("export", db=db)
+    assert (exported["score"], exported["cases"], exported["evolog"]["hidden"]) == (5, [5], {"test": 5})
+    assert command_json("best", db=db)["hidden"] == {"test": 5}

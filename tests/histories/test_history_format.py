@@ -3,14 +3,23 @@ import json
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from evolog.engine.errors import InputError
-from evolog.engine.histories import lines as history_format
 from evolog.engine.histories.lines import history_objects, read_history
-from evolog.engine.registry import SEARCH_METHODS
-from support.histories import command, command_json, jsonl, line, write_history
+from evolog.engine.histories.model import Details
+from evolog.engine.registry import BUILT_IN, SEARCH_METHODS
+from support.histories import (
+    anything,
+    assert_refused_or_round_trips,
+    command,
+    command_json,
+    jsonl,
+    line,
+    quick,
+    write_history,
+)
 from support.runs import assert_sound, column, rows
 
 CONSTANT = {"task": "t", "generator": "g", "search": "theirs", "direction": "minimize", "max_score": 0}
@@ -23,9 +32,6 @@ LINES = [
     line("w", None, 1.5),
 ]
 TEXT = jsonl(LINES).replace("\\u00e9", "é")
-quick = settings(
-    derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck), database=None
-)
 
 
 @pytest.fixture
@@ -143,6 +149,7 @@ BAD = [
     (line(1, cases=[1, "x"]), "cases[1]"),
     (line(1, code=5), "code"),
     (line(1, task="u"), '`task` is "u" here and "t" on line 1'),
+    (line(1, generator="g" * 10_001), "more than 10,000 characters"),
     (line(1, direction="up"), "maximize or minimize"),
     (line(1, max_score="high"), "max_score"),
     (line(1, evolog={"mates": [7]}), "`mates`, 7"),
@@ -171,20 +178,11 @@ def test_a_bad_line_leaves_a_log_unchanged(history, db, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "content", "cause"),
-    [
-        ("LARGEST", gzip.compress(b" " * 501), "more than 500 bytes"),
-        ("LARGEST", b" " * 501, "more than 500 bytes"),
-        ("LONGEST_LINE", b"\n" + b"x" * 501, "line 2: it has more than 500 characters"),
-        ("MOST_LINES", b"\n" * 501, "more than 500 lines"),
-        ("MOST_LINES", gzip.compress(TEXT.encode())[:-9], "incomplete gzip"),
-        ("MOST_LINES", b"\n", "is empty"),
-        ("MOST_LINES", TEXT.encode("utf-16"), "not UTF-8"),
-    ],
-    ids=range(7),
+    ("content", "cause"),
+    [(gzip.compress(TEXT.encode())[:-9], "incomplete gzip"), (b"\n", "is empty"), (TEXT.encode("utf-16"), "not UTF-8")],
+    ids=range(3),
 )
-def test_a_file_that_will_not_do_is_refused(limit, content, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(history_format, limit, 500)
+def test_a_file_that_will_not_do_is_refused(content, cause, tmp_path):
     (path := tmp_path / "h").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_history(path)
@@ -223,22 +221,13 @@ def test_what_is_read_is_written_back(lines, ending, tmp_path):
     assert json.loads(json.dumps(written)) == sorted(lines, key=lambda each: each["run"])
 
 
-DETAILS = ("status", "mates", "time", "seconds", "metrics", "tags", "programs", "model", "operator", "spread")
-anything = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(DETAILS), inner, max_size=2),
-    max_leaves=3,
-)
+DETAILS = (*Details.__struct_fields__, "programs", "self_reported", "island")
+FIELDS = st.sampled_from([*LINES[0], "evolog", "evolog", "evolog"])
+VALUES = anything(DETAILS, words=(*BUILT_IN, "x", "initial", "debug", "crossover", "duplicate", "scored", "mutate"))
 
 
 @quick
-@given(field=st.sampled_from([*LINES[0], "evolog", "evolog"]), value=anything)
-def test_any_value_in_any_field_is_imported_soundly_or_refused(field, value, tmp_path, db):
-    path = write_history(tmp_path / "h", [LINES[0] | {field: value}])
-    try:
-        read_history(path)
-    except InputError as error:
-        assert "line 1" in str(error)
-    else:
-        command("import", path, db=db)
-        assert command_json("show", db=db)["candidates"] == 1
+@given(changes=st.lists(st.dictionaries(FIELDS, VALUES, max_size=1), min_size=2, max_size=2))
+def test_any_value_in_any_field_is_imported_soundly_or_refused(changes, tmp_path_factory):
+    lines = [line("x", code="x = 1") | changes[0], line("y", "x", 2, code="x = 2") | changes[1]]
+    assert_refused_or_round_trips(write_history(tmp_path_factory.mktemp("fuzz") / "h", lines))

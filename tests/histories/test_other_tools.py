@@ -4,8 +4,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from support.histories import command, command_json
+from support.histories import anything, assert_refused_or_round_trips, command, command_json, few
 from support.runs import assert_sound, column, rows
 
 TREE = "SELECT json_extract(tags, '$.source_id'), parent, operator, status, score FROM candidates ORDER BY candidate"
@@ -201,3 +203,35 @@ def test_what_is_no_run_is_refused(tmp_path, db):
     for name, cause in causes.items():
         assert cause in command("import", tmp_path / name, db=db, expect=2).stderr
     assert not db.exists()
+
+
+KEYS = """id code solution parent_id generation timestamp language metrics metadata prompts responses user artifacts
+artifacts_json iteration_found other_context_ids combined_score error validity timeout eval_time changes migrant island
+merge_score_b llm_result msg new_msg_history content patch_type model_name api_costs node_kind stderr_log
+_is_island_copy""".split()  # noqa: SIM905
+VALUES = anything(KEYS, words=("first", "child", "cross", "failed_proposal", "# Crossover Inspiration x = 2"))
+
+
+@few
+@given(changes=st.lists(st.dictionaries(st.sampled_from(KEYS[:17]), VALUES, max_size=3), min_size=3, max_size=3))
+def test_any_value_in_a_checkpoint_is_imported_soundly_or_refused(changes, tmp_path_factory):
+    child = program("child", 110, "first")
+    programs = program("first", 100), child, copy_of(child, "copy", 120, migrant=True)
+    folder = checkpoint(output := tmp_path_factory.mktemp("fuzz") / "out", 1)
+    for each, changed in zip(programs, changes, strict=True):
+        (folder / f"{each['id']}.json").write_text(json.dumps(each | changed))
+    assert_refused_or_round_trips(output)
+
+
+COLUMNS = ("id", "code", "parent_id", "timestamp", "combined_score", "correct", "metadata", "top_k_inspiration_ids")
+CELLS = VALUES.map(json.dumps) | st.none() | st.floats() | st.binary(max_size=2) | st.sampled_from(["", "child", 1])
+
+
+@few
+@given(changes=st.lists(st.tuples(st.sampled_from(COLUMNS), CELLS, st.integers(1, 5)), max_size=4))
+def test_any_value_in_a_database_is_imported_soundly_or_refused(changes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fuzz") / "results"
+    with closing(shinka_database(folder / "programs.sqlite")) as connection:
+        for name, value, row in changes:
+            connection.execute(f"UPDATE programs SET {name} = ? WHERE rowid = ?", (value, row))
+    assert_refused_or_round_trips(folder)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @options.a_run
 @click.option("-o", "--output", type=click.Path(readable=False), help="Write to this file, or into this folder.")
 @click.option("--top", type=click.IntRange(1, 10**6), metavar="K", help="The best K, each under its rank.")
-@click.option("--force", is_flag=True, help="Let -o replace the task's own files.")
+@click.option("--force", is_flag=True, help="Let -o replace the task's own files, and write hidden ones.")
 @options.common
 def best(run: str | None, output: str | None, top: int | None, force: bool, db: Path | None, as_json: bool) -> None:
     """Print or save a run's best program.
@@ -29,16 +29,18 @@ def best(run: str | None, output: str | None, top: int | None, force: bool, db: 
     which of them it chooses. A test score never chooses.
     """
     from ...engine import holdout
+    from ...engine.export import destination
     from ...engine.replay import replay
     from ...eventlog.reader import Log
 
+    place = destination(output)
     with Log(db) as log:
         state = replay(log, log.find_run(run)).run
         finalists = state.top(top or 1)
         if not finalists:
             raise SetupError(f"Run '{state.name}' has no scored candidate. `evolog show` tells why.")
         codeless = next((each for each in finalists if each.code is None), None)
-        if codeless and (output or not (top or as_json)):
+        if codeless and (place or not (top or as_json)):
             raise SetupError(
                 f"Run '{state.name}' was imported without the code of candidate {codeless.id}, which scored"
                 f" {text.score(codeless.score)}. `evolog show` has all that is known of it."
@@ -47,14 +49,14 @@ def best(run: str | None, output: str | None, top: int | None, force: bool, db: 
         if top and (choice := holdout.selected(log, state, finalists)):
             for entry in entries:
                 entry["selected"] = entry["candidate"] == choice.id
-        if output:
-            saved = _save(log, state, finalists, output, bool(top), force)
+        if place:
+            saved = _save(state, finalists, place, str(output).endswith("/"), bool(top), force)
             entries = [entry | {"files": files} for entry, files in zip(entries, saved, strict=True)]
     if as_json:
         say_json(entries if top else entries[0])
     elif top:
         _say_ranking(entries)
-    elif output:
+    elif place:
         say(f"Candidate {finalists[0].id}, score {text.score(finalists[0].score)}: {', '.join(entries[0]['files'])}")
     else:
         _say_program(entries[0]["code"])
@@ -79,19 +81,16 @@ def _entry(log: "Log", run: "State", candidate: "Candidate") -> dict[str, Any]:
 
 
 def _save(
-    log: "Log", run: "State", finalists: list["Candidate"], output: str, by_rank: bool, force: bool
+    run: "State", finalists: list["Candidate"], place: Path, as_folder: bool, by_rank: bool, force: bool
 ) -> list[list[str]]:
-    from ...engine.export import is_part_of_log, save_program
+    from ...engine.export import save_program
 
-    place = Path(output).expanduser()
-    if is_part_of_log(log, place):
-        raise InputError(f"{output} is the log itself. Name another file.")
     if by_rank and place.is_file():
-        raise InputError(f"{output} is a file, and --top needs a folder.")
+        raise InputError(f"{place} is a file, and --top needs a folder.")
     saved = []
     for rank, candidate in enumerate(finalists, 1):
         target = place / f"{rank}-candidate-{candidate.id}" if by_rank else place
-        saved.append([str(path) for path in save_program(run, candidate, target, by_rank or output[-1] == "/", force)])
+        saved.append([str(path) for path in save_program(run, candidate, target, by_rank or as_folder, force)])
     return saved
 
 

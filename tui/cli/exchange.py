@@ -59,7 +59,7 @@ def _say_runs(imported: "Imported") -> None:
 
 @click.command()
 @options.a_run
-@click.option("-o", "--output", type=options.PATH, metavar="PATH", help="Default: a history on standard output.")
+@click.option("-o", "--output", "typed", type=click.Path(readable=False), help="Default: a history on standard output.")
 @click.option(
     "--format",
     "form",
@@ -68,16 +68,17 @@ def _say_runs(imported: "Imported") -> None:
 )
 @click.option("--force", is_flag=True, help="Replace PATH if it exists.")
 @options.common
-def export(run: str | None, output: Path | None, form: str | None, force: bool, db: Path | None, as_json: bool) -> None:
+def export(run: str | None, typed: str | None, form: str | None, force: bool, db: Path | None, as_json: bool) -> None:
     """Write a run as a history, or as a stand-alone SQLite file.
 
     A history is gzipped if PATH ends in .gz. Only the SQLite file has the prompts, the replies and the task.
     """
+    from ...engine.export import destination
     from ...engine.histories import exporting
     from ...engine.histories.lines import history_objects
     from ...eventlog.reader import Log
 
-    output = None if output is None or str(output) == "-" else output.expanduser()
+    output = destination(typed)
     form = form or ("sqlite" if output and output.suffix.lower() in exporting.SQLITE_ENDINGS else "history")
     if form == "sqlite" and output is None:
         raise InputError("An SQLite file needs a path. Add -o run.db.")

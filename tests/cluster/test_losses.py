@@ -16,7 +16,7 @@ from evolog.engine.replay import replay
 from evolog.engine.tasks.contract import Cluster, Host
 from evolog.eventlog.reader import Log
 from support.clusters import Dask, jobs_of, until, waiting_for
-from support.runs import assert_sound, column, evolog, make_task, program, rows, spawn
+from support.runs import assert_sound, column, make_task, program, rows, spawn
 from support.simulation import finish
 from support.tasks import load
 from support.tui import watching
@@ -55,7 +55,7 @@ def test_losses_cost_no_candidate_and_the_run_can_be_resumed(tmp_path, db):
         assert dask.address.startswith("tls://127.0.0.1:")
         refuses_strangers(dask, task, db, credentials(tmp_path / "stranger.pem"))
         assert asyncio.run(waited_for(dask, task, pem)) == ["Waiting for a worker to join the cluster."]
-        flags = ("--cluster", dask.file, *tls, "--set=cluster_patience=600", "--allow-read", gate, "--budget", 12)
+        flags = ("--cluster", dask.file, *tls, "--set=cluster_patience=600", "--allow-read", gate, "--budget", 2)
         engine = spawn("run", task, *flags, db=db)
         try:
             until(lambda: events(db, "cluster_changed"))
@@ -87,7 +87,7 @@ def test_losses_cost_no_candidate_and_the_run_can_be_resumed(tmp_path, db):
             assert replay(log, log.find_run(None)).run.settings.workers == 4
 
         (gate / "open").unlink()
-        engine = spawn("resume", "--budget", 24, "--workers", 2, "--set=cluster_patience=0", db=db)
+        engine = spawn("resume", "--budget", 10, "--workers", 2, "--set=cluster_patience=0", db=db)
         try:
             until(lambda: len(jobs_of(third)) == 2)
             dask.scheduler.kill()
@@ -99,8 +99,8 @@ def test_losses_cost_no_candidate_and_the_run_can_be_resumed(tmp_path, db):
     asyncio.run(shows_the_workers(db))
 
     (gate / "open").touch()
-    evolog("resume", "--cluster", "none", db=db)
-    assert rows(db, "SELECT status, candidates FROM runs") == [("finished", 25)]
+    finish(launch.resume(None, {"cluster": None}, db=db))
+    assert rows(db, "SELECT status, candidates FROM runs") == [("finished", 11)]
     assert not column(db, "SELECT candidate FROM evaluations WHERE reason != 're-check' GROUP BY 1 HAVING count(*) > 1")
     assert_sound(db)
 

@@ -19,6 +19,8 @@ def confine(parent: list[str], new: list[str], language: str) -> tuple[list[str]
         return _unmarked(new), False
     if len(blocks) != len(regions):
         raise EditError(f"The program must keep its {len(regions)} EVOLVE-BLOCK(s) and their markers.")
+    if fixed_parts(new, blocks) == fixed_parts(parent, regions):  # so there is nothing to drop or to move in
+        return new, False
     return _assemble(parent, regions, bodies(new, blocks), new, language, [])
 
 

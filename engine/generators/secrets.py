@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 REDACTED = "[redacted]"
 
@@ -24,11 +25,16 @@ _PRIVATE_KEY = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]
 
 def redact(text: str, key: str | None = None) -> str:
     """Replace `key`, the values of key-like environment variables, and strings shaped like known keys."""
-    values = {os.environ[name].strip().strip("\"'") for name in os.environ if _KEY_VARIABLE.search(name)}
+    values = {os.environ[name].strip().strip("\"'") for name in os.environ if _names_key(name)}
     for value in sorted(filter(_could_be_key, values | {key or ""}), key=lambda value: (-len(value), value)):
         text = text.replace(value, REDACTED)
     text = _KEY_SHAPE.sub(lambda found: REDACTED if _RANDOM_RUN.search(found[0]) else found[0], text)
     return _PRIVATE_KEY.sub(rf"\1{REDACTED}", text)
+
+
+@cache
+def _names_key(variable: str) -> bool:
+    return bool(_KEY_VARIABLE.search(variable))
 
 
 def _could_be_key(value: str) -> bool:

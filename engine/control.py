@@ -8,7 +8,7 @@ from ..eventlog.reader import Log
 from ..eventlog.writer import Writer
 from .calls import require_prices
 from .errors import InputError
-from .generators.secrets import redact
+from .generators.texts import clean
 from .overrides import Overrides, with_overrides
 from .settings import STOP_RULES, Settings
 
@@ -32,7 +32,7 @@ def stop(db: Path | None, run: str | None) -> str:
 def hint(db: Path | None, run: str | None, text: str) -> str:
     if len(text) > LONGEST_HINT:
         raise InputError(f"A hint may have {LONGEST_HINT} characters, and this one has {len(text)}.")
-    return _send(db, run, ev.HintGiven(redact(text.strip()).encode(errors="replace").decode()))
+    return _send(db, run, ev.HintGiven(clean(text.strip())))
 
 
 def change_limits(db: Path | None, run: str | None, limits: Overrides) -> str:
@@ -53,6 +53,6 @@ def _send(db: Path | None, run: str | None, event: ev.Event) -> str:
     with Writer(db) as log, log.transaction():
         status = status_of(log, run)
         if status not in ("running", "paused"):
-            raise InputError(f"Run '{run}' is {status}, so there is no engine to tell. `evolog resume` starts one.")
+            raise InputError(f"Run '{run}' is {status}, so there is no engine to tell. Resume it first.")
         log.append(run, event)
     return run

@@ -1,13 +1,12 @@
 """What is printed on leaving a run: its summary, and the command that comes next."""
 
-import shlex
 from pathlib import Path
 
 from ...engine.replay import replay
 from ...engine.state import State
 from ...eventlog.listing import status_of
-from ...eventlog.reader import Log, resolved
-from .output import say
+from ...eventlog.reader import Log
+from .output import run_arguments, say
 from .summary import say_summary
 
 EXIT = {"failed": 1, "interrupted": 130}
@@ -23,7 +22,7 @@ def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> 
 
 def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None:
     say_summary(run, as_json, status, with_reason=status != "failed")
-    where = shlex.quote(run.name) + f" --db {shlex.quote(str(resolved(db)))}" * (resolved(db) != resolved(None))
+    where = run_arguments(run.name, db)
     if status == "failed":
         say(f"Error: {run.reason}\nOnce that is mended: evolog resume {where}", err=True)
     elif status == "interrupted":

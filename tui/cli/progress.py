@@ -83,7 +83,7 @@ class Progress:
             case ev.EvaluationLost():
                 return f"Candidate {event.candidate} will be evaluated again: {event.cause}"
             case ev.PauseRequested():
-                return "Paused. `evolog resume` goes on."
+                return "Paused."
             case ev.ResumeRequested():
                 return "Resumed."
             case ev.WinnerChecked(held=False):

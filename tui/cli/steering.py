@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from . import options
-from .output import say, say_json
+from .output import run_arguments, say, say_json
 
 
 @click.command()
@@ -15,7 +15,8 @@ def pause(run: str | None, db: Path | None, as_json: bool) -> None:
     """Let a live run finish its work in flight, and start no more."""
     from ...engine import control
 
-    _confirm(control.pause(db, run), "paused", "is paused. `evolog resume` goes on.", as_json)
+    run = control.pause(db, run)
+    _confirm(run, "paused", f"is paused. To go on: evolog resume {run_arguments(run, db)}", as_json)
 
 
 @click.command()

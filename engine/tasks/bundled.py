@@ -13,7 +13,8 @@ from .formats.native import load_native
 from .packages import find_in_packages
 from .recording import Recording
 from .snapshot import BUNDLED
-from .splitting import Competition, Table, split_competition
+from .splitting import Competition, split_competition
+from .tables import Table
 
 _VARIANTS = {"palindrome-partial": ("palindrome", {"partial_credit": "on"})}
 _MEASURES = "radius texture perimeter area smoothness compactness concavity concave_points symmetry fractal_dimension"

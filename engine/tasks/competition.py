@@ -4,14 +4,17 @@ import json
 import re
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError, unknown
-from .folder import Folder, list_folder
+from .folder import Folder, list_folder, read_text
 from .snapshot import BUNDLED
-from .splitting import Competition, Table, split_competition
+from .splitting import Competition, Label, split_competition
+from .tables import Table
 
 # Whether more is better, the best possible score, and what descriptions call it.
 METRICS = {
@@ -25,6 +28,26 @@ METRICS = {
     "rmsle": (False, 0, r"\brmsle\b|root.mean.squared?.log"),
 }
 HELD_OUT_SHARE = 0.2
+
+_LABELS: dict[str, Label] = {
+    "accuracy": "anything",
+    "f1": "anything",
+    "auc": "0 or 1",
+    "logloss": "0 or 1",
+    "rmsle": "0 or more",
+}
+_PAGES = (
+    "description.md",
+    "description.txt",
+    "description.*",
+    "overview.md",
+    "overview.txt",
+    "readme.md",
+    "readme.txt",
+)
+_ANSWERS = ("answers.csv", "solution.csv", "test_labels.csv")
+_TABLE_SUFFIXES = re.compile(r"\.(csv|tsv|xlsx?|ods|jsonl?|parquet|feather|zip|gz|7z)\b.*")
+_TRAINING_LABELS = ("train_labels.csv", "trainlabels.csv")
 
 _TASK = '''\
 description = """
@@ -69,25 +92,37 @@ shutil.copyfile("data/sample_submission.csv", "submission.csv")
 
 
 def init_competition(
-    source: Path, folder: Path, metric: str | None = None, selection: bool = False, self_reported: bool = False
+    source: Path,
+    folder: Path,
+    metric: str | None = None,
+    selection: bool = False,
+    self_reported: bool = False,
+    time: str | None = None,
+    group: str | None = None,
 ) -> list[Path]:
     """Write a task in `folder`, which must be new or empty. `source` is only read.
 
     `metric` may be left out if the description names exactly one. `selection` holds out a third split, which
     chooses among the top candidates. With `self_reported`, scripts print their own validation score.
+    `time` or `group` names a column of the training table to split by.
     """
+    if time and group:
+        raise InputError("Split either by --time or by --group.")
     if not source.is_dir():
         raise InputError(f"There is no folder {source}.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and nothing was written. Choose a new folder.")
     home = next((path for path in (source / "prepared/public", source / "public") if path.is_dir()), source)
-    public = list_folder(home, obey_git=False)
-    competition = _find_tables(public, home.parent / "private" if home.name == "public" else home / "private")
-    page = public.find("description.*", "overview.md", "overview.txt", "readme.md", "readme.txt")
-    description = public.text(page) if page else list_folder(source, obey_git=False).text_of("description.*")
+    try:
+        public = _list_whole(home)
+        competition = _find_tables(public, home.parent / "private" if home.name == "public" else home / "private")
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    page = public.find(*_PAGES)
+    above = min(source.glob("[Dd]escription.*"), default=None)
+    description = public.text(page) if page else read_text(above) if above else ""
     metric = _metric(metric, description)
-    if metric not in ("accuracy", "f1"):
-        competition = replace(competition, label="0 or 1" if metric in ("auc", "logloss") else "a number")
+    competition = replace(competition, label=_LABELS.get(metric, "a number"), time=time, group=group)
     splits = {"validation": not self_reported, "test": not competition.answers, "selection": selection}
     shares = {name: HELD_OUT_SHARE for name, wanted in splits.items() if wanted}
     try:
@@ -104,16 +139,36 @@ def init_competition(
         raise InputError(f"Cannot make the task in {folder}: {error}") from None
 
 
+def _list_whole(path: Path) -> Folder:
+    """Refuse a competition of which the task would get only a part."""
+    public = list_folder(path, obey_git=False)
+    for name, reason in public.left_out.items():
+        raise InputError(f"{public.root / name} {reason}. Put a plain copy there, or remove it.")
+    for name in public.find_all("train*.zip"):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(public.root / name) as archive:
+            is_unpacked = (public.root / name).with_suffix("").exists()
+            if not is_unpacked and not all(file.lower().endswith((".csv", "/")) for file in archive.namelist()):
+                raise InputError(f"Unpack {name} into the folder {name[:-4]}/, so that held-out files can move.")
+    return public
+
+
+def _only(folder: Folder, *patterns: str) -> str | None:
+    found = folder.find_all(*patterns)
+    if len(found) > 1:
+        raise InputError(f"{folder.root} has both {found[0]} and {found[1]}. Rename the right one {patterns[0]}.")
+    return found[0] if found else None
+
+
 def _find_tables(public: Folder, private: Path) -> Competition:
-    train = public.find("train.csv", "train_labels.csv", "trainlabels.csv", "labels.csv", "train*.csv")
-    sample = public.find("sample*submission*.csv", "*submission*.csv")
+    train = _only(public, "train.csv", *_TRAINING_LABELS, "labels.csv", "train*.csv")
+    sample = _only(public, "sample_submission.csv", "sample*submission*.csv", "*submission*.csv")
     if not (train and sample):
         zipped = " Unpack the zip files first." if public.find("*.zip") else ""
         raise InputError(f"{public.root} needs a train.csv and a sample_submission.csv.{zipped}")
     test = public.find("test.csv")
     hidden = list_folder(private, obey_git=False) if private.is_dir() else Folder(private)
-    answers = hidden.find("answers.csv", "test.csv", "*.csv")
-    known = public.find("answers.csv", "solution.csv", "test_labels.csv")
+    answers = _only(hidden, "answers.csv", "test.csv", "*.csv")
+    known = public.find(*_ANSWERS)
     answers_path = hidden.root / answers if answers else public.root / known if known else None
     return Competition(
         Table(public.root / train),
@@ -140,17 +195,26 @@ def _copy_other_files(
 ) -> None:
     """Copy images and the like. A held-out row's own file moves from the training folder to the test folder."""
     tables = (competition.train, competition.sample, competition.test, competition.answers)
-    done = {page, *(table.path.name for table in tables if table)}
-    for name in sorted(public.sizes.keys() - done):
+    done = {table.path.name for table in tables if table}
+    stems = {name.lower().removesuffix(".csv") for name in (*done, *_ANSWERS, *_TRAINING_LABELS)}
+    for name in sorted(public.sizes.keys() - done - {page}):
         path = PurePosixPath(name)
-        is_packed_table = path.suffix in (".zip", ".gz", ".7z") and {path.stem, f"{path.stem}.csv"} & done
-        if path.parts[0] == "private" or is_packed_table:
-            continue  # Either would give the held-out labels away.
-        if len(path.parts) > 1 and "train" in path.parts[0] and (path.stem in moved or path.name in moved):
-            file = moved.get(path.name) or moved[path.stem] + path.suffix
-            path = PurePosixPath(path.parts[0].replace("train", "test"), file)  # A subfolder may name the class.
+        *folders, file = path.parts
+        if _gives_labels_away(name.lower(), stems):
+            continue
+        depth = next((i for i, folder in enumerate(folders) if "train" in folder.lower()), None)
+        if depth is not None and (path.stem in moved or file in moved):
+            # A folder further down may name the class.
+            test = re.sub("train", "test", folders[depth], flags=re.I)
+            path = PurePosixPath(*folders[:depth], test, moved.get(file) or moved[path.stem] + path.suffix)
         (data / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(public.root / name, data / path)
+
+
+def _gives_labels_away(name: str, tables: set[str]) -> bool:
+    """True for a table in another form, and for packed training files, whose folders may name their classes."""
+    is_table = _TABLE_SUFFIXES.sub("", name) in tables and name != "test.zip"
+    return is_table or bool(re.fullmatch(r"private/.*|train[^/]*\.zip", name))
 
 
 def _write_task(folder: Path, description: str, metric: str, self_reported: bool) -> None:

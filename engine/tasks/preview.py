@@ -1,12 +1,13 @@
 """A compact description of the data that a candidate may read, for its prompt."""
 
-import csv
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
+from ..errors import InputError
 from .folder import Folder
+from .tables import MISSING, read_rows, separator_of
 
 SAMPLE_ROWS = 2000
 MAX_COLUMNS = 40
@@ -37,26 +38,30 @@ def _describe(path: Path, name: str, described: set[str]) -> str:
     size = f"{name}: {path.stat().st_size:,} bytes"
     if path.suffix.lower() not in (".csv", ".tsv"):
         return size
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = filter(any, csv.reader(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ","))
-        try:
-            header, sample = next(rows, []), list(islice(rows, SAMPLE_ROWS))
-            count = len(sample) + sum(1 for _ in islice(rows, 100 * SAMPLE_ROWS))
-        except csv.Error:
-            return size
+    try:
+        separator = separator_of(path)
+        rows = read_rows(path, separator, errors="replace")
+        header = next(rows, [])
+        new = [i for i, column in enumerate(header) if column not in described]
+        shown = new if len(new) <= MAX_COLUMNS else [*new[: MAX_COLUMNS - 5], *new[-5:]]
+        sample = [{i: row[i].strip() for i in shown if i < len(row)} for row in islice(rows, SAMPLE_ROWS)]
+        count = len(sample) + sum(1 for _ in islice(rows, 100 * SAMPLE_ROWS))
+    except InputError:
+        return size
     lines = [f"{name}: {'over ' * (count == 101 * SAMPLE_ROWS)}{count} rows, {len(header)} columns"]
-    new = [i for i, column in enumerate(header) if column not in described]
+    if len(header) > 1 and separator != ("\t" if path.suffix.lower() == ".tsv" else ","):
+        lines[0] += f" separated by {separator!r}"
     if len(header) <= 5 and not new:
         lines[0] += f" ({', '.join(header)})"
-    for i in new if len(new) <= MAX_COLUMNS else [*new[: MAX_COLUMNS - 5], -1, *new[-5:]]:
-        cells = [row[i].strip() for row in sample if i < len(row)]
-        lines.append(f"  {header[i]}: {_summary(cells)}" if i >= 0 else f"  ({len(new) - MAX_COLUMNS} more columns)")
+    lines += [f"  {header[i]}: {_summary([row[i] for row in sample if i in row])}" for i in shown]
+    if len(new) > MAX_COLUMNS:
+        lines.insert(-5, f"  ({len(new) - MAX_COLUMNS} more columns)")
     described.update(header)
     return "\n".join(lines)
 
 
 def _summary(cells: list[str]) -> str:
-    values = [cell for cell in cells if cell.lower() not in ("", "na", "nan", "null")]
+    values = [cell for cell in cells if cell.lower() not in MISSING]
     missing = f", {1 - len(values) / len(cells):.0%} missing" if len(values) < len(cells) else ""
     counts = Counter(values)
     if len(counts) <= 6:

@@ -1,53 +1,22 @@
 """Split a competition's training data, so that a trusted checker has labels that no candidate can read.
 
 Held-out rows move from the training table to the test table, where a candidate predicts them along
-with the real test rows. Tables are streamed, so their size does not matter.
+with the real test rows.
 """
 
 import csv
-import math
-import random
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 from typing import Literal
 
 from ..errors import InputError
+from .holding_out import Splits, at_random, by_group, by_time
+from .tables import Row, Table
 
-MAX_CLASSES = 50
-_MAX_CELL_CHARS = 1 << 26
-
-Row = dict[str, str]
-
-
-class Table:
-    """A CSV file whose rows are dicts by column name in lower case."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.header = [name.strip() for name in next(self._rows(), [])]
-        self.keys = [name.lower() for name in self.header]
-        if len(self.keys) < 2 and any(mark in "".join(self.keys) for mark in ";\t|"):
-            raise InputError(f"{path} is not separated by commas. Save it as plain CSV.")
-        if not self.keys or len(set(self.keys)) < len(self.keys):
-            raise InputError(f"The first row of {path} must name each column once.")
-
-    def __iter__(self) -> Iterator[Row]:
-        for number, row in enumerate(self._rows()):
-            if len(row) != len(self.keys):
-                raise InputError(f"{self.path}: row {number} has {len(row)} values for {len(self.keys)} columns.")
-            if number:
-                yield dict(zip(self.keys, row, strict=True))
-
-    def _rows(self) -> Iterator[list[str]]:
-        csv.field_size_limit(_MAX_CELL_CHARS)
-        try:
-            with self.path.open(encoding="utf-8-sig", newline="") as file:
-                yield from (row for row in csv.reader(file) if "".join(row).strip())
-        except (UnicodeDecodeError, csv.Error) as error:
-            raise InputError(f"{self.path} is not a CSV file in UTF-8 ({error}). Save it as one.") from None
+Label = Literal["anything", "a number", "0 or more", "0 or 1"]
 
 
 @dataclass(frozen=True)
@@ -57,8 +26,12 @@ class Competition:
     test: Table | None = None
     answers: Table | None = None
     """The labels of the real test rows, if they are known."""
-    label: Literal["anything", "a number", "0 or 1"] = "anything"
+    label: Label = "anything"
     """What the metric needs each label to be."""
+    time: str | None = None
+    """A column by which the latest rows are held out."""
+    group: str | None = None
+    """A column whose rows of one value are held out together."""
 
     def __post_init__(self) -> None:
         ids = [row[self.id].strip() for row in self.sample]
@@ -66,10 +39,18 @@ class Competition:
             raise InputError(f"The first row of {self.sample.path} must name an id, then each column to predict.")
         if "" in ids or len(set(ids)) < len(ids):
             raise InputError(f"The first column of {self.sample.path} must hold a different id for each row.")
+        if self.test and self.id not in self.test.keys and self.test.keys[0] in self.sample.keys:
+            raise InputError(f"The first column of {self.sample.path} must be the id, as in {self.test.path.name}.")
+        if len(self.train.keys) < 2:
+            raise InputError(f"The first row of {self.train.path} must name its columns. Remove any title above it.")
 
     @property
     def id(self) -> str:
         return self.sample.keys[0]
+
+    @cached_property
+    def _features(self) -> set[str]:
+        return {self.id, *(self.test.keys if self.test else ())}
 
     def labels(self, row: Row, table: Table) -> list[str]:
         """A row's true values, as the sample submission's columns."""
@@ -78,7 +59,7 @@ class Competition:
             values = [row[key].strip() for key in wanted]
         else:
             # One column names the class, and the submission has a column for each; or the target has another name.
-            others = [key for key in row if key != self.id and key not in (self.test.keys if self.test else ())]
+            others = [key for key in row if key not in self._features]
             classes = [key for key in others if row[key].strip().lower() in wanted]
             if len(wanted) > 1 and len(classes) == 1:
                 values = [str(int(key == row[classes[0]].strip().lower())) for key in wanted]
@@ -99,25 +80,31 @@ class Competition:
         if self.label == "anything" or value.lower() in ("true", "false"):
             return bool(value)
         try:
-            return float(value) in (0, 1) if self.label == "0 or 1" else math.isfinite(float(value))
+            number = float(value)
         except ValueError:
             return False
+        if self.label == "0 or 1":
+            return number in (0, 1)
+        return abs(number) < 1e100 and (number >= 0 or self.label == "a number")
 
 
 def split_competition(competition: Competition, shares: Mapping[str, float], folder: Path) -> dict[str, str]:
     """Write data/ and private/ in `folder`. Returns the new id of each row that left the training table."""
     train, sample, test, key = competition.train, competition.sample, competition.test, competition.id
     labels = [tuple(competition.labels(row, train)) for row in train]
-    splits = _assign(labels, shares)
+    splits = _hold_out(competition, labels, shares)
     test_ids = [row[key].strip() for row in sample]
     old_ids = [row.get(key, "").strip() for row in train]
+    if old_ids and old_ids[-1].lower() in ("total", "sum", "grand total") and old_ids[0].isdecimal():
+        raise InputError(f"The last row of {train.path} is a total. Remove it.")
     if test and key in test.keys and {row[key].strip() for row in test} != set(test_ids):
         raise InputError(f"{sample.path} and {test.path.name} must have the same values of {sample.header[0]}.")
     ids = _new_ids({i: old_ids[i] for i in splits}, test_ids)
 
     _write(folder / "data/train.csv", train, (row for i, row in enumerate(train) if i not in splits))
     if test:
-        if absent := [name for name in test.header if name.lower() not in (*train.keys, key)]:
+        shared = {*train.keys, key}
+        if absent := [name for name in test.header if name.lower() not in shared]:
             raise InputError(f"{train.path} lacks the column {absent[0]}, which {test.path.name} has.")
         blank = dict.fromkeys(sample.keys[1:], "")
         moved = (row | blank | {key: ids[i]} for i, row in enumerate(train) if i in splits)
@@ -139,21 +126,17 @@ def split_competition(competition: Competition, shares: Mapping[str, float], fol
     return {old_ids[i]: new for i, new in ids.items() if old_ids[i]}
 
 
-def _assign(labels: list[tuple[str, ...]], shares: Mapping[str, float]) -> dict[int, str]:
-    """The split of each held-out row. Classes keep their proportions."""
-    by_class = len(set(labels)) <= min(MAX_CLASSES, len(labels) // 10)
-    groups = defaultdict(list)
-    for i, label in enumerate(labels):
-        groups[label if by_class else ()].append(i)
-    rng = random.Random(0)
-    splits: dict[int, str] = {}
-    for rows in groups.values():
-        rng.shuffle(rows)
-        remaining = iter(rows[1:])  # Every class keeps a row to learn from.
-        for name, share in shares.items():
-            splits |= {i: name for _, i in zip(range(round(share * len(rows))), remaining, strict=False)}
+def _hold_out(competition: Competition, labels: list[tuple[str, ...]], shares: Mapping[str, float]) -> Splits:
+    if competition.time:
+        splits = by_time(competition.train, competition.time, shares)
+    elif competition.group:
+        splits = by_group(competition.train, competition.group, shares)
+    else:
+        splits = at_random(labels, shares)
     if empty := shares.keys() - splits.values():
-        raise InputError(f"{len(labels)} training rows are too few to hold some out for {min(empty)}.")
+        column = competition.time or competition.group
+        few = f"The values of {column}" if column else f"{len(labels)} training rows"
+        raise InputError(f"{few} are too few to hold some out for {min(empty)}.")
     return dict(sorted(splits.items()))
 
 
@@ -161,7 +144,7 @@ def _new_ids(old: dict[int, str], taken: list[str]) -> dict[int, str]:
     """Rows keep their ids, unless they have none or the test rows use the same."""
     if all(old.values()) and len({*old.values(), *taken}) == len(old) + len(set(taken)):
         return old
-    if all(map(str.isdecimal, taken)):
+    if all(each.isdecimal() and len(each) < 100 for each in taken):
         return dict(zip(old, map(str, count(max(map(int, taken), default=0) + 1)), strict=False))
     return {i: f"held-{i}" for i in old}
 

@@ -7,13 +7,15 @@ from pathlib import PurePosixPath
 
 from .languages import LANGUAGES
 
-_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^()]*\)|[\w., \t]+)", re.M)
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]{1,200})[ \t]+)?import[ \t]+(\([^()]*\)|[\w., \t]+)", re.M)
 _QUOTED = re.compile(r"""(?=["']([^"'\n]{1,200})["'])""")
 _BARE = re.compile(r"[^\s\"',:=\[\]()]{1,200}")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[ds]")
 _LISTS_A_FOLDER = re.compile(r"\b(?:listdir|iterdir|scandir|os\.walk)\(|glob\(.{0,80}\*[\"']")
 _MANIFESTS = {".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".sh", ".txt", ""}
 _MAX_MANIFEST = 1 << 16
+# Past these, names are no longer followed, and every file is doubtful.
+_MAX_STEPS, _MAX_WILDCARDS = 32, 1000
 _PROSE = re.compile(r"(readme|licen[cs]e|changelog|notes|requirements)(\..*)?|.*\.(md|rst|ipynb|html|pdf)", re.I)
 
 
@@ -26,6 +28,14 @@ def imported_modules(code: str) -> set[str]:
     return modules
 
 
+def defines(code: str, name: str) -> bool:
+    """True if Python source has this function, by `def` or by an import, at its top level."""
+    code = re.sub("#.*", "", code)
+    imports = re.findall(r"^from[ \t]+[\w.]+[ \t]+import\b[ \t]*(\([^()]*\)|.*)", code, re.M)
+    is_imported = any(re.search(rf"\b{name}\b(?!\s+as\b)", listed) for listed in imports)
+    return is_imported or bool(re.search(rf"^(async +)?def +{name}\b", code, re.M))
+
+
 def used_files(names: Iterable[str], roots: Iterable[str], text_of: Callable[[str], str]) -> set[str]:
     """`roots`, the files that they name, the files that those name, and so on.
 
@@ -34,16 +44,20 @@ def used_files(names: Iterable[str], roots: Iterable[str], text_of: Callable[[st
     used = set(roots)
     unused = set(names) - used
     fresh = set(used)
-    while fresh and unused:
+    for _ in range(_MAX_STEPS):
+        if not (fresh and unused):
+            return used
         mentions = _Mentions()
         for name in fresh:
             suffix = PurePosixPath(name).suffix.lower()
             if suffix in LANGUAGES or suffix in _MANIFESTS:
                 mentions.scan(text_of(name), manifest=suffix in _MANIFESTS)
+        if len(mentions.wildcards) > _MAX_WILDCARDS:
+            break
         fresh = set(filter(mentions.matcher(), unused))
         used |= fresh
         unused -= fresh
-    return used
+    return used | unused
 
 
 class _Mentions:

@@ -39,16 +39,19 @@ def read_submission(text, metric):
     header, wanted = [name.lower() for name in header], [name.lower() for name in columns]
     hint = " Leave out the index: to_csv(..., index=False)." if header[0] == "" else ""
     assert sorted(header) == sorted(wanted), f"The columns must be {columns}, not {header}.{hint}"
-    order, predictions = [header.index(name) for name in wanted], {}
+    places = {name: i for i, name in enumerate(header)}
+    order, predictions = [places[name] for name in wanted], {}
+    ids, respelled = {row[0] for row in sample}, {plain(row[0]): row[0] for row in sample}
     for number, row in enumerate(rows, 1):
         assert len(row) == len(header), f"Row {number} has {len(row)} values, not {len(header)}."
-        key, *values = (plain(row[i]) for i in order)
-        assert key not in predictions, f"{columns[0]} {row[order[0]]} appears twice."
+        key, values = row[order[0]], [plain(row[i]) for i in order[1:]]
+        key = key if key in ids else respelled.get(plain(key), key)
+        assert key not in predictions, f"{columns[0]} {key} appears twice."
         for name, value in zip(columns[1:], values, strict=True):
             problem = unfit(value, metric)
             assert not problem, f"Row {number}: {name} is {value!r}, which {problem}."
         predictions[key] = values
-    missing = [row[0] for row in sample if plain(row[0]) not in predictions]
+    missing = [row[0] for row in sample if row[0] not in predictions]
     assert not missing, f"{len(missing)} of {len(sample)} rows are missing, such as {columns[0]} {missing[0]}."
     assert len(predictions) == len(sample), f"There are {len(predictions)} rows, and there must be {len(sample)}."
     return predictions
@@ -56,7 +59,7 @@ def read_submission(text, metric):
 
 def plain(cell):
     """One value for 1, 1.0 and True, and one for a word in any letter case."""
-    for kind in (int, float):
+    for kind in () if "_" in cell else (int, float):  # Python would read 1_2 as 12.
         try:
             return kind(cell)
         except ValueError:
@@ -79,7 +82,7 @@ def unfit(value, metric):
 def score(labels, predictions, metric):
     _, rows = read_table(labels.read_text(encoding="utf-8"))
     truth = [[plain(cell) for cell in row[1:]] for row in rows]
-    return METRICS[metric](truth, [predictions[plain(row[0])] for row in rows])
+    return METRICS[metric](truth, [predictions[row[0]] for row in rows])
 
 
 def by_column(metric):

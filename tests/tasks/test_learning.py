@@ -1,8 +1,10 @@
 """Machine-learning tasks: competitions, hidden labels and self-reported scores."""
 
 import csv
+import io
 import random
 import runpy
+import zipfile
 from dataclasses import replace
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from evolog.engine.errors import InputError
 from evolog.engine.tasks.competition import init_competition
 from evolog.engine.tasks.snapshot import BUNDLED
+from evolog.engine.tasks.tables import Table
 from support.tasks import as_saved_on_windows, load, score_once, scoring, write
 
 MARKER = "marker-7f3a"
@@ -54,6 +57,12 @@ for home in [".", "data", os.path.dirname(data), snapshot, *views, *{more}]:
 def mle_bench(folder, label):
     public = {f"prepared/public/{name}": text for name, text in KAGGLE.items()}
     return write(folder, public | {"prepared/private/test.csv": table("Id Pet", [(i, label(i)) for i in range(20)])})
+
+
+def zipped(name):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "")
+    return packed.getvalue()
 
 
 def rows_of(path):
@@ -114,7 +123,8 @@ async def test_check_cannot_read_the_holdout_and_holdout_cannot_speak(tmp_path):
 
 
 async def test_held_out_scores_cover_all_cases_even_if_the_earlier_ones_were_dropped(tmp_path):
-    checker = "def check(answer): return answer\ndef holdout(answer, case): return {'test': case}"
+    write(tmp_path, {"hidden.py": "def holdout(answer, case): return {'test': case}"})
+    checker = "from hidden import holdout\ndef check(answer): return answer"
     files = {"task.toml": 'entry = "solve"\ncases = 3', "program.py": "def solve(): return 1", "checker.py": checker}
     async with scoring(load(write(tmp_path, files))) as score:
         part = await score(cases=(0,))
@@ -131,6 +141,72 @@ def test_csv_as_people_save_it_gives_the_same_task(tmp_path):
     init_competition(write(tmp_path / "é b", as_saved_on_windows(untidy)), tmp_path / "ü c")
     plain, other = load(tmp_path / "plain").task, load(tmp_path / "ü c").task
     assert (plain.fingerprint, plain.description) == (other.fingerprint, other.description)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a;b\n0,5;x, y\n1.234,5;z\n", [["0.5", "x, y"], ["1234.5", "z"]]),
+        ("sep=;\na;b;;\n1,250;3;;\nNA;-1,5E-03;;\n", [["1.250", "3"], ["NA", "-1.5E-03"]]),
+        ("a;weight, kg;c\n1.234;2,5;01.02.2024\n", [["1234", "2.5", "01.02.2024"]]),
+        ("a;b\n1.234;0.5\n", [["1.234", "0.5"]]),
+        ("a;b\n1\u202f234,5;1,2,3\n", [["1234.5", "1,2,3"]]),
+        ("a\tb\n1,234.5\t2.500\n", [["1234.5", "2.500"]]),
+        ('a,b\n"1,5",x;y\n', [["1,5", "x;y"]]),
+        ("a, b\n1, x\n", [["1", "x"]]),
+        ("a\tb\n1,234\t2\n", None),
+        ("a;b\n0,5;1\n0.5;1\n", None),
+    ],
+)
+def test_separators_and_decimal_marks(tmp_path, text, expected):
+    rows = (list(row.values()) for row in Table(write(tmp_path, {"t.csv": text}) / "t.csv"))
+    if expected:
+        assert list(rows) == expected
+    else:
+        with pytest.raises(InputError, match="decimal mark"):
+            list(rows)
+
+
+def test_a_european_competition_gives_the_same_task(tmp_path):
+    files = KAGGLE | {"train.csv": table("Id x leak Pet", [(i, i / 8, 0, pet(i)) for i in range(100)])}
+    european = {name: text.translate(str.maketrans(",.", ";,")) for name, text in files.items() if "csv" in name}
+    for name, given in (("plain", files), ("european", files | european)):
+        init_competition(write(tmp_path / "sources" / name, given), tmp_path / name)
+    assert load(tmp_path / "plain").task.data == load(tmp_path / "european").task.data
+
+
+def test_splits_by_time_and_by_group(tmp_path):
+    days = [f"2024-{month:02}-{day:02}" for day in (1, 2) for month in range(1, 11)]
+    rows = [(100 + i, i % 2, days[i % 20], f"home{i % 25}", pet(i)) for i in range(100)]
+    source = write(tmp_path / "source", KAGGLE | {"train.csv": table("Id x Day Home Pet", rows)})
+
+    def values(column, **options):
+        init_competition(source, task := tmp_path / str(column), selection=True, **options)
+        files = ("data/train", "private/validation", "private/selection", "private/test")
+        return [{rows[int(row["Id"]) - 100][column] for row in rows_of(task / f"{file}.csv")} for file in files]
+
+    in_order = values(2, time="day")
+    assert [day for split in in_order for day in sorted(split)] == sorted(days)
+    assert [len(split) for split in in_order] == [8, 4, 4, 4]
+    assert [len(split) for split in values(3, group="Home")] == [10, 5, 5, 5]
+    for options, message in [({"time": "Home"}, "2024-01-31"), ({"group": "x"}, "too few"), ({"time": "Dy"}, "'day'")]:
+        with pytest.raises(InputError, match=message):
+            values(0, **options)
+
+
+async def test_ids_that_look_alike_stay_apart_and_labels_are_not_copied(tmp_path):
+    ids = ["1_11", "11_1", "007", "7", "aB", "Ab", "1e999", "2e999", "nan", "12"]
+    files = {
+        "train.csv": table("id y", [(f"t{i}", 0) for i in range(20)]),
+        "sample_submission.csv": table("id y", [(each, 0) for each in ids]),
+        **dict.fromkeys(("Train.xlsx", "train_labels.csv", "train.csv.gz", "stores.csv"), "x"),
+        **{f"images/Train/cat/t{i}.jpg": "" for i in range(20)},
+    }
+    init_competition(write(tmp_path / "source", files), task := tmp_path / "task", "mae")
+    assert {path.name for path in (task / "data").glob("*.*")} == {"train.csv", "sample_submission.csv", "stores.csv"}
+    assert len(list(task.glob("data/images/test/*.jpg"))) == 8
+    code = "open('submission.csv', 'w').write(open('data/sample_submission.csv').read().replace('\\n12,', '\\n12.0,'))"
+    assert (await score_once(load(task), code)).score == 0
 
 
 def test_held_out_images_move_and_classes_become_columns(tmp_path):
@@ -155,7 +231,12 @@ def test_held_out_images_move_and_classes_become_columns(tmp_path):
     ("change", "message"),
     [
         ({"Description.md": "Do well."}, "--metric"),
-        ({"train.csv": KAGGLE["train.csv"].replace(",", ";")}, "not separated by commas"),
+        ({"train.csv": KAGGLE["train.csv"].replace(",0,", ",1.234,").replace(",", ";")}, r"whether 1\.234 in the"),
+        ({"train.csv": "Pets of 2024\n" + KAGGLE["train.csv"]}, "must name its columns"),
+        ({"train.csv": KAGGLE["train.csv"] + "Total,50,0,100\n"}, "is a total"),
+        ({"sampleSubmission.csv": table("Pet Id", [(i / 20, i) for i in range(20)])}, "must be the id"),
+        ({"sample submission 2.csv": KAGGLE["sampleSubmission.csv"]}, "Rename the right one"),
+        ({"train.zip": zipped("cat/1.jpg")}, r"Unpack train\.zip"),
         ({"train.csv": KAGGLE["train.csv"] + "1,2\n"}, "row 101 has 2 values"),
         ({"train.csv": KAGGLE["train.csv"].replace("Pet", "Kind")}, "which columns"),
         ({"train.csv": KAGGLE["train.csv"] + ",50,0,Total\n"}, "needs an id"),

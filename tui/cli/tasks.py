@@ -19,6 +19,8 @@ from .output import say, say_fields, say_json
 @click.option("--metric", metavar="NAME", help="With --from: its metric, if the description does not say.")
 @click.option("--selection", is_flag=True, help="With --from: hold out a third split, to choose among the best.")
 @click.option("--self-reported", is_flag=True, help="With --from: take each script's own validation score.")
+@click.option("--time", metavar="COLUMN", help="With --from: hold out the latest rows, and not random ones.")
+@click.option("--group", metavar="COLUMN", help="With --from: keep rows of the same value in one split.")
 @options.common
 def init(folder: Path, source: Path | None, db: Path | None, as_json: bool, **competition: Any) -> None:
     """Write a small working task to make your own from, or turn a competition into one."""
@@ -26,7 +28,7 @@ def init(folder: Path, source: Path | None, db: Path | None, as_json: bool, **co
     from ...engine.tasks.scaffold import init_task
 
     if source is None and any(competition.values()):
-        raise InputError("--metric, --selection and --self-reported go with --from FOLDER.")
+        raise InputError("--metric, --selection, --self-reported, --time and --group go with --from FOLDER.")
     files = [str(path) for path in (init_competition(source, folder, **competition) if source else init_task(folder))]
     if as_json:
         say_json({"task": str(folder), "files": files})

@@ -15,6 +15,7 @@ from ..contract import Outcome
 from ..folder import matching
 from ..outcomes import clip, from_verdict, numbers
 from ..snapshot import View
+from ..usage import defines
 from .candidates import Answer, Instance
 from .native_spec import NativeSpec
 
@@ -32,9 +33,9 @@ class PythonChecker:
         if spec.checker and spec.checker not in snapshot.stored:
             raise InputError(f"The task's checker, {spec.checker}, is not among its recorded files.")
         held_out = matching(spec.holdout, snapshot.names)
-        source = snapshot.stored.get(spec.checker, b"")
+        source = snapshot.stored.get(spec.checker, b"").decode(errors="replace")
         self._view = snapshot.view(set(snapshot.names) - held_out)
-        self._holdout_view = snapshot.view(snapshot.names) if b"\ndef holdout(" in b"\n" + source else None
+        self._holdout_view = snapshot.view(snapshot.names) if defines(source, "holdout") else None
         self.holds_out = self._holdout_view is not None
         self._links = {view.root: view.links() for view in (self._view, self._holdout_view) if view}
         self._inputs = snapshot.inputs()
@@ -43,7 +44,7 @@ class PythonChecker:
         self._making = asyncio.Lock()
         self._folder = snapshot.root / "instances"
         self._folder.mkdir()
-        self._makes_instances = bool(self._inputs) or re.search(rb"\binstance\b", source) is not None
+        self._makes_instances = bool(self._inputs) or re.search(r"\binstance\b|import \*", source) is not None
 
     async def verify(self) -> None:
         """Raise `CheckerError` if the checker cannot even be loaded."""

@@ -19,7 +19,10 @@ def task_update(run: State, overrides: dict[str, Any], policy: TaskPolicy) -> tu
         if overrides:
             raise InputError("--keep-task goes on with the recorded task, so it takes no --set task.KEY.")
         return None
-    recorded, loaded = run.task, reload_task(run.task, overrides)
+    try:
+        recorded, loaded = run.task, reload_task(run.task, overrides)
+    except InputError as error:
+        raise InputError(f"{error}{' Or add --keep-task to go on with the recorded task.' * (not overrides)}") from None
     if loaded is None:
         if overrides or policy == "rescore":
             raise InputError(f"The task is no longer at {recorded.source}, so only the recorded one can be used.")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from ...eventlog.events.task import Task
+from ..errors import InputError
 from ..regions import has_markers, join_lines, split_lines
 from .languages import language_of
 
@@ -27,6 +28,8 @@ def join(files: Mapping[str, str]) -> str:
     start, end = (f"{comment} EVOLVE-BLOCK-{edge} (whole file)" for edge in ("START", "END"))
     lines = []
     for name, text in files.items():
+        if any(map(_HEADER.fullmatch, split_lines(text))):
+            raise InputError(f"{name} holds a FILE header, which only evolog writes. Remove that line.")
         body = split_lines(text) if has_markers(text) else [start, *split_lines(text), end]
         lines += [f"{comment} ===== FILE: {name} =====", *body]
     return join_lines(lines)
@@ -67,9 +70,10 @@ def _sections(lines: list[str], names: list[str]) -> dict[str, list[str]]:
     """The lines of each file, its header first."""
     files: dict[str, list[str]] = {}
     section: list[str] = []
+    known = set(names)
     for line in lines:
         if header := _HEADER.fullmatch(line):
-            if header[1] not in names:
+            if header[1] not in known:
                 raise BundleError(f"{header[1]} is not a file that may change. Those are: {', '.join(names)}.")
             if header[1] in files:
                 raise BundleError(f"{header[1]} appears twice.")

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -13,6 +14,7 @@ from .gitignore import GitRules
 MAX_FILES = 200_000
 MAX_DEPTH = 32
 MAX_TEXT_BYTES = 1 << 20
+MAX_WILDCARDS = 100
 
 _JUNK_FILE = re.compile(
     r".*\.(log|db|db-\w+|db\.\w+|py[co]|swp)|.*~|nohup\.out|programs\.sqlite.*|thumbs\.db|desktop\.ini"
@@ -27,6 +29,8 @@ _JUNK_FOLDER = re.compile(
 _JUNK_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "programs.sqlite", "best/best_program_info.json")
 
 _IGNORED = "is ignored by git"
+_NO_MATCH = "matches no file: `*` stays within a folder, and dotfiles, logs and .db files never count"
+_WILDCARD = re.compile(r"[*?[]")
 
 
 @dataclass
@@ -37,14 +41,20 @@ class Folder:
     sizes: dict[str, int] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """Files and folders that a task might have wanted, each with the reason."""
+    on_demand: set[str] = field(default_factory=set)
+    """Files of an ignored folder that a setting has opened. They are recorded only if they are in use."""
+    _seen: int = 0
+
+    def find_all(self, *patterns: str) -> list[str]:
+        """The files of the first pattern that matches any, in any letter case."""
+        for pattern in patterns:
+            level = (name for name in self.sizes if name.count("/") == pattern.count("/"))
+            if found := [name for name in level if fnmatchcase(name.lower(), pattern)]:
+                return found
+        return []
 
     def find(self, *patterns: str) -> str | None:
-        """The first file that a pattern matches, in any letter case. `*` stays within one folder."""
-        for pattern in patterns:
-            for name in self.sizes:
-                if name.count("/") == pattern.count("/") and fnmatchcase(name.lower(), pattern):
-                    return name
-        return None
+        return next(iter(self.find_all(*patterns)), None)
 
     def text(self, name: str) -> str:
         return read_text(self.root / name)
@@ -68,21 +78,25 @@ class Folder:
         self.left_out.pop(name, None)
         return name
 
-    def select(self, patterns: Iterable[str], key: str) -> list[str]:
+    def select(self, patterns: Collection[str], key: str) -> list[str]:
         """The files that the setting `key` names, singly, by folder or by wildcard, even if git ignores them."""
+        self._take_ignored(patterns)
         chosen: set[str] = set()
-        for given in patterns:
-            pattern = tidy_name(given)
-            for name, reason in list(self.left_out.items()):
-                if reason == _IGNORED and (covers(pattern, name) or covers(name, pattern)):
-                    del self.left_out[name]
-                    self.take(self.root / name, None)
-            found = {name for name in self.sizes if covers(pattern, name)}
+        for given, found in _matches(patterns, self.sizes).items():
             if not found:
-                reason = self.left_out.get(pattern, "matches no file; dotfiles, logs and .db files never count")
+                reason = self.left_out.get(tidy_name(given), _NO_MATCH)
                 raise InputError(f"'{given}' in `{key}` {reason} (the task's folder is {self.root}).")
-            chosen |= found
+            chosen.update(found)
         return sorted(chosen)
+
+    def _take_ignored(self, patterns: Collection[str]) -> None:
+        ignored = {name for name, reason in self.left_out.items() if reason == _IGNORED}
+        above = {str(folder) for pattern in patterns for folder in PurePosixPath(tidy_name(pattern)).parents}
+        wild, before = [folder for folder in above if _WILDCARD.search(folder)], set(self.sizes)
+        for name in sorted(matching(patterns, ignored) | matching(wild, ignored) | (above & ignored)):
+            del self.left_out[name]
+            self.take(self.root / name, None)
+        self.on_demand |= self.sizes.keys() - before
 
     def take(self, path: Path, rules: GitRules | None) -> None:
         """List a file or everything in a folder. With `rules` None, git's rules do not apply."""
@@ -90,6 +104,12 @@ class Folder:
         is_folder = path.is_dir()
         if path.name.startswith(".") or (_JUNK_FOLDER if is_folder else _JUNK_FILE).fullmatch(path.name):
             return
+        self._seen += 1
+        if self._seen > MAX_FILES:
+            raise InputError(
+                f"{self.root} holds more than {MAX_FILES:,} files and folders. Give the task a folder of its own, "
+                "and reach larger data with --allow-read."
+            )
         if not name.isprintable() or "\\" in name:
             self.left_out[ascii(name)] = "has a name that cannot be recorded"
         elif path.is_symlink() and not self._is_plain_link(path):
@@ -105,11 +125,6 @@ class Folder:
                 self.take_all(path, rules)
         elif path.is_file():
             self.sizes[name] = path.stat().st_size
-            if len(self.sizes) > MAX_FILES:
-                raise InputError(
-                    f"{self.root} holds more than {MAX_FILES:,} files. Give the task a folder of its own, "
-                    "and reach larger data with --allow-read."
-                )
 
     def take_all(self, path: Path, rules: GitRules | None) -> None:
         inner = rules and rules.within(path)
@@ -131,21 +146,41 @@ def list_folder(path: Path, obey_git: bool = True) -> Folder:
     return folder
 
 
-def covers(pattern: str, name: str) -> bool:
-    """True if the pattern names this file, or a folder above it."""
-    if f"{name}/".startswith(f"{pattern}/"):
-        return True
-    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
-
-
 def tidy_name(typed: str) -> str:
     """A relative path or pattern, however a person typed it."""
     return relative_name(str(PurePosixPath(typed.strip().replace("\\", "/"))))
 
 
-def matching(patterns: Iterable[str], names: Iterable[str]) -> set[str]:
-    tidied = [tidy_name(pattern) for pattern in patterns]
-    return {name for name in names if any(covers(pattern, name) for pattern in tidied)}
+def _covers(pattern: str, name: str) -> bool:
+    """True if the pattern names this file, or a folder above it. `*` stays within a folder, and `**` does not."""
+    parts, reached = name.split("/"), [0]
+    for wanted in pattern.split("/"):
+        if wanted == "**":
+            reached = [*range(reached[0], len(parts) + 1)]
+        else:
+            reached = [
+                i + 1 for i in reached if i < len(parts) and (parts[i] == wanted or fnmatchcase(parts[i], wanted))
+            ]
+        if not reached:
+            return False
+    return True
+
+
+def _matches(patterns: Collection[str], names: Iterable[str]) -> dict[str, list[str]]:
+    """The names that each pattern covers."""
+    if sum(bool(_WILDCARD.search(pattern)) for pattern in patterns) > MAX_WILDCARDS:
+        raise InputError(f"A list of files may hold {MAX_WILDCARDS} wildcards. Name their folders instead.")
+    ordered, found = sorted(names), {}
+    for typed in patterns:
+        pattern = tidy_name(typed)
+        fixed = _WILDCARD.split(pattern)[0]
+        near = ordered[bisect_left(ordered, fixed) : bisect_left(ordered, f"{fixed}\U0010ffff")]
+        found[typed] = [name for name in near if _covers(pattern, name)]
+    return found
+
+
+def matching(patterns: Collection[str], names: Iterable[str]) -> set[str]:
+    return {name for found in _matches(patterns, names).values() for name in found}
 
 
 def relative_name(name: str) -> str:

@@ -9,6 +9,7 @@ import msgspec
 
 from ...eventlog.events.task import Task
 from ..errors import InputError, unknown
+from ..generators.secrets import redact
 from .bundled import bundled_tasks, load_bundled
 from .contract import LoadedTask
 from .folder import Folder, list_folder
@@ -23,6 +24,7 @@ __all__ = ["bundled_tasks", "load_task", "reload_task"]
 
 _PROGRAMS = ("initial_program.py", "initial_program.*", "initial.*", "init_program.*", "initial_*.*")
 _EVALUATORS = ("evaluator.py", "evaluator/evaluator.py", "evaluate.py", "evaluator*.py", "eval.py")
+_KEY_NOTE = "A setting of the task looks like a key, and was redacted. Pass keys with --allow-env."
 
 
 def load_task(
@@ -37,23 +39,28 @@ def load_task(
     `python` is the task's interpreter, whose packages a description may list.
     """
     changes = _task_keys(overrides)
-    program = _existing(Path(source)) if evaluator else None
-    config = config and _existing(config)
-    home = _locate(str(evaluator or source), is_evaluator=bool(evaluator))
     try:
+        program = _existing(Path(source)) if evaluator else None
+        config = config and _existing(config)
+        home = _locate(str(evaluator or source), is_evaluator=bool(evaluator))
         if isinstance(home, Path):
             loaded = _load(home, program, config, changes, python)
         else:
             _refuse_config(config, home)
             loaded = load_bundled(home, program, changes, python)
+        paths = {"source": program or home, "evaluator": evaluator and home, "config": config, "python": python}
+        origin = {key: str(path) for key, path in paths.items() if path}
+        given = {"settings": loaded.task.spec["settings"], "overrides": changes}
+        spec = loaded.task.spec | _without_keys(given, loaded.notes) | {"origin": origin}
+        bundled = {"name": home, "source": home} if isinstance(home, str) else {}
+        # Through JSON and back, so that the task equals what the log will return.
+        recorded = msgspec.json.encode(msgspec.structs.replace(loaded.task, spec=spec, **bundled))
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    paths = {"source": program or home, "evaluator": evaluator and home, "config": config, "python": python}
-    origin = {key: str(path) for key, path in paths.items() if path}
-    # Through JSON and back, so that the task equals what the log will return.
-    spec = msgspec.json.decode(msgspec.json.encode(loaded.task.spec | {"origin": origin, "overrides": changes}))
-    bundled = {"name": home, "source": home} if isinstance(home, str) else {}
-    return replace(loaded, task=msgspec.structs.replace(loaded.task, spec=spec, **bundled))
+    except UnicodeEncodeError as error:
+        around = error.object[max(0, error.start - 30) : error.end + 30]
+        raise InputError(f"A name or a setting of the task is not Unicode text: {around!a}. Change it.") from None
+    return replace(loaded, task=msgspec.json.decode(recorded, type=Task))
 
 
 def reload_task(task: Task, overrides: Mapping[str, Any] = {}) -> LoadedTask | None:
@@ -65,6 +72,18 @@ def reload_task(task: Task, overrides: Mapping[str, Any] = {}) -> LoadedTask | N
     evaluator, config = (Path(origin[key]) if key in origin else None for key in ("evaluator", "config"))
     changes = task.spec.get("overrides", {}) | _task_keys(overrides)
     return load_task(origin["source"], evaluator, config, changes, origin.get("python"))
+
+
+def _without_keys(value: Any, notes: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_keys(item, notes) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_keys(item, notes) for item in value]
+    if not isinstance(value, str) or (redacted := redact(value)) == value:
+        return value
+    if _KEY_NOTE not in notes:
+        notes.append(_KEY_NOTE)
+    return redacted
 
 
 def _existing(path: Path) -> Path:
@@ -84,7 +103,7 @@ def _task_keys(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 def _locate(given: str, is_evaluator: bool) -> Path | str:
     """A path, or the name of a bundled task. A task's folder of the same name wins."""
-    path = Path(given).expanduser()
+    path = Path(given).expanduser() if given.startswith("~/") else Path(given)
     if path.name == "task.toml" and path.is_file():
         return path.parent.resolve()
     is_task = any(any(path.glob(pattern)) for pattern in ("task.toml", *_EVALUATORS))
@@ -130,11 +149,21 @@ def _load_foreign_folder(
             f"{folder.root} is not a task: it has no task.toml, evaluator.py, evaluate.py or statement.txt. "
             "`evolog init DIR` starts one."
         )
+    if not (program or initial) and (folder.root / "initial_program").is_dir():
+        raise InputError(
+            f"{folder.root / 'initial_program'} is a folder, and as in OpenEvolve a program is one file. Join its "
+            "files into initial_program.txt, as the task's own launcher does and its evaluator expects."
+        )
     if not (program or initial):
         raise InputError(f"{folder.root} has no initial_program file. Give the program and then its evaluator.")
     usual = folder.find("config.yaml", "config.yml", "shinka.yaml")
     config = config or (folder.root / usual if usual else None)
     loaded = _load_foreign(Parts(folder, program or folder.root / str(initial), evaluator, config), changes)
+    for role, patterns in (("program", () if program else _PROGRAMS), ("evaluator", _EVALUATORS)):
+        if len(found := folder.find_all(*patterns)) > 1:
+            loaded.notes.append(
+                f"The {role} is {found[0]}, and not {found[1]}. To choose, give the program and then its evaluator."
+            )
     others = [name for name in folder.sizes if name.endswith((".yaml", ".yml"))]
     if others and not config:
         loaded.notes.append(f"No config is in use. Choose one with --config: {', '.join(others[:8])}.")

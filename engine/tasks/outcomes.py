@@ -80,9 +80,16 @@ def from_verdict(verdict: Mapping[str, Any]) -> Outcome:
     score, feedback = number(verdict.get("score")), clip(str(verdict.get("feedback") or ""))
     if score is None:
         return Outcome("invalid", feedback=f"The score is {verdict.get('score')!r:.40}, not a finite number.")
-    picture = json.dumps(verdict["picture"], separators=(",", ":")) if verdict.get("picture") else ""
-    drawable = len(picture) <= MAX_PICTURE and not re.search(r"[\[,:]-?(NaN|Infinity)", picture)
-    return Outcome("scored", score, numbers(verdict.get("metrics")), feedback=feedback, picture=picture * drawable)
+    picture = _drawable(verdict.get("picture"))
+    return Outcome("scored", score, numbers(verdict.get("metrics")), feedback=feedback, picture=picture)
+
+
+def _drawable(picture: Any) -> str:
+    try:
+        text = json.dumps(picture, separators=(",", ":"), allow_nan=False) if picture else ""
+    except ValueError:
+        return ""
+    return text if len(text) <= MAX_PICTURE else ""
 
 
 def merge_cases(task: Task, scored: Mapping[int, Outcome], earlier: Outcome | None) -> Outcome:

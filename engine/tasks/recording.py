@@ -14,7 +14,7 @@ from ...eventlog.events.task import DataFile, Task
 from ...eventlog.texts import text_id
 from ..errors import InputError
 from ..generators.secrets import REDACTED, redact
-from ..regions import RegionError, find_regions
+from ..regions import RegionError, marked_regions, split_lines
 from .contract import LoadedTask
 from .folder import MAX_FILES, MAX_TEXT_BYTES, Folder
 from .languages import LANGUAGES
@@ -23,15 +23,17 @@ from .usage import used_files
 MAX_STORED_BYTES = 8 << 20
 MAX_UNUSED_BYTES = 1 << 20
 
+_MISSED_IN_NOTES = 8
 _BOM = b"\xef\xbb\xbf"
 _CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".env"}
 # Line ends carry no meaning in these. Other files, such as a corpus to compress, are stored byte for byte.
 _PLAIN_TEXT = {*LANGUAGES, *_CONFIGS, ".md", ".json", ".csv", ".tsv", ".jsonl", ".in", ".ans"}
 _KEY_IN_CONFIG = re.compile(
     r"""(?i)((?:api[_-]?key|secret|password|(?:access|auth|api)[_-]?token)["']?[ \t]*[:=][ \t]*+)"""
-    r"""(?!\S*\.\.\.|\W?your)"""  # a placeholder
+    r"""(?!\S{0,100}\.\.\.|\W?your)"""  # a placeholder
     r"""(?:"(?!\$)[^"\n]{8,}"|'(?!\$)[^'\n]{8,}'|(?![$"'])[^\s,#}]{8,})"""
 )
+_LIKE_A_MARKER = re.compile(r"EVOLVE[\W_]{0,3}(BLOCK[\W_]{0,3})?(START|BEGIN)\b", re.I)
 
 
 class Digest(NamedTuple):
@@ -60,9 +62,14 @@ class Recording:
 
     def put_program(self, code: str, name: str) -> TextId:
         try:
-            find_regions(code)
+            regions = marked_regions(split_lines(code))
         except RegionError as error:
             raise InputError(f"{name}: {error}") from None
+        if not regions and (mistyped := _LIKE_A_MARKER.search(code)):
+            self.notes.append(
+                f"All of {name} may change: its '{mistyped[0]}' is no marker. "
+                "Write EVOLVE-BLOCK-START and EVOLVE-BLOCK-END, each as a comment on a line of its own."
+            )
         return self.put(code)
 
     def templates(self) -> dict[str, TextId]:
@@ -81,14 +88,14 @@ class Recording:
         sizes, scoring, programs = self.folder.sizes, set(scoring), set(programs)
         wanted = (sizes.keys() | self.folder.left_out.keys()) - set(unscored)
         used = used_files(wanted, scoring | programs, lambda name: self._peek(name, by_reference))
-        for name in sorted(used - sizes.keys()):
+        for name in sorted(used - sizes.keys())[:_MISSED_IN_NOTES]:
             self.notes.append(
                 f"{name} {self.folder.left_out[name]}, so the task cannot see it. If it should, "
                 "keep it in the task's folder and name it with `--set task.data=NAME`."
             )
         used &= sizes.keys()
         large = self._too_large(used - set(by_reference)) | set(by_reference)
-        for name in sorted(used | large | self._spare(sizes.keys() - used - large)):
+        for name in sorted(used | large | self._spare(sizes.keys() - used - large - self.folder.on_demand)):
             try:
                 identity = self._refer(name) if name in large and self._is_lasting else self._store(name)
             except OSError as error:

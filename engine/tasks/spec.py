@@ -1,5 +1,6 @@
 """The settings of a task that are recorded in `Task.spec`, and the user's changes to them."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -8,6 +9,8 @@ from msgspec import Meta
 
 from ...eventlog.events.task import Direction
 from ..errors import InputError, unknown
+
+MAX_NESTING = 16
 
 Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
 Score = Annotated[float, Meta(gt=-1e300, lt=1e300)]
@@ -64,6 +67,7 @@ def parse_spec(
 
     `also` has the keys that the caller has read already.
     """
+    require_plain(given, where)
     raw: dict[str, Any] = msgspec.to_builtins(_convert(kind, given, where, also))
     tables = {name: raw[name] for name in (*_PARTS, "parameters") if name in raw}
     places: dict[str, tuple[dict[str, Any], str]] = {key: (raw, key) for key in raw if key not in tables}
@@ -73,10 +77,27 @@ def parse_spec(
         if key not in places:
             raise unknown("setting", f"task.{key}", (f"task.{name}" for name in places if "." not in name))
         table, name = places[key]
-        table[name] = _like(table[name], value, key) if table is raw.get("parameters") else value
-        if isinstance(value, str) and name in _list_fields(kind) | _list_fields(Needs):
+        if table is raw.get("parameters"):
+            table[name] = _like(table[name], value, key)
+        elif isinstance(value, str) and isinstance(table[name], list | tuple):
             table[name] = [item.strip() for item in value.split(",") if item.strip()]
+        else:
+            table[name] = value
+    require_plain(raw, "--set task")
     return _convert(kind, raw, "--set task")
+
+
+def require_plain(value: Any, where: str, path: tuple[str, ...] = ()) -> None:
+    """Refuse what the log could not give back as it is."""
+    if len(path) > MAX_NESTING:
+        raise InputError(f"{where}: `{path[0]}` is nested more than {MAX_NESTING} deep.")
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            require_plain(item, where, (*path, str(key)))
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{where}: `{'.'.join(path)}` must be a finite number, such as 1e100.")
+    elif isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
+        raise InputError(f"{where}: `{'.'.join(path)}` does not fit in 64 bits. Give it as text, in quotes.")
 
 
 def recorded_spec(kind: type[S], spec: Mapping[str, Any]) -> S:
@@ -100,10 +121,6 @@ def _convert(kind: type[S], raw: Mapping[str, Any], where: str, also: tuple[str,
         return msgspec.convert({**raw, "direction": direction}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{where}: {str(error).replace('`$.', '`')}.") from None
-
-
-def _list_fields(kind: type[Table]) -> set[str]:
-    return {field.name for field in msgspec.structs.fields(kind) if isinstance(field.default, tuple)}
 
 
 def _like(default: Any, value: Any, key: str) -> Any:

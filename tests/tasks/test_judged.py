@@ -23,7 +23,7 @@ PROBLEM = {
             if (fscanf(output, "%lf", &given) != 1) { fgets(word, 99, output); fprintf(stderr, "%s?", word); return 1; }
             if (given > best) { fprintf(stderr, "too large"); return 1; }
             if (given == best) return 0;
-            fprintf(stderr, "Ratio: %f, RatioUnbounded: 9", given / best);
+            fprintf(stderr, "Ratio: %e, RatioUnbounded: 9", given / best);
             return 7;
         }
     """,

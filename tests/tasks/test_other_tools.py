@@ -132,6 +132,24 @@ def test_a_bad_config_is_refused(tmp_path, config, message):
         load(write(tmp_path, TASK | {"config.yaml": config}))
 
 
+def test_stages_may_be_imported(tmp_path):
+    evaluator = "from stages import (\n    evaluate_stage1,  # quick (a second)\n    evaluate_stage2\n)\n"
+    assert load(write(tmp_path, TASK | {"evaluator.py": evaluator})).task.stages == 2
+
+
+def test_a_model_named_twice_has_both_weights(tmp_path):
+    config = "llm: {models: [{name: a, weight: 2}, {name: b, weight: 1}, {name: a, weight: 3}]}"
+    assert load(write(tmp_path, TASK | {"config.yaml": config})).settings["model.a.weight"] == 5
+
+
+def test_a_doubtful_program_is_named(tmp_path):
+    write(tmp_path, {"evaluator.py": EVALUATOR, "initial_program/a.py": ""})
+    with pytest.raises(InputError, match="initial_program is a folder"):
+        load(tmp_path)
+    loaded = load(write(tmp_path, {"initial_data.csv": "1", "initial_guess.py": "1"}))
+    assert "program is initial_data.csv, and not initial_guess.py" in loaded.notes[0]
+
+
 async def test_no_candidate_competes_on_an_early_stage(tmp_path):
     full = "{'combined_score': 0.2}"
     loaded = load(write(tmp_path, {"evaluator.py": CASCADE, "initial_program.py": staged(0.6, full)}))
@@ -213,5 +231,9 @@ async def test_shinka(tmp_path):
         ]:
             outcome = await score(f"def run(seed): return {body}")
             assert (outcome.status, outcome.fault) == (status, "") and said in outcome.feedback
+    unscored = {"evaluate.py": SHINKA["evaluate.py"].replace("combined_score", "score")}
+    assert "no combined_score" in (await score_once(load(write(tmp_path, unscored)))).fault
+    slurm = load(write(tmp_path, {"run_evo.py": "Job(time='1-00:00:01', task_sys_msg=read())"}))
+    assert slurm.task.spec["settings"]["limits"]["seconds"] == 86401 and "no effect: task_sys_msg" in slurm.notes[0]
     silent = {"evaluate.py": "OPTIONS = '--program_path', '--results_dir'"}
     assert "no correct.json" in (await score_once(load(write(tmp_path, silent)))).fault

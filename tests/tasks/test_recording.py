@@ -49,9 +49,53 @@ def test_git_rules_come_from_above_and_spare_tracked_and_named_files(tmp_path):
     assert load(write(task.parent / "scratch", TASK)).task.files.keys() == TASK.keys()
 
 
+def test_naming_one_ignored_file_does_not_record_its_neighbours(tmp_path):
+    files = {".gitignore": "!\n[z-a]\n[[:alpha:]\nbig/\n", "big/1.in": "", "big/1.ans": "", "big/tokens.txt": ""}
+    loaded = load(write(tmp_path, TASK | files), inputs="big/*.in")
+    assert loaded.task.files.keys() - TASK.keys() == {"big/1.in", "big/1.ans"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("*.in", ["0.in"]),
+        ("c/*.in", ["c/1.in"]),
+        ("c/**/*.in", ["c/1.in", "c/old/2.in"]),
+        ("c", ["c/1.in", "c/old/2.in"]),
+        ("c/o*", ["c/old/2.in"]),
+        (".\\c [1]\\", ["c [1]/3.in"]),
+    ],
+)
+def test_a_star_stays_within_a_folder(tmp_path, pattern, expected):
+    files = dict.fromkeys(("0.in", "c/1.in", "c/old/2.in", "c [1]/3.in"), "")
+    assert load(write(tmp_path, TASK | files), inputs=pattern).task.spec["inputs"] == expected
+
+
+def test_links_cannot_multiply_a_folder_without_end(tmp_path, monkeypatch):
+    for level in range(25):
+        (tmp_path / f"d{level}").mkdir()
+        for name in "ab":
+            (tmp_path / f"d{level}" / name).symlink_to(f"../d{level + 1}")
+    monkeypatch.setattr(folder_module, "MAX_FILES", 50)
+    with pytest.raises(InputError, match="more than 50 files"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("line", ["# EVOLVE_BLOCK_START", "# evolve block begin", "x = 1  # EVOLVE-BLOCK-START"])
+def test_a_mistyped_marker_gets_a_note(tmp_path, line):
+    (note,) = load(write(tmp_path, TASK | {"program.py": f"{line}\ndef solve(): 1\n"})).notes
+    assert note.startswith("All of program.py may change")
+
+
+def test_a_parameter_may_be_named_like_a_setting(tmp_path):
+    loaded = load(write(tmp_path, TASK | {"task.toml": TASK["task.toml"] + 'env = "a"'}), env="CartPole")
+    assert loaded.task.spec["settings"]["parameters"]["env"] == "CartPole"
+
+
 def test_keys_are_redacted_everywhere(tmp_path):
     files = {"config.yaml": "llm:\n  api_key: my-own-shape-of-key\n", "program.py": f"KEY = '{KEY}'\ndef solve(): 1\n"}
-    loaded = load(write(tmp_path, TASK | files | {"task.toml": f'description = "{KEY}"\nentry = "solve"'}))
+    files["task.toml"] = f'description = "{KEY}"\nentry = "solve"\nparameters = {{ a = ["{KEY}"], b = "" }}'
+    loaded = load(write(tmp_path, TASK | files), b=KEY)
     recorded = b"".join([*loaded.contents.values(), msgspec.json.encode(loaded.task)])
     assert KEY.encode() not in recorded and b"my-own-shape" not in recorded
 
@@ -115,6 +159,8 @@ def test_overrides_reach_parameters_and_survive_a_reload(tmp_path):
         ('entry = "solv"', {}, "Did you mean 'solve'"),
         ("entry = solve", {}, "not valid TOML"),
         ("x = " + "[" * 5000, {}, "not valid TOML"),
+        ('entry = "solve"\nparameters.most = inf', {}, "parameters.most` must be a finite"),
+        ('readable = ["data\\cases"]', {}, "write a path with /"),
         ("", {}, "Say how a candidate runs"),
         ('entry = "solve"\nchecker = "../checker.py"', {}, "inside the task's folder"),
         ('entry = "solve"\nreadable = ["*.py"]', {}, "covers checker.py"),
@@ -128,7 +174,7 @@ def test_a_mistake_gets_a_message_that_names_it(tmp_path, toml, overrides, messa
         load(write(tmp_path, TASK | ({} if toml is None else {"task.toml": toml})), **overrides)
 
 
-def test_other_mistakes(tmp_path, monkeypatch):
+def test_other_mistakes(tmp_path):
     with pytest.raises(InputError, match="Did you mean 'circle26'"):
         load_task("circles26")
     with pytest.raises(InputError, match="is not a task"):
@@ -137,9 +183,11 @@ def test_other_mistakes(tmp_path, monkeypatch):
         load(write(tmp_path, TASK | {"program.py": "# EVOLVE-BLOCK-START\ndef solve(): 1\n"}))
     with pytest.raises(InputError, match="Save it as UTF-8"):
         load(write(tmp_path, {"task.toml": TASK["task.toml"].encode("utf-16")}))
-    monkeypatch.setattr(folder_module, "MAX_FILES", 3)
-    with pytest.raises(InputError, match="more than 3 files"):
-        load(tmp_path)
+    with pytest.raises(InputError, match="holds a FILE header"):
+        load(write(tmp_path, TASK | {"helper.py": "# ===== FILE: a ====="}), program=["program.py", "helper.py"])
+    for name in ("~nobody-at-all/task", "a/" + "x" * 300):
+        with pytest.raises(InputError):
+            load(name)
 
 
 def test_init_never_overwrites(tmp_path):

@@ -111,7 +111,7 @@ class Candidates:
         elif self._script:
             action = Call(self._script, "run", [spec.programs[0]], sys_path=["."])
         else:
-            action = Call(spec.entry_file, spec.entry.rpartition(":")[2], instance.args, sys_path=["."])
+            action = Call(spec.entry_file, spec.entry_function, instance.args, sys_path=["."])
         collect = [spec.answer] if spec.answer else []
         env = {"EVOLOG_SEED": str(seed)}
         return Job(action, {**self._links, **files}, self._view.read, collect, self._bench.limits, seed, env, gpu)

@@ -1,5 +1,6 @@
 """Read another tool's YAML config, and keep track of the keys that were put to use."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,9 +10,12 @@ import yaml
 
 from ...errors import InputError
 from ..folder import read_text
+from ..spec import MAX_NESTING
 
-MAX_KEYS = 10_000
+MAX_ITEMS = 20_000
+MAX_WORD = 1000
 _KEYS_IN_NOTE = 24
+_NUMBER = re.compile(r"[-+]?\d[\da-fA-Fx_:.]*")
 
 T = TypeVar("T")
 
@@ -23,12 +27,11 @@ class Config:
         self.path = path
         self.values: dict[str, Any] = {}
         self._used: set[str] = set()
-        if path:
-            for count, (key, value) in enumerate(_flatten(_parse(path), "")):
-                if count > MAX_KEYS or key.count(".") > 16:
-                    raise InputError(f"{path} has more than {MAX_KEYS:,} keys, or nests them more than 16 deep.")
-                if value is not None:
-                    self.values[key] = value
+        for key, value in _flatten(_parse(path), "") if path else ():
+            if len(key) > MAX_WORD:
+                raise InputError(f"{path} has a key of more than {MAX_WORD:,} characters.")
+            if value is not None:
+                self.values[key] = value
 
     def get(self, kind: type[T], *keys: str) -> T | None:
         """The value of the first of `keys` that is set."""
@@ -58,17 +61,49 @@ class Config:
 
 
 def _parse(path: Path) -> Mapping[Any, Any]:
+    text = read_text(path)
     try:
-        parsed = yaml.safe_load(read_text(path)) or {}
+        excess = _excess(text)
+        parsed = {} if excess else yaml.safe_load(text) or {}
     except yaml.MarkedYAMLError as error:
         # The offending line is not quoted: it may hold a key.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line} is not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError, ValueError):
-        raise InputError(f"{path} is not valid YAML, or is nested too deeply.") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError):  # As in `!!int x`.
+        raise InputError(f"{path} is not valid YAML: a character or a value cannot be read.") from None
+    if excess:
+        raise InputError(f"{path} has {excess}.")
     if not isinstance(parsed, dict):
         raise InputError(f"{path} must hold `key: value` lines.")
     return parsed
+
+
+def _excess(text: str) -> str | None:
+    """The limit that the text passes, if any. An alias counts as all that it repeats."""
+    total = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        elif isinstance(event, yaml.ScalarEvent):
+            if len(event.value) > MAX_WORD and _NUMBER.fullmatch(event.value):
+                return f"a number of more than {MAX_WORD:,} characters"
+            sizes[event.anchor] = 1 + len(event.value) // 100
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in opened):
+                return f"a value that holds itself, and so is nested more than {MAX_NESTING} deep"
+            total += sizes.get(event.anchor, 0)
+        if len(opened) > MAX_NESTING:
+            return f"values that are nested more than {MAX_NESTING} deep"
+        if total > MAX_ITEMS:
+            return f"more than {MAX_ITEMS:,} keys and values, with those that its aliases repeat"
+    return None
 
 
 def _flatten(table: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 
-from ..folder import Folder
+from ...errors import InputError
+from ..folder import MAX_TEXT_BYTES, Folder
 from ..packages import describe_packages
 from ..preview import preview
 from .native_spec import NativeSpec
 from .self_reported import RULE
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 def describe(text: str, spec: NativeSpec, folder: Folder, python: str | None) -> str:
@@ -20,13 +24,16 @@ def describe(text: str, spec: NativeSpec, folder: Folder, python: str | None) ->
         "packages": lambda: describe_packages(python),
     }
 
-    def fill(found: re.Match[str]) -> str:
-        name = found[1]
-        return str(values[name]) if name in values else sections[name]() if name in sections else found[0]
+    @cache
+    def value_of(name: str) -> str:
+        return str(values[name]) if name in values else sections[name]() if name in sections else f"{{{name}}}"
 
-    parts = [re.sub(r"\{(\w+)\}", fill, text or sections["description"]()).strip()]
+    text = text or sections["description"]()
+    if sum(len(value_of(name)) for name in _PLACEHOLDER.findall(text)) > MAX_TEXT_BYTES:
+        raise InputError(f"The description's placeholders come to more than {MAX_TEXT_BYTES >> 20} MB. Use fewer.")
+    parts = [_PLACEHOLDER.sub(lambda found: value_of(found[1]), text).strip()]
     if spec.entry and not folder.text(spec.entry_file).strip():
-        parts.append(f"Write a Python program that defines the function `{spec.entry.rpartition(':')[2]}`.")
+        parts.append(f"Write a Python program that defines the function `{spec.entry_function}`.")
     if len(spec.programs) > 1:
         parts.append(
             f"The program is these files, shown as one text: {', '.join(spec.programs)}. Change any of them, "

@@ -45,7 +45,7 @@ def record_foreign(parts: Parts, spec: ForeignSpec, format: str, description: st
     programs = [program.relative_to(folder.root).as_posix()] if program.is_relative_to(folder.root) else []
     programs = [name for name in programs if name in folder.sizes]
     is_baseline = program.stem in imported_modules(folder.text(evaluator))
-    recording.record([evaluator, *data, *programs * is_baseline], programs=programs, by_reference=data)
+    recording.record([evaluator, *data, *programs * is_baseline], programs=programs, by_reference={*data} - {evaluator})
     decisive = [spec.direction, spec.cascade_thresholds, stages, spec.features, spec.arguments]
     task = Task(
         name=task_name(folder.root),

@@ -69,7 +69,7 @@ def load_frontier(folder: Folder, program: Path | None, overrides: Mapping[str, 
 
 def _quantity(config: Config, key: str, usual: str, units: tuple[str, ...]) -> float:
     text = str(config.get(object, key) or usual).lower()
-    found = re.fullmatch(rf"(\d+(?:\.\d+)?) ?({'|'.join(units)})(?:i?b)?", text.strip())
+    found = re.fullmatch(rf"(\d{{1,12}}(?:\.\d+)?) ?({'|'.join(units)})(?:i?b)?", text.strip())
     if not found:
         raise InputError(f"{config.path}: `{key}` must be like {usual}, not {text!r:.40}.")
     return float(found[1]) * _UNITS[found[2]]

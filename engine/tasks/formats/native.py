@@ -16,7 +16,7 @@ from ..contract import LoadedTask
 from ..folder import Folder, read_text, tidy_name
 from ..languages import language_of
 from ..recording import Recording
-from ..spec import parse_spec
+from ..spec import MAX_NESTING, parse_spec, require_plain
 from .descriptions import describe
 from .native_spec import MAX_CASES, NativeSpec
 
@@ -25,6 +25,8 @@ _SCORING = (
     *("direction", "checker", "entry", "build", "run", "answer", "readable"),
     *("cases", "inputs", "failed_score", "parameters", "interactive", "self_reported"),
 )
+# tomllib's time and memory grow with the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
 
 
 def load_native(
@@ -34,17 +36,14 @@ def load_native(
     folder = recording.folder
     file = folder.find("task.toml") or folder.add("task.toml", "task file")
     where = str(folder.root / file)
-    try:
-        raw = tomllib.loads(folder.text(file))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{where} is not valid TOML: {error}.") from None
+    raw = _parse_toml(folder.text(file), where)
     name, text, settings = raw.pop("name", folder.root.name), raw.pop("description", ""), raw.pop("settings", {})
     if not (isinstance(name, str) and isinstance(text, str) and isinstance(settings, dict)):
         raise InputError(f"{where}: `name` and `description` must be text, and `settings` a table.")
     if raw.get("self_reported") and not folder.find("checker.py"):
         raw.setdefault("checker", "")
     spec = parse_spec(NativeSpec, raw, overrides, where, also=("name", "description", "settings"))
-    spec = replace(spec, program=tuple(folder.add(program, "program") for program in spec.programs))
+    spec = replace(spec, program=tuple(dict.fromkeys(folder.add(program, "program") for program in spec.programs)))
     programs = {program: folder.text(program) for program in spec.programs}
     if start:
         programs[start.name if start.name in programs else spec.programs[0]] = read_text(start)
@@ -53,6 +52,18 @@ def load_native(
     if spec.self_reported:
         loaded.notes.append("Scores are self-reported: each is the candidate's own word, and no checker confirms it.")
     return loaded
+
+
+def _parse_toml(text: str, where: str) -> dict[str, Any]:
+    if _ENDLESS_KEY.search(text):
+        raise InputError(f"{where} has a key that is nested more than {MAX_NESTING} deep.")
+    try:
+        raw = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = " In double quotes, write a path with / and a backslash as \\\\." * ("\\" in str(error))
+        raise InputError(f"{where} is not valid TOML: {error}.{hint}") from None
+    require_plain(raw, where)
+    return raw
 
 
 def record_native(
@@ -67,6 +78,8 @@ def record_native(
     folder = recording.folder
     spec = replace(spec, checker=spec.checker and folder.add(spec.checker, "checker"))
     spec = replace(spec, answer=spec.answer and tidy_name(spec.answer))
+    if ":" in spec.entry:
+        spec = replace(spec, entry=f"{tidy_name(spec.entry_file)}:{spec.entry_function}")
     _check(spec, folder, programs)
     inputs = sorted(folder.select(spec.inputs, "inputs"), key=_natural_order)
     if len(inputs) > MAX_CASES or spec.cases > len(inputs) > 0:
@@ -87,7 +100,7 @@ def record_native(
         scoring,
         programs=programs.keys() & folder.sizes.keys(),
         unscored={folder.find("task.toml") or "", *holdout},
-        by_reference={*data, *holdout} - programs.keys(),
+        by_reference={*data, *holdout} - programs.keys() - {spec.checker},
     )
     if spec.has_cpp_checker and "testlib.h" in folder.text(spec.checker) and "testlib.h" not in folder.sizes:
         recording.include("testlib.h", read_text(_find_testlib(folder.root, spec.testlib)))
@@ -144,11 +157,11 @@ def _check(spec: NativeSpec, folder: Folder, programs: Mapping[str, str]) -> Non
     if spec.checker in programs:
         raise InputError(f"{spec.checker} cannot be both the checker and a file that may change.")
     if spec.entry:
-        file, function = spec.entry_file, spec.entry.rpartition(":")[2]
+        file, function = spec.entry_file, spec.entry_function
         code = programs[file] if file in programs else folder.text(folder.add(file, "entry file"))
         if not file.endswith(".py"):
             raise InputError(f"`entry` calls Python, but {file} is not. Use `build` and `run`.")
-        if code.strip() and not re.search(rf"\b{re.escape(function)}\b", code):
+        if not function.isidentifier() or (code.strip() and not re.search(rf"\b{function}\b", code)):
             defined = re.findall(r"^def (\w+)", code, re.M)
             raise InputError(f"`entry` is not in {file}. {unknown('function', function, defined)}")
     for key in {key for fidelity in spec.fidelities for key in fidelity} - spec.parameters.keys():
@@ -158,7 +171,7 @@ def _check(spec: NativeSpec, folder: Folder, programs: Mapping[str, str]) -> Non
 
 
 def _find_testlib(root: Path, setting: str) -> Path:
-    given = root / Path(setting).expanduser()
+    given = root / (Path(setting).expanduser() if setting.startswith("~/") else setting)
     usual = [folder / "judge" / "include" for folder in root.parents]
     for place in [given if given.is_dir() else given.parent] if setting else usual:
         if (place / "testlib.h").resolve().name == "testlib.h" and (place / "testlib.h").is_file():

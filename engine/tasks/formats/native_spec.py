@@ -54,6 +54,10 @@ class NativeSpec(Spec, frozen=True):
     def entry_file(self) -> str:
         return self.entry.rpartition(":")[0] or self.programs[0]
 
+    @property
+    def entry_function(self) -> str:
+        return self.entry.rpartition(":")[2]
+
     def parameters_at(self, stage: int) -> dict[str, Any]:
         """Stages count from 1, and the one after the last fidelity is the real task."""
         return self.parameters | (self.fidelities[stage - 1] if 0 < stage <= len(self.fidelities) else {})

@@ -1,7 +1,9 @@
 """Read an OpenEvolve or SkyDiscover task."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,6 +13,7 @@ from ...generators.endpoints import OPENAI, PROVIDERS
 from ..contract import LoadedTask
 from ..folder import read_text
 from ..spec import parse_spec
+from ..usage import defines
 from .configs import Config
 from .foreign import ForeignSpec, Parts, model_names, record_foreign
 
@@ -57,10 +60,13 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
         thresholds = [0.3, 0.6] if is_sky else [0.5, 0.75]
     stages = 0
     if config.get(bool, "evaluator.cascade_evaluation") is not False:
-        while stages < min(len(thresholds) + 1, 2 if is_sky else 3) and _defines(source, f"evaluate_stage{stages + 1}"):
+        while stages < min(len(thresholds) + 1, 2 if is_sky else 3) and _has(source, f"evaluate_stage{stages + 1}"):
             stages += 1
-    if not stages and not _defines(source, "evaluate") and "import *" not in source:
-        raise InputError(f"{parts.folder.root / parts.evaluator} must define `evaluate(program_path)`.")
+    if not stages and not _has(source, "evaluate") and "import *" not in source:
+        raise InputError(
+            f"{parts.folder.root / parts.evaluator} must define `evaluate(program_path)`. "
+            "If it is a script that prints its metrics, add that function and return them."
+        )
     given = {
         "evaluator": parts.evaluator,
         "cascade_thresholds": thresholds[: max(stages - 1, 0)],
@@ -77,8 +83,8 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     return loaded
 
 
-def _defines(source: str, name: str) -> bool:
-    return bool(re.search(rf"^((async )?def {name}\b|{name} *=|from .* import .*\b{name}\b| +{name},$)", source, re.M))
+def _has(source: str, function: str) -> bool:
+    return defines(source, function) or bool(re.search(rf"^{function} *=", source, re.M))
 
 
 def _description(config: Config) -> str:
@@ -89,7 +95,7 @@ def _description(config: Config) -> str:
         home = config.path.parent.resolve()
         template = f"{message or 'system_message'}.txt"
         for name in (message, f"{templates}/{template}", f"{templates.rstrip('/').split('/')[-1]}/{template}"):
-            path = (home / name).resolve()
+            path = Path(os.path.realpath(home / name)) if name.isprintable() else home
             if path.is_file() and path.is_relative_to(home) and "/." not in f"/{path.relative_to(home)}":
                 return read_text(path)
     return message
@@ -134,7 +140,11 @@ def _model_settings(config: Config, is_sky: bool) -> dict[str, Any]:
     models = [model for model in models if model.weight != 0]
     settings: dict[str, Any] = {f"model.{key}": config.get(kind, f"llm.{key}") for key, kind in _MODEL_OPTIONS.items()}
     shared_url = _literal(config.get(str, "llm.api_base"))
+    weights: dict[str, float] = {}
     for model in models:
+        if model.name in weights:  # Named twice, it is chosen as often as both together.
+            model.weight = weights[model.name] + (model.weight or 1)
+        weights[model.name] = model.weight or 1
         # The address goes with the config's own models, so that --model is free to choose another provider.
         url = _literal(model.api_base) or shared_url or (_usual_url(model.name) if is_sky else OPENAI.url)
         own = {key: getattr(model, key) for key in (*_MODEL_OPTIONS, "weight")} | {"task_url": url}

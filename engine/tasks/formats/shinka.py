@@ -1,9 +1,10 @@
 """Read a ShinkaEvolve task, and score a candidate with its evaluate.py."""
 
 import ast
+import json
 import re
+import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from .foreign import ForeignSpec, Harness, Parts, record_foreign
 
 _STAND_INS = dict.fromkeys(("shinka/core/__init__.py", "shinka/core/wrap_eval.py"), "shinka_core")
 _USUAL_SECONDS = 3600
+_LAUNCH_KEYS = {"task_sys_msg", "num_generations", "time", "extra_cmd_args"}
 
 
 def is_shinka_evaluator(source: str) -> bool:
@@ -44,13 +46,16 @@ def load_shinka(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     }
     loaded.settings.update({key: value for key, value in settings.items() if value})
     loaded.notes.extend(config.notes())
+    if not parts.config and (unread := sorted(name for name, value in literals.items() if value is None)):
+        loaded.notes.append(f"These are no constants in {launcher}, and have no effect: {', '.join(unread)}.")
     return loaded
 
 
 def _keyword_literals(source: str) -> dict[str, Any]:
-    """The constant settings of a launch script, which is parsed and never run."""
+    """The settings of a launch script, which is parsed and never run. One that is no constant is None."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}
     named = {
@@ -62,19 +67,25 @@ def _keyword_literals(source: str) -> dict[str, Any]:
         if isinstance(node, ast.keyword) and node.arg:
             wanted[node.arg] = named.get(node.value.id, node.value) if isinstance(node.value, ast.Name) else node.value
     literals = {}
-    for name, value in wanted.items():
-        with suppress(ValueError, TypeError):
-            literals[name] = ast.literal_eval(value)
+    for name in wanted.keys() & _LAUNCH_KEYS:
+        try:
+            literals[name] = json.loads(json.dumps(ast.literal_eval(wanted[name])))
+        except (ValueError, TypeError):
+            literals[name] = None
     return literals
 
 
 def _seconds(time: object) -> float:
-    """From HH:MM:SS, which YAML may already have turned into seconds."""
+    """From HH:MM:SS or D-HH:MM:SS, which YAML may already have turned into seconds."""
     if isinstance(time, int | float):
         return time
-    if time and not re.fullmatch(r"\d+(:\d+){2}", str(time)):
+    found = re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,6}):(\d\d?):(\d\d?)", str(time))
+    if time and not found:
         raise InputError(f"The job's time limit, {time!r:.40}, is not of the form HH:MM:SS.")
-    return sum(int(part) * 60**i for i, part in enumerate(reversed(str(time or _USUAL_SECONDS).split(":"))))
+    if not found:
+        return _USUAL_SECONDS
+    days, hours, minutes, seconds = map(int, found.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
 def _table(value: Any) -> dict[str, Any]:
@@ -104,9 +115,12 @@ class ShinkaScorer:
         if not verdict.get("correct"):
             error = self._bench.tidy(str(verdict.get("error") or "The evaluator found the program incorrect."))
             return rejection(clip(f"{error}\n{feedback}"), error, "")
+        if "combined_score" not in metrics:
+            fault = f"{self._spec.evaluator} wrote no combined_score in metrics.json."
+            return Outcome("invalid", feedback=fault, fault=fault)
         public = _table(metrics.get("public"))
         lines = [f"{name}: {clip(value, 600)}" for name, value in public.items() if isinstance(value, str)]
-        score = metrics.get("combined_score", 0.0)
+        score = metrics["combined_score"]
         outcome = from_verdict({"score": score, "metrics": public, "feedback": "\n".join([feedback, *lines])})
         # Evaluators print their private metrics, so standard output is not kept.
         hidden = {f"private.{name}": value for name, value in numbers(metrics.get("private")).items()}

@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 from ....sandbox import Command, File, Job, Result
 from ..bench import Bench
 from ..contract import Outcome
-from ..outcomes import clip, failure, printed
+from ..outcomes import clip, failure, from_verdict, printed
 from .candidates import Answer, Candidates, Files, Instance, shell
 from .checkers import CheckerError
 from .native_spec import NativeSpec
 
-_RATIO = re.compile(r"Ratio: (\d+\.?\d*|\.\d+)")
+_RATIO = re.compile(r"Ratio: ((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 _UNREADABLE_OUTPUT = 2
 _BINARY, _OUTPUT, _NO_ANSWER = "evolog_checker", "evolog_output.txt", "evolog_empty.ans"
 
@@ -74,7 +74,7 @@ class TestlibChecker:
             return Outcome("invalid", feedback="The checker failed on this answer.", fault=fault)
         ratio = None if may_quote else _RATIO.search(message)
         score = float(ratio[1]) if ratio else float(result.status == "ok" and "Ratio: " not in message)
-        return Outcome("scored", 100 * score, feedback=clip(message or result.error or "", 600))
+        return from_verdict({"score": 100 * score, "feedback": clip(message or result.error or "", 600)})
 
     async def verify(self) -> None:
         """Build the checker, once, or raise `CheckerError`."""

@@ -3,11 +3,11 @@
 import builtins
 import re
 from collections import Counter
-from difflib import SequenceMatcher
 from functools import lru_cache
 from random import Random
 
 from ..edits import Edit
+from ..prompts.diffs import Matcher
 from ..regions import bodies, find_regions, join_lines, split_lines, with_bodies
 from .numbers import rewrite
 from .sites import Change, Number, Sites
@@ -69,7 +69,7 @@ def splice_lines(sites: Sites, other: Sites, rng: Random) -> Edit:
 @lru_cache(maxsize=16)
 def _differences(mine: tuple[str, ...], theirs: tuple[str, ...]) -> list[tuple[int, int, list[str]]]:
     differences = []
-    for tag, start, end, their_start, their_end in SequenceMatcher(None, mine, theirs).get_opcodes():
+    for tag, start, end, their_start, their_end in Matcher(mine, theirs).get_opcodes():
         new = list(theirs[their_start:their_end])
         if tag == "replace" and end - start == len(new):
             differences += [(at, at + 1, [line]) for at, line in enumerate(new, start)]

@@ -11,7 +11,7 @@ from ..eventlog import events as ev
 from ..eventlog.records import Record
 from .cluster.state import ClusterState
 from .settings import HOST_SETTINGS, MOST_SLOTS, Settings
-from .state import ANALYZE, FULL_DOUBT, GENE_TRIAL, GENES, INITIAL, Candidate, Flight, State, Work
+from .state import ANALYZE, FULL_DOUBT, GENE_TRIAL, GENES, INITIAL, ROOT, Candidate, Flight, State, Work
 
 MOST_LOST_CALLS = 3
 
@@ -25,16 +25,17 @@ _UNNUMBERED = frozenset({
     *(ev.CallRequested, ev.EvaluationRequested, ev.ScriptRequested),
     *(ev.Allocated, ev.Diagnosed, ev.GeneMeasured, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
 })  # fmt: skip
+_NUMBERED = frozenset(kind for kind in ev.EVENT_TYPES.values() if kind.decision) - _UNNUMBERED
 
 
 def apply(run: State, record: Record) -> None:
-    event = record.event
+    event, time = record.event, record.time
     kind = type(event)
-    if run.status == "running" and record.time > run.time and kind not in _OFF_THE_CLOCK:
-        run.elapsed += record.time - run.time
-    run.seq, run.time = record.seq, record.time
+    if run.status == "running" and time > run.time and kind not in _OFF_THE_CLOCK:
+        run.elapsed += time - run.time
+    run.seq, run.time = record.seq, time
     run.events += 1
-    if event.decision and kind not in _UNNUMBERED and getattr(event, "policy", None) != run.settings.allocator:
+    if kind in _NUMBERED and not (type(event) is ev.PolicyChanged and event.policy == run.settings.allocator):
         run.decisions += 1
     if step := _STEPS.get(kind):
         step(run, event)
@@ -168,7 +169,7 @@ def _drop_flight(run: State) -> None:
 @_step
 def _candidate_chosen(run: State, event: ev.CandidateChosen) -> None:
     choice, guidance = event.choice, event.guidance
-    parent = choice.parents[0] if choice.parents else -1
+    parent = choice.parents[0] if choice.parents else ROOT
     depth = run.candidates[parent].depth + 1 if choice.parents else 0
     gene = guidance.gene if guidance and guidance.text else None
     run.candidates.append(

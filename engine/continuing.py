@@ -8,11 +8,10 @@ from ..eventlog import events as ev
 from ..eventlog.reader import Log
 from . import configure, trust
 from .errors import InputError
-from .fold import Fold
 from .overrides import Overrides, differences, split_task
 from .registry import Plugins
-from .replay import replay
 from .settings import DEFAULT_BUDGET, Settings
+from .state import State
 from .task_changes import TaskPolicy, require_room_to_rescore, task_update
 
 
@@ -26,15 +25,12 @@ class Plan:
     notes: list[str]
     contents: dict[ev.TextId, bytes] = field(default_factory=dict)
     changes: list[ev.Event] = field(default_factory=list)
-    fold: Fold | None = None
-    """The recorded run, as far as it has been read."""
     own_folder: bool = False
     """Whether it was this user who named the task's folder."""
 
 
-def continuation(log: Log, run: str, at: int, given: Overrides, changed_task: TaskPolicy) -> Plan:
-    fold = replay(log, run, at)
-    state = fold.run
+def continuation(log: Log, state: State, given: Overrides, changed_task: TaskPolicy) -> Plan:
+    run = state.name
     if state.task.format == "imported":
         raise InputError(f"Run '{run}' was imported, and has no task to go on with. Start a run on its best program.")
     for_task, for_run = split_task(given)
@@ -46,7 +42,7 @@ def continuation(log: Log, run: str, at: int, given: Overrides, changed_task: Ta
     if state.settings.max_cost is None and settings.max_cost is not None and state.usage.unpriced_calls:
         notes.append(f"--max-cost leaves out {state.usage.unpriced_calls} earlier call(s) whose cost is unknown.")
 
-    plan = Plan(state.task, settings, plugins, notes, fold=fold)
+    plan = Plan(state.task, settings, plugins, notes)
     if changes := differences(state.settings, settings):
         plan.changes.append(ev.SettingsChanged(msgspec.to_builtins(settings), changes))
     # A log from elsewhere does not get to name a folder to read.

@@ -21,7 +21,7 @@ from .state import ANALYZE, FULL_DOUBT, GENE_TRIAL, INITIAL, State, Work
 def decide(fold: Fold) -> ev.Event | None:
     """The next decision, or None if the run must wait for a result or for its user."""
     run = fold.run
-    if run.status not in ("running", "paused"):
+    if not run.going:
         return None
     if event := _take_stock(run):
         return event

@@ -24,10 +24,9 @@ class Fold:
         self.run = run
         self.policies = policies
         self.plugins = plugins
-        self.saved_events = 0
-        """The events that its latest snapshot covers."""
         self.outdated = outdated
         """A verdict has changed, so the search method may hold a candidate that has lost its score."""
+        self._observers: dict[type[ev.Event], list[Policy]] = {}
 
     @classmethod
     def start(cls, name: str, texts: Texts, first: Record, plugins: Plugins) -> "Fold":
@@ -44,16 +43,21 @@ class Fold:
         return policy
 
     def apply(self, record: Record) -> None:
-        run, event = self.run, record.event
-        if isinstance(event, ev.EvaluationFinished) and event.hidden:
+        event = record.event
+        if type(event) is ev.EvaluationFinished and event.hidden:
             event = replace(event, hidden={})
             record = replace(record, event=event)
         if route := _ROUTES.get(type(event)):
             route(self, record, event)
         else:
-            apply(run, record)
-        for policy in self.policies.values():
-            policy.observe(run, event)
+            apply(self.run, record)
+        observers = self._observers.get(type(event))
+        for policy in self._find_observers(type(event)) if observers is None else observers:
+            policy.observe(self.run, event)
+
+    def _find_observers(self, kind: type[ev.Event]) -> list[Policy]:
+        listening = [policy for policy in self.policies.values() if type(policy).observe is not Policy.observe]
+        return self._observers.setdefault(kind, [policy for policy in listening if issubclass(kind, policy.observes)])
 
     def _chosen(self, record: Record, event: ev.CandidateChosen) -> None:
         apply(self.run, record)
@@ -107,7 +111,7 @@ class Fold:
         if self.outdated and not run.ending:  # An ended search keeps its method's memory, for the TUI to show.
             former.pop("search", None)
             self.outdated = False
-        self.policies = {}
+        self.policies, self._observers = {}, {}
         for role, name in roles(run.settings).items():
             policy, old = create(policy_class(name, self.plugins), run.settings), former.get(role)
             if old is not None and type(old) is type(policy) and old.options == policy.options:

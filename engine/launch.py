@@ -15,7 +15,7 @@ import msgspec
 
 from ..eventlog import events as ev
 from ..eventlog.locks import hold_run
-from ..eventlog.reader import END, Log
+from ..eventlog.reader import Log
 from ..eventlog.writer import Writer
 from . import configure, trust
 from .calls import require_prices
@@ -31,8 +31,9 @@ from .overrides import Overrides, split_task
 from .patience import PatientModel
 from .prompts import templates
 from .registry import Plugins
-from .replay import advance, replay
+from .replay import catch_up, replay
 from .settings import Settings
+from .snapshots import Snapshots
 from .task_changes import TaskPolicy
 from .tasks.contract import Evaluator, Host, LoadedTask
 
@@ -92,7 +93,7 @@ async def begin(
             run = _free_name(log, name, loaded.task.name)
             stack.enter_context(hold_run(log.path, run))
             _record(log, run, plan, ev.RunStarted(plan.task, msgspec.to_builtins(settings)), _started(scorer, terms))
-        yield _engine(log, run, plan, models, scorer)
+        yield _engine(log, Snapshots(log, run), plan, models, scorer)
 
 
 @asynccontextmanager
@@ -107,12 +108,13 @@ async def resume(
     async with AsyncExitStack() as stack:
         log, run = _existing(stack, db, run)
         stack.enter_context(hold_run(log.path, run))
-        plan = continuation(log, run, END, given, changed_task)
+        snapshots = Snapshots(log, run)
+        plan = continuation(log, catch_up(log, snapshots).run, given, changed_task)
         models, terms = _connect(stack, plan, outside)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             _record(log, run, plan, _started(scorer, terms), *plan.changes)
-        yield _engine(log, run, plan, models, scorer)
+        yield _engine(log, snapshots, plan, models, scorer)
 
 
 @asynccontextmanager
@@ -133,7 +135,7 @@ async def fork(
         if at is not None and at > last:
             raise InputError(f"Run '{source}' has no event {at}. Its last is {last}.")
         at = last if at is None else at
-        plan = continuation(log, source, at, given, changed_task)
+        plan = continuation(log, replay(log, source, at).run, given, changed_task)
         models, terms = _connect(stack, plan, outside)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
@@ -142,7 +144,7 @@ async def fork(
             for record in log.records(source, until=at):
                 log.append(run, record.event, at=record.time, origin=record.seq)
             _record(log, run, plan, ev.RunForked(source, at), _started(scorer, terms), *plan.changes)
-        yield _engine(log, run, plan, models, scorer)
+        yield _engine(log, Snapshots(log, run), plan, models, scorer)
 
 
 def _existing(stack: AsyncExitStack, db: Path | None, run: str | None) -> tuple[Writer, str]:
@@ -220,12 +222,8 @@ def _record(log: Writer, run: str, plan: Plan, *events: ev.Event) -> None:
         trust.remember_folder(log, run, plan.task)
 
 
-def _engine(log: Writer, run: str, plan: Plan, models: dict[str, PatientModel], scorer: Evaluator) -> Engine:
-    if plan.fold and plan.fold.run.name == run and not plan.plugins:
-        fold = plan.fold
-        advance(fold, log.records(run, fold.run.seq))
-    else:
-        fold = replay(log, run, plugins=plan.plugins)
-    engine = Engine(log, fold, models, scorer)
+def _engine(log: Writer, saved: Snapshots, plan: Plan, models: dict[str, PatientModel], scorer: Evaluator) -> Engine:
+    fold = catch_up(log, saved, plan.plugins)
+    engine = Engine(log, fold, saved, models, scorer)
     engine.notes = [*plan.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.run))]
     return engine

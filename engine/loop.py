@@ -9,12 +9,12 @@ from ..eventlog import events as ev
 from ..eventlog.errors import LogError
 from ..eventlog.records import Record
 from ..eventlog.writer import Writer
-from . import snapshots
 from .decide import decide
 from .effects import Effects
 from .fold import Fold
 from .limits import next_deadline
 from .patience import PatientModel
+from .snapshots import Snapshots
 from .state import State
 from .tasks.contract import Evaluator
 
@@ -27,9 +27,10 @@ Observer = Callable[[State, list[Record]], None]
 
 
 class Engine:
-    def __init__(self, log: Writer, fold: Fold, models: Mapping[str, PatientModel], evaluator: Evaluator) -> None:
-        self.log = log
-        self.fold = fold
+    def __init__(
+        self, log: Writer, fold: Fold, snapshots: Snapshots, models: Mapping[str, PatientModel], evaluator: Evaluator
+    ) -> None:
+        self.log, self.fold, self._snapshots = log, fold, snapshots
         self.notes: list[str] = []
         """What to tell the user at the start."""
         self._wake = asyncio.Event()
@@ -49,9 +50,8 @@ class Engine:
                 records = self._turn()
                 self._effects.follow(run)
                 observe(run, records)
-                if snapshots.is_due(self.fold):
-                    snapshots.save(self.log, self.fold)
-                if run.status not in ("running", "paused"):
+                self._snapshots.save(self.log, self.fold)
+                if not run.going:
                     return run
                 await self._news()
         except BaseException as error:
@@ -117,6 +117,6 @@ class Engine:
             self._interruption = ev.RunInterrupted("failed", str(error) or repr(error))
         else:
             self._interruption = ev.RunInterrupted("interrupted", "Cancelled.")
-        if self.fold.run.status in ("running", "paused"):
+        if self.fold.run.going:
             with suppress(LogError), self.log.transaction():
                 self._record_inputs()

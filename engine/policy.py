@@ -45,6 +45,8 @@ Action = ev.Event | Ask | Script
 
 class Policy(msgspec.Struct):
     name: ClassVar[str] = ""
+    observes: ClassVar[tuple[type[ev.Event], ...]] = (ev.Event,)
+    """The events that `observe` is given. Naming fewer makes a replay quicker."""
     options: Options = Options()
 
     def notes(self, run: State) -> list[str]:
@@ -85,4 +87,4 @@ class Policy(msgspec.Struct):
         """The policy's script has run."""
 
     def observe(self, run: State, event: ev.Event) -> None:
-        """Any event at all, for what the other hooks do not cover."""
+        """Any event of the kinds in `observes`, for what the other hooks do not cover."""

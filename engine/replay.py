@@ -7,16 +7,26 @@ import msgspec
 from ..eventlog.errors import LogError
 from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
-from . import snapshots
+from ..eventlog.writer import Writer
 from .errors import InputError
 from .fold import Fold
 from .registry import Plugins
+from .snapshots import Snapshots
 
 
 def replay(log: Log, run: str, at: int = END, plugins: Plugins | None = None) -> Fold:
     """The fold of the run's events up to and including `at`."""
-    fold = snapshots.restore(log, run, at, plugins or {}) or first_step(log, run, at, plugins or {})
+    fold = (None if plugins else Snapshots(log, run, at).restore()) or first_step(log, run, at, plugins or {})
     advance(fold, log.records(run, fold.run.seq, at))
+    return fold
+
+
+def catch_up(log: Writer, snapshots: Snapshots, plugins: Plugins | None = None) -> Fold:
+    """The fold of a whole run, for its holder. The snapshots that it lacks are saved on the way."""
+    fold = (None if plugins else snapshots.restore()) or first_step(log, snapshots.run, END, plugins or {})
+    for record in log.records(snapshots.run, fold.run.seq):
+        advance(fold, [record])
+        snapshots.save(log, fold)
     return fold
 
 

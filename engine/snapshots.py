@@ -1,71 +1,193 @@
-"""Saved folds, which make resuming and time travel quick. They are derived: without them every answer is the same."""
+"""Saved folds, which make resuming and time travel quick. They are derived: without them every answer is the same.
+
+Nearly all of a long run's state is its candidates. So a snapshot holds only those that have changed since the one
+before, and the small rest of the fold whole. Snapshots can then lie close together, and all folds share one set of
+candidates in memory.
+"""
 
 import gc
 import hashlib
 import zlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from ..eventlog.reader import Log
+from ..eventlog.reader import END, Log
 from ..eventlog.writer import Writer
+from .changes import Changes
 from .fold import Fold
 from .policy import Policy
-from .registry import BUILT_IN, Plugins, built_in, roles
-from .state import State
+from .registry import BUILT_IN, built_in, roles
+from .state import ROOT, Candidate, State
 
-FEWEST_EVENTS = 2000
-SPACING = 20
-"""A snapshot is due once the run has grown by a twentieth, so their cost per event stays level."""
+FEWEST_EVENTS = 400
+BYTES_PER_EVENT = 64
+"""Snapshots lie further apart where a policy's memory is large, so that their cost per event stays level."""
 
 
-class _Saved(msgspec.Struct):
+class _Rest(msgspec.Struct):
+    """A fold, less its candidates and the indexes to them."""
+
     run: State
     policies: dict[str, bytes]
     outdated: bool
+
+
+class _Snapshot(msgspec.Struct):
+    after: int
+    """The event of the snapshot before, without which this one is of no use."""
+    seq: int
+    events: int
+    candidates: list[Candidate]
+    programs: dict[str, int]
+    rest: bytes
+    size: int
+    """Of the rest, before it was compressed."""
+
+
+class _Mark(msgspec.Struct):
+    """A snapshot in memory, as the way back from the latest."""
+
+    seq: int = 0
+    events: int = 0
+    candidates: int = 0
+    programs: int = 0
+    replaced: list[Candidate] = []
+    """Candidates as they were at the mark before."""
+    rest: bytes = b""
+    size: int = 0
+
+
+class Snapshots:
+    """One run's: those in the log up to `until`, and those taken since."""
+
+    def __init__(self, log: Log, run: str, until: int = END) -> None:
+        self.log, self.run = log, run
+        self._marks = [_Mark()]
+        self._candidates: list[Candidate] = []
+        self._children: dict[int, list[int]] = {}
+        self._programs: dict[str, int] = {}
+        self._ranking: list[int] | None = None
+        self._changes = Changes()
+        with _uncollected(), suppress(msgspec.DecodeError, zlib.error):
+            for packed in log.snapshots(run, _shape(), until):
+                snapshot = msgspec.msgpack.decode(zlib.decompress(packed), type=_Snapshot)
+                if snapshot.after != self._marks[-1].seq:
+                    break
+                self._add(snapshot)
+        self._changes.since(self._candidates)
+
+    def latest(self, until: int = END) -> int:
+        """The event of the last snapshot at or before that one, or 0."""
+        return self._marks[self._place(until)].seq
+
+    def restore(self, until: int = END) -> Fold | None:
+        """The fold at that snapshot, for the caller to advance. It has no plug-in, whose memory is not saved."""
+        place = self._place(until)
+        if not place:
+            return None
+        with _uncollected(), suppress(msgspec.DecodeError, zlib.error):
+            packed = zlib.decompress(self._marks[place].rest)
+            rest = msgspec.msgpack.decode(packed, type=_Rest, dec_hook=lambda *_: self.log.texts)
+            self._rewind(rest.run, place)
+            policies = {
+                role: msgspec.msgpack.decode(rest.policies[role], type=built_in(name)) if name in BUILT_IN else Policy()
+                for role, name in roles(rest.run.settings).items()
+            }
+            return Fold(rest.run, policies, {}, rest.outdated)
+        return None
+
+    def take(self, fold: Fold) -> _Snapshot | None:
+        """Keep a snapshot in memory, if one is due."""
+        run, last = fold.run, self._marks[-1]
+        apart = max(FEWEST_EVENTS, last.size // BYTES_PER_EVENT if run.going else 0)
+        # While the initial program is alone, it and its digest may yet be replaced.
+        if run.events < last.events + apart or len(run.candidates) < 2:
+            return None
+        ours = [role for role, name in roles(run.settings).items() if name in BUILT_IN]
+        rest = _Rest(
+            replace(run, candidates=[], children={}, ranking=[], programs={}),
+            {role: msgspec.msgpack.encode(fold.policies[role]) for role in ours},
+            fold.outdated,
+        )
+        packed = msgspec.msgpack.encode(rest, enc_hook=lambda texts: None)
+        programs = dict(reversed([*islice(reversed(run.programs.items()), len(run.programs) - last.programs)]))
+        changed = self._changes.since(run.candidates)
+        snapshot = _Snapshot(last.seq, run.seq, run.events, changed, programs, zlib.compress(packed, 1), len(packed))
+        self._add(snapshot)
+        self._ranking = run.ranking.copy()
+        return snapshot
+
+    def save(self, log: Writer, fold: Fold) -> None:
+        """Write a snapshot, if one is due. Only the holder of the run may."""
+        if snapshot := self.take(fold):
+            packed = zlib.compress(msgspec.msgpack.encode(snapshot), 0)  # For its checksum.
+            log.save_snapshot(self.run, snapshot.after, snapshot.seq, _shape(), packed)
+
+    def _place(self, until: int) -> int:
+        return max(0, bisect_right(self._marks, until, key=attrgetter("seq")) - 1)
+
+    def _add(self, snapshot: _Snapshot) -> None:
+        candidates, replaced = self._candidates, []
+        for each in snapshot.candidates:
+            if each.id < len(candidates):
+                replaced.append(candidates[each.id])
+                candidates[each.id] = each
+            else:
+                candidates.append(each)
+                self._children.setdefault(each.parents[0] if each.parents else ROOT, []).append(each.id)
+        self._programs |= snapshot.programs
+        sizes = len(candidates), len(self._programs)
+        self._marks.append(_Mark(snapshot.seq, snapshot.events, *sizes, replaced, snapshot.rest, snapshot.size))
+
+    def _rewind(self, run: State, place: int) -> None:
+        """Give the run its candidates and their indexes: the latest, less what came after that mark."""
+        mark = self._marks[place]
+        count = mark.candidates
+        former = {each.id: each for later in self._marks[:place:-1] for each in later.replaced if each.id < count}
+        run.candidates = self._candidates[:count]
+        for each in former.values():
+            run.candidates[each.id] = each
+        run.children = {
+            parent: children[: bisect_left(children, count)]
+            for parent, children in self._children.items()
+            if children[0] < count
+        }
+        run.programs = self._programs.copy()
+        for _ in range(len(run.programs) - mark.programs):
+            run.programs.popitem()
+        if self._ranking is None:
+            self._ranking = run.ranked(self._candidates)
+        rescored = {each.id: each.score for each in former.values() if each.score != self._candidates[each.id].score}
+        if any(score is not None for score in rescored.values()):
+            run.ranking = run.ranked(run.candidates)
+        else:
+            run.ranking = [each for each in self._ranking if each < count and each not in rescored]
 
 
 @cache
 def _shape() -> str:
     """A snapshot is good only for the code that folded it."""
     engine = Path(__file__).parent
-    sources = sorted([*engine.rglob("*.py"), *(engine.parent / "eventlog" / "events").glob("*.py")])
+    parts = (engine, engine.parent / "eventlog" / "events", engine.parent / "analysis")
+    sources = sorted(source for part in parts for source in part.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
 
 
-def is_due(fold: Fold) -> bool:
-    run = fold.run
-    share = 0 if run.status not in ("running", "paused") else run.events // SPACING
-    return run.events - fold.saved_events >= max(FEWEST_EVENTS, share)
-
-
-def save(log: Writer, fold: Fold) -> None:
-    ours = {role for role, name in roles(fold.run.settings).items() if name in BUILT_IN}
-    policies = {role: msgspec.msgpack.encode(fold.policies[role]) for role in ours}
-    packed = msgspec.msgpack.encode(_Saved(fold.run, policies, fold.outdated), enc_hook=lambda texts: None)
-    log.save_snapshot(fold.run.name, fold.run.seq, _shape(), zlib.compress(packed, 1))
-    fold.saved_events = fold.run.events
-
-
-def restore(log: Log, run: str, until: int, plugins: Plugins) -> Fold | None:
-    """The latest saved fold at or before `until`. A plug-in's memory is not saved: it is folded from the start."""
-    packed = None if plugins else log.snapshot(run, _shape(), until)
-    if packed is None:
-        return None
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A snapshot holds no garbage, and looking for some would take longer than reading it."""
     collecting = gc.isenabled()
-    gc.disable()  # A snapshot holds no garbage, and looking for some would take longer than reading it.
+    gc.disable()
     try:
-        saved = msgspec.msgpack.decode(zlib.decompress(packed), type=_Saved, dec_hook=lambda *_: log.texts)
-        policies = {
-            role: msgspec.msgpack.decode(saved.policies[role], type=built_in(name)) if name in BUILT_IN else Policy()
-            for role, name in roles(saved.run.settings).items()
-        }
-    except (msgspec.DecodeError, zlib.error):
-        return None
+        yield
     finally:
         if collecting:
             gc.enable()
-    fold = Fold(saved.run, policies, plugins, saved.outdated)
-    fold.saved_events = saved.run.events
-    return fold

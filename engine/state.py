@@ -13,6 +13,8 @@ from .settings import Settings
 INITIAL = "initial"
 """The operator and the method of the program that the task came with."""
 RECHECK = "re-check"
+ROOT = -1
+"""Stands for the parent of drafts and of the initial program."""
 ANALYZE = "analyze"
 """The purpose of a call whose reply becomes its candidate's `analysis`."""
 FULL_DOUBT = 4
@@ -145,7 +147,7 @@ class State(msgspec.Struct):
 
     candidates: list[Candidate] = []
     children: dict[int, list[int]] = {}
-    """Children by first parent. Drafts and the initial program are children of -1."""
+    """By first parent, or `ROOT`."""
     ranking: list[int] = []
     """Scored candidates, worst first."""
     announced: tuple[int | None, float | None] = (None, None)
@@ -198,9 +200,20 @@ class State(msgspec.Struct):
         assert score is not None
         return self.merit(score), -candidate
 
+    def ranked(self, candidates: list[Candidate]) -> list[int]:
+        """The scored ones among a run's candidates in the order of `rank`, quickly even if they are many."""
+        sign = self.merit(1)
+        merits = {each.id: sign * each.score for each in reversed(candidates) if each.score is not None}
+        return sorted(merits, key=merits.__getitem__)
+
     def beats(self, score: float | None, other: float | None) -> bool:
         """Whether `score` is strictly better. Any score beats none."""
         return score is not None and (other is None or self.merit(score) > self.merit(other))
+
+    @property
+    def going(self) -> bool:
+        """It has not ended, as far as its events say."""
+        return self.status in ("running", "paused")
 
     @property
     def best(self) -> Candidate | None:

@@ -133,12 +133,9 @@ class Log:
         except msgspec.DecodeError as error:
             raise LogError(f"{self.path} holds a damaged event ({error}). `evolog verify` finds it.") from error
 
-    def snapshot(self, run: str, shape: str, until: int = END) -> bytes | None:
-        """The latest saved state of that shape, at or before `until`."""
+    def snapshots(self, run: str, shape: str, until: int = END) -> list[bytes]:
+        """The saved states of that shape up to `until`, oldest first."""
         if not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'snapshots'"):
-            return None
-        found = self.rows(
-            "SELECT state FROM snapshots WHERE run = ? AND shape = ? AND seq <= ? ORDER BY seq DESC LIMIT 1",
-            (run, shape, until),
-        )
-        return found[0][0] if found else None
+            return []
+        found = "SELECT CAST(state AS BLOB) FROM snapshots WHERE run = ? AND shape = ? AND seq <= ? ORDER BY seq"
+        return [state for (state,) in self.rows(found, (run, shape, until))]

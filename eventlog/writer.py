@@ -86,7 +86,8 @@ class Writer(Log):
         self.connection.execute(_INSERT, (*msgspec.structs.astuple(row), self._head[1]))
         return Record(row.seq, row.time, event)
 
-    def save_snapshot(self, run: str, seq: int, shape: str, state: bytes) -> None:
-        with self._lock, explained(self.path):
-            self.connection.execute("DELETE FROM snapshots WHERE run = ? AND shape != ?", (run, shape))
-            self.connection.execute("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", (run, seq, shape, state))
+    def save_snapshot(self, run: str, after: int, seq: int, shape: str, state: bytes) -> None:
+        """It follows the one at `after`, so any beyond that are damaged, or of another shape."""
+        with self.transaction():
+            self.connection.execute("DELETE FROM snapshots WHERE run = ? AND seq > ?", (run, after))
+            self.connection.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", (run, seq, shape, state))

@@ -20,8 +20,10 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from evolog.engine.replay import advance, first_step, replay
+from evolog.engine.replay import advance, catch_up, first_step, replay
+from evolog.engine.snapshots import Snapshots
 from evolog.eventlog.reader import END, Log
+from evolog.eventlog.writer import Writer
 from support.simulation import Simulation
 
 
@@ -73,6 +75,8 @@ def steps(db, query):
 
 
 def measure(db):
+    with Writer(db) as log:  # A kept log may have the snapshots of other code.
+        catch_up(log, Snapshots(log, "large"))
     with Log(db) as log:
         first, last = log.span("large")
         rounds = [(seconds(read_only, log), seconds(full_replay, log)) for _ in range(3)]

@@ -25,10 +25,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from evolog.engine import snapshots
 from evolog.engine.generators.model import Reply
-from evolog.engine.replay import advance, first_step
-from evolog.eventlog.reader import END, Log
+from evolog.engine.replay import catch_up, replay
+from evolog.engine.snapshots import Snapshots
+from evolog.eventlog.reader import Log
 from evolog.eventlog.writer import Writer
 from support.runs import column, spawn, until
 from support.simulation import Simulation
@@ -73,13 +73,7 @@ def prepared(folder, candidates):
     if not db.exists():
         world().run(db, budget=candidates)
     with Writer(db) as log:
-        name = log.find_run()
-        if candidates == LARGE and snapshots.restore(log, name, END, {}) is None:
-            fold = first_step(log, name, END, {})
-            for record in log.records(name, fold.run.seq):
-                advance(fold, [record])
-                if snapshots.is_due(fold):
-                    snapshots.save(log, fold)
+        catch_up(log, Snapshots(log, log.find_run()))
     return db
 
 
@@ -109,7 +103,7 @@ def _state(terminal):
 def size(folder):
     logs = {each: prepared(folder, each) for each in (SMALL, LARGE)}
     with Log(logs[LARGE]) as log:
-        run = snapshots.restore(log, log.find_run(), END, {}).run
+        run = replay(log, log.find_run()).run
         print(f"{len(run.candidates):,} candidates, {run.events:,} events, best lineage {run.best.depth:,} deep")
     times = defaultdict(lambda: defaultdict(list))
     for _, (count, db) in itertools.product(range(3), logs.items()):

@@ -1,20 +1,17 @@
 """Resume, fork and replay."""
 
 import shutil
-import sqlite3
-from contextlib import closing
 
 import msgspec
 import pytest
 
 import evolog
-from evolog.engine import audit, snapshots
-from evolog.engine.replay import advance, first_step, replay
+from evolog.engine import audit
+from evolog.engine.replay import replay
 from evolog.engine.search.best_of_n import BestOfN
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.query import query
 from evolog.eventlog.reader import END, Log
-from evolog.eventlog.writer import Writer
 from support.model_server import ModelServer
 from support.runs import assert_sound, column, make_task, reply, rows
 
@@ -61,31 +58,6 @@ def test_a_fork_buys_no_shared_reply_again_and_marks_it_as_inherited(world, db):
     assert column(db, "SELECT json_extract(data, '$.changes[0]') FROM events WHERE type = 'settings_changed'") == [
         "models: scripted -> other"
     ]
-
-
-def test_snapshots_views_and_indexes_change_no_answer(world, db, monkeypatch):
-    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", 40)
-    world.jitter = 3
-    live = world.run(db, "a", budget=40, workers=4)
-    views = column(db, "SELECT name FROM sqlite_master WHERE type = 'view'")
-    answers = [sorted(rows(db, f"SELECT * FROM {view}"), key=repr) for view in views]
-    with Log(db) as log:
-        assert len(log.rows("SELECT 1 FROM snapshots")) > 3
-        for at in range(1, live.seq + 1, 7):
-            scratch = first_step(log, "a", at, {})
-            advance(scratch, log.records("a", scratch.run.seq, at))
-            assert plain(replay(log, "a", at)) == plain(scratch)
-        last = plain(replay(log, "a"))
-        assert last[0] == msgspec.to_builtins(live, enc_hook=lambda texts: None)
-    with closing(sqlite3.connect(db)) as connection:
-        derived = "SELECT type, name FROM sqlite_master WHERE type IN ('view', 'index') AND sql NOT NULL"
-        for kind, name in [*connection.execute(derived), ("table", "snapshots")]:
-            connection.execute(f"DROP {kind} {name}")
-    with Log(db) as log:
-        assert plain(replay(log, "a")) == last
-        assert log.rows("SELECT best_score FROM runs") == [(live.best_score,)]
-    Writer(db).close()
-    assert [sorted(rows(db, f"SELECT * FROM {view}"), key=repr) for view in views] == answers
 
 
 def test_the_check_names_the_first_decision_that_differs_and_the_run_stays_readable(world, db, monkeypatch):

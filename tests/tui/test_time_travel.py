@@ -12,7 +12,6 @@ from evolog.engine import snapshots
 from evolog.engine.replay import advance, first_step
 from evolog.eventlog.locks import hold_run
 from evolog.eventlog.reader import Log
-from evolog.tui.app import checkpoints
 from evolog.tui.app import moment as moments
 from evolog.tui.app.moment import Moment
 from evolog.tui.app.rows import Rows
@@ -34,9 +33,9 @@ def packed(fold):
 
 @pytest.mark.parametrize("search", ["best-of-n", "mcts"])
 def test_any_walk_through_time_ends_in_the_state_of_a_replay(db, monkeypatch, search):
-    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", 60)
-    monkeypatch.setattr(checkpoints, "NEAR", 30)
-    monkeypatch.setattr(moments, "_RUNGS", (16, 4))
+    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", 20)
+    monkeypatch.setattr(snapshots, "BYTES_PER_EVENT", 10**6)
+    monkeypatch.setattr(moments, "NEAR", 10)
     monkeypatch.setattr(moments, "_BATCH", 7)
     story().run(db, "walked", budget=15, workers=3, search=search)
     story().run(db, "between", budget=1)

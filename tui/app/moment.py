@@ -4,15 +4,15 @@ import time
 from itertools import islice
 
 from ...engine.fold import Fold
-from ...engine.replay import advance
+from ...engine.replay import advance, first_step
+from ...engine.snapshots import Snapshots
 from ...engine.state import Candidate, State
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
-from .checkpoints import NEAR, Checkpoints, copy_of
 
-_RUNGS = (4096, 1024, 256)
-"""On the way back to an event, a fold is kept this far before it, for the steps that tend to follow."""
-_BATCH = 2000
+NEAR = 2000
+"""Events that are about as quick to fold as a snapshot is to restore."""
+_BATCH = 100
 
 
 class Moment:
@@ -29,14 +29,13 @@ class Moment:
         self.first = self.last = 0
         self.live = False
         """Whether an engine holds the run now."""
-        self._checkpoints = Checkpoints(log, name)
-        self._rungs: list[int] = []
-        self._kept_at = 0
+        self._snapshots = Snapshots(log, name)
         self._coming: Fold | None = None
         """An earlier fold on its way to the goal. The screens keep the old one until it is there."""
-        self._aimed, self._left_the_end = True, False
+        self._spare: Fold | None = None
+        """The snapshot that a step back would start from, restored ahead of need."""
         self.poll()
-        self.fold: Fold = self._checkpoints.before(self.last)
+        self.fold = self._restored(self.last)
 
     @property
     def run(self) -> State:
@@ -63,7 +62,7 @@ class Moment:
     @property
     def status(self) -> str:
         run = self.run
-        if run.status in ("running", "paused") and run.seq == self.last and not self.live:
+        if run.going and run.seq == self.last and not self.live:
             return "interrupted"
         return "stopping" if run.status == "running" and run.winding_down_since is not None else run.status
 
@@ -99,47 +98,31 @@ class Moment:
 
     def go(self, seq: int | None) -> None:
         """Aim at the run's last event at or before `seq`. `work` gets there."""
-        self._left_the_end |= not self.rewound
         self.target = None if seq is None or seq >= self.last else self.neighbour(seq + 1, -1) or self.first
-        self._coming, self._aimed = None, False
-
-    @property
-    def far(self) -> bool:
-        """The next `work` begins by reading a snapshot, which takes a moment in a long run."""
-        return not self._aimed and self.run.events > NEAR and self._checkpoints.is_far(self.goal, self.fold)
+        near = self._snapshots.latest(self.goal) - NEAR <= self.run.seq <= self.goal
+        self._coming = None if near else self._restored(self.goal)
 
     def work(self, seconds: float = float("inf")) -> None:
         """Fold towards the goal for about that long."""
-        if not self._aimed:
-            self._aim()
         until, fold = time.monotonic() + seconds, self._coming or self.fold
-        while fold.run.seq < self.goal:
-            stop = self._rungs[0] if self._rungs else self.goal
-            records = list(islice(self.log.records(self.name, fold.run.seq, stop), _BATCH))
-            advance(fold, records)
-            if self._rungs and len(records) < _BATCH:
-                self._checkpoints.keep(copy_of(fold))
-                del self._rungs[0]
-            elif len(records) == _BATCH and time.monotonic() > until:
+        records = self.log.records(self.name, fold.run.seq, self.goal)
+        while batch := list(islice(records, _BATCH)):
+            advance(fold, batch)
+            self._snapshots.take(fold)
+            if time.monotonic() > until and fold.run.seq < self.goal:
                 return
-        if self._coming and self._left_the_end:
-            self._checkpoints.keep(self.fold)  # The user will come back to it.
-        self.fold, self._coming, self._left_the_end = fold, None, False
+        self.fold, self._coming = fold, None
 
     def rest(self) -> None:
         """Use an idle moment to get ready for a step back."""
-        if self.behind:
-            return
-        if self.rewound:
-            self._checkpoints.prepare(self.goal - 1)
-        elif self.live and self.run.events > self._kept_at + _RUNGS[0]:
-            self._kept_at = self.run.events
-            self._checkpoints.keep(copy_of(self.fold))
+        if not self.behind and (self.rewound or not self.live):
+            self._spare = self._restored(self.goal - 1)
 
-    def _aim(self) -> None:
-        fold = self._checkpoints.before(self.goal, self.fold)
-        self._coming, self._aimed = None if fold is self.fold else fold, True
-        self._rungs = [self.goal - each for each in _RUNGS if self._coming and self.goal - 2 * each > fold.run.seq]
+    def _restored(self, seq: int) -> Fold:
+        spare, self._spare = self._spare, None
+        if spare and spare.run.seq == (self._snapshots.latest(seq) or self.first):
+            return spare
+        return self._snapshots.restore(seq) or first_step(self.log, self.name, self.first, {})
 
     def neighbour(self, seq: int, steps: int, kind: type[ev.Event] | None = None) -> int | None:
         """The run's event that many after `seq`, or before it, counting only those of a `kind` if one is given."""
@@ -150,24 +133,3 @@ class Moment:
             (self.name, *([kind.type] if kind else []), seq, abs(steps) - 1),
         )
         return found[0][0] if found else None
-
-
-class Changes:
-    """Tells which candidates differ from when it was last asked, so that a screen need not go through them all."""
-
-    _STRETCH = 512
-
-    def __init__(self) -> None:
-        self._seen: list[Candidate] = []
-
-    def since(self, run: State) -> list[Candidate]:
-        """Going back in time also drops candidates: those from `len(run.candidates)` on."""
-        changed = []
-        del self._seen[len(run.candidates) :]
-        for start in range(0, len(run.candidates), self._STRETCH):
-            place = slice(start, start + self._STRETCH)
-            old, new = self._seen[place], run.candidates[place]
-            if old != new:
-                changed += [now for then, now in zip(old, new, strict=False) if then != now] + new[len(old) :]
-            self._seen[place] = new
-        return changed

@@ -7,9 +7,8 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from ...engine.state import Candidate, State
+from ...engine.state import ROOT, Candidate, State
 
-ROOT = -1
 LONG_CHAIN = 6
 """Ancestors in a row, with nothing else to show, that fold into one."""
 DEEPEST = 10

@@ -6,9 +6,10 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from ...engine.changes import Changes
 from ...engine.holdout import TEST, held_out
 from ...engine.state import State
-from .moment import Changes, Moment
+from .moment import Moment
 
 AXES = ("candidates", "evaluations", "time", "cost")
 
@@ -21,7 +22,7 @@ class Scores:
         self._tests: dict[tuple[int, float | None], float | None] = {}
 
     def update(self, run: State) -> None:
-        changed, size = self._changes.since(run), len(run.candidates)
+        changed, size = self._changes.since(run.candidates), len(run.candidates)
         if size != len(self._table):
             self._table = np.concatenate((self._table[:size], np.empty((max(0, size - len(self._table)), 4))))
         if changed:

@@ -4,8 +4,8 @@ import operator
 import re
 from collections.abc import Callable
 
+from ...engine.changes import Changes
 from ...engine.state import Candidate, State
-from .moment import Changes
 
 _BOUND = re.compile(r"([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)")
 _SIGNS: dict[str, Callable[[float, float], bool]] = {
@@ -27,7 +27,7 @@ class Sieve:
         self._passed: set[int] = set()
 
     def matches(self, run: State) -> list[int]:
-        for candidate in self._changes.since(run):
+        for candidate in self._changes.since(run.candidates):
             (self._passed.add if self._passes(run, candidate) else self._passed.discard)(candidate.id)
         return sorted(each for each in self._passed if each < len(run.candidates))
 

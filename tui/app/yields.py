@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...engine.changes import Changes
 from ...engine.state import INITIAL, Candidate, State
-from .moment import Changes
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Yields:
         while len(entered) > len(run.candidates):
             self._count(*entered.pop(), -1)
         stale: list[int] = []
-        for candidate in self._changes.since(run):
+        for candidate in self._changes.since(run.candidates):
             if candidate.id < len(entered) and entered[candidate.id][0].score != candidate.score:
                 stale += run.children.get(candidate.id, ())  # Whether they beat it has to be judged again.
             self._enter(run, candidate)

@@ -8,6 +8,7 @@ candidates in memory.
 import gc
 import hashlib
 import zlib
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -74,7 +75,7 @@ class Snapshots:
         self._candidates: list[Candidate] = []
         self._children: dict[int, list[int]] = {}
         self._programs: dict[str, int] = {}
-        self._ranking: list[int] | None = None
+        self._ranking: array[int] | None = None
         self._changes = Changes()
         with _uncollected(), suppress(msgspec.DecodeError, zlib.error):
             for packed in log.snapshots(run, _shape(), until):
@@ -122,7 +123,7 @@ class Snapshots:
         changed = self._changes.since(run.candidates)
         snapshot = _Snapshot(last.seq, run.seq, run.events, changed, programs, zlib.compress(packed, 1), len(packed))
         self._add(snapshot)
-        self._ranking = run.ranking.copy()
+        self._ranking = array("q", run.ranking)
         return snapshot
 
     def save(self, log: Writer, fold: Fold) -> None:
@@ -164,7 +165,7 @@ class Snapshots:
         for _ in range(len(run.programs) - mark.programs):
             run.programs.popitem()
         if self._ranking is None:
-            self._ranking = run.ranked(self._candidates)
+            self._ranking = array("q", run.ranked(self._candidates))
         rescored = {each.id: each.score for each in former.values() if each.score != self._candidates[each.id].score}
         if any(score is not None for score in rescored.values()):
             run.ranking = run.ranked(run.candidates)

@@ -48,6 +48,7 @@ KEYS = {
     "Step by candidate, in the Tree": ("2", "<<<<>>"),
     "Step by improvement": ("1", "{{}{}"),
     "Leap a tenth of the run, until done": ("1", "((()"),
+    "Go to an event by its number, until done": ("1", [0.9, 0.2, 0.7, 0.1, 0.5]),
 }
 
 
@@ -105,6 +106,7 @@ def size(folder):
     with Log(logs[LARGE]) as log:
         run = replay(log, log.find_run()).run
         print(f"{len(run.candidates):,} candidates, {run.events:,} events, best lineage {run.best.depth:,} deep")
+    lasts = {count: column(db, "SELECT max(seq) FROM events")[0] for count, db in logs.items()}
     times = defaultdict(lambda: defaultdict(list))
     for _, (count, db) in itertools.product(range(3), logs.items()):
         began = time.perf_counter()
@@ -117,8 +119,11 @@ def size(folder):
             terminal.type(setup)
             settle(terminal)
             for key in keys:
+                if isinstance(key, float):
+                    terminal.type(f"t{int(key * lasts[count])}")
+                    settle(terminal)
                 began, cpu = time.perf_counter(), terminal.cpu_seconds
-                terminal.type(key)
+                terminal.type(key if isinstance(key, str) else "\r")
                 painted, spent = settle(terminal)
                 times[name][count].append((painted - began, spent - cpu))
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{terminals[LARGE].process.pid}/status").read_text())[1]

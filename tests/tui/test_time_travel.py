@@ -51,7 +51,7 @@ def test_any_walk_through_time_ends_in_the_state_of_a_replay(db, monkeypatch, se
                 continue
             moment.work()
             if rng.random() < 0.5:
-                moment.rest()
+                moment.prepare([max(1, wanted - 3), rng.randint(1, moment.last)])
             assert not moment.behind and packed(moment.fold) == packed(from_scratch(log, "walked", wanted))
 
 

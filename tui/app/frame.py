@@ -77,8 +77,8 @@ class Frame(Screen[None]):
 
     def tick(self) -> None:
         moment = self.moment
-        if self._painted and self._pace.since > 2 * FRAME and not self.speed:
-            moment.rest()
+        if self._painted and self._pace.since > 2 * FRAME and not self.speed and not moment.behind:
+            self.rest()
         if moment.behind and self._pace.since > 1:  # A starved process may skip the timer that was to do this.
             self._work()
         elif not moment.behind and self._pace.due(news=True, hurry=bool(self.speed)):
@@ -89,6 +89,9 @@ class Frame(Screen[None]):
 
     def step(self) -> None:
         """Called at each look at the log."""
+
+    def rest(self) -> None:
+        """Called while the screen is up to date and nothing is to be done."""
 
     def _news(self) -> object:
         return self.moment.goal, self.moment.last, self.moment.live

@@ -1,6 +1,8 @@
 """A run as of one event: the one thing that every screen shows."""
 
+import gc
 import time
+from collections.abc import Iterable
 from itertools import islice
 
 from ...engine.fold import Fold
@@ -32,8 +34,10 @@ class Moment:
         self._snapshots = Snapshots(log, name)
         self._coming: Fold | None = None
         """An earlier fold on its way to the goal. The screens keep the old one until it is there."""
-        self._spare: Fold | None = None
-        """The snapshot that a step back would start from, restored ahead of need."""
+        self._ready: dict[int, Fold] = {}
+        """Snapshots that were restored ahead of need, by their event."""
+        self._left: Fold | None = None
+        """The fold last shown. Freeing it takes a while, so that waits for an idle moment too."""
         self.poll()
         self.fold = self._restored(self.last)
 
@@ -99,8 +103,7 @@ class Moment:
     def go(self, seq: int | None) -> None:
         """Aim at the run's last event at or before `seq`. `work` gets there."""
         self.target = None if seq is None or seq >= self.last else self.neighbour(seq + 1, -1) or self.first
-        near = self._snapshots.latest(self.goal) - NEAR <= self.run.seq <= self.goal
-        self._coming = None if near else self._restored(self.goal)
+        self._coming = None if self._is_near(self.goal) else self._restored(self.goal)
 
     def work(self, seconds: float = float("inf")) -> None:
         """Fold towards the goal for about that long."""
@@ -111,18 +114,23 @@ class Moment:
             self._snapshots.take(fold)
             if time.monotonic() > until and fold.run.seq < self.goal:
                 return
-        self.fold, self._coming = fold, None
+        if self._coming:
+            self._left, self.fold, self._coming = self.fold, fold, None
 
-    def rest(self) -> None:
-        """Use an idle moment to get ready for a step back."""
-        if not self.behind and (self.rewound or not self.live):
-            self._spare = self._restored(self.goal - 1)
+    def prepare(self, places: Iterable[int]) -> None:
+        """Use an idle moment to make the way to one more of those events quicker."""
+        wanted = [self._snapshots.latest(seq) for seq in places if not self._is_near(seq)]
+        self._left, self._ready = None, {seq: fold for seq, fold in self._ready.items() if seq in wanted}
+        if missing := [seq for seq in wanted if seq not in self._ready]:
+            self._ready[missing[0]] = self._restored(missing[0])
+            gc.collect(1)  # Or else the next key would pay for the collector's first look at it.
+
+    def _is_near(self, seq: int) -> bool:
+        return self._snapshots.latest(seq) - NEAR <= self.run.seq <= seq
 
     def _restored(self, seq: int) -> Fold:
-        spare, self._spare = self._spare, None
-        if spare and spare.run.seq == (self._snapshots.latest(seq) or self.first):
-            return spare
-        return self._snapshots.restore(seq) or first_step(self.log, self.name, self.first, {})
+        ready = self._ready.pop(self._snapshots.latest(seq), None)
+        return ready or self._snapshots.restore(seq) or first_step(self.log, self.name, self.first, {})
 
     def neighbour(self, seq: int, steps: int, kind: type[ev.Event] | None = None) -> int | None:
         """The run's event that many after `seq`, or before it, counting only those of a `kind` if one is given."""

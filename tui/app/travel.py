@@ -48,16 +48,28 @@ class Travel(Frame):
         self._hold_at(None)
 
     def action_step(self, unit: str, direction: int) -> None:
-        seq = self.moment.neighbour(self.moment.goal, direction, _UNITS[unit])
+        seq = self._stepped(unit, direction)
         if seq is None and direction < 0:
             self.tell(f"There is no earlier {unit}.", WARN)
         else:
             self._hold_at(seq)
 
     def action_leap(self, direction: int) -> None:
+        self._hold_at(self._leapt(direction))
+
+    def _stepped(self, unit: str, direction: int) -> int | None:
+        return self.moment.neighbour(self.moment.goal, direction, _UNITS[unit])
+
+    def _leapt(self, direction: int) -> int | None:
         moment = self.moment
         seq = moment.goal + direction * max(1, (moment.last - moment.first) // 10)
-        self._hold_at(moment.neighbour(seq - 1, 1) if direction > 0 else seq)
+        return moment.neighbour(seq - 1, 1) if direction > 0 else seq
+
+    def rest(self) -> None:
+        """Get ready for where the next key may lead, unless the run's end is moving away."""
+        if self.moment.rewound or not self.moment.live:
+            back = [self._stepped(unit, -1) for unit in _UNITS]
+            self.moment.prepare(filter(None, [*back, self._leapt(-1), self._leapt(1) or self.moment.last]))
 
     def action_go_to(self) -> None:
         def go(typed: str) -> None:

@@ -133,13 +133,13 @@ class Overview(View):
         bests = records(run, ys)
         steps, held = np.append(xs[bests], reached), np.append(bests, bests[-1])
         series = [Series(xs, ys, "dots", ACCENT, "each")]
-        in_view = list(ys[held])
+        in_view = ys[held]
         if self.scores.test_score(moment, run.best.id) is not None:
             tests = np.array([self.scores.test_score(moment, int(each)) for each in numbers[held]], dtype=float)
             series.append(Series(steps, tests, "steps", OTHER, "test", dashed=True))
-            in_view += list(tests[~np.isnan(tests)])
+            in_view = np.append(in_view, tests[~np.isnan(tests)])
         series.append(Series(steps, ys[held], "steps", BEST, "best"))
-        span = self._span(ys * run.merit(1), np.array(in_view) * run.merit(1))
+        span = self._span(ys * run.merit(1), in_view * run.merit(1))
         low, high = sorted(each * run.merit(1) for each in span)
         beyond = int(np.count_nonzero((ys < low) | (ys > high))) if low < high else 0
         self.plot.note = (f"{beyond:,} off scale" * bool(beyond), FAINT)

@@ -15,7 +15,7 @@ from .routing import Router
 from .search.briefing import briefed
 from .search.method import SearchMethod
 from .settings import MUTATE
-from .state import ANALYZE, FULL_DOUBT, GENE_TRIAL, INITIAL, State, Work
+from .state import ANALYZE, FULL_DOUBT, GENE_TRIAL, INITIAL, RECHECK, State, Work
 
 
 def decide(fold: Fold) -> ev.Event | None:
@@ -56,7 +56,9 @@ def _take_stock(run: State) -> ev.Event | None:
             event = None if candidate.id in run.flight.evaluations else evaluating.verdict(run, work)
         else:
             due = work.replies or work.refusal or candidate.model in (None, MUTATE)
-            event = writing.conclude(run, work, _rng(run, "write")) if due and not _calling(run, work) else None
+            event = (
+                writing.conclude(run, work, _rng(run, "write")) if due and candidate.id not in _calling(run) else None
+            )
         if event:
             return event
     return ending.judge_recheck(run) or warning(run)
@@ -67,7 +69,7 @@ def _advance_work(fold: Fold) -> ev.Event | None:
     run = fold.run
     free_worker = len(run.flight.evaluations) < run.settings.workers
     free_call = calls.has_slot(run) and not _awaiting_initial(run)
-    calling = {call.candidate for call in run.flight.calls.values() if call.asker is None}
+    calling = _calling(run)
     for work in run.work.values():
         candidate, event = run.candidates[work.candidate], None
         if candidate.code and free_worker and candidate.id not in run.flight.evaluations:
@@ -95,7 +97,7 @@ def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
     if run.candidates[work.candidate].operator == INITIAL:
         return in_full(work, "the initial program is always evaluated", "warm-up")
     if work.chosen is None:
-        return in_full(work, "the checker has changed", "re-check")
+        return in_full(work, "the checker has changed", RECHECK)
     if work.chosen.method == GENE_TRIAL:
         return in_full(work, "both sides of a gene's trial are evaluated alike", "gene trial")
     allocator = fold.policy("allocator", Allocator)
@@ -112,7 +114,8 @@ def _search(fold: Fold) -> ev.Event | None:
     spent, short_of_money = limits.spent(run), False
     if not _awaiting_initial(run) and not run.backlog:
         for role, policy in fold.policies.items():
-            action = None if policy.busy(run) else policy.act(run, _rng(run, role))
+            idle = type(policy).act is Policy.act or policy.busy(run)
+            action = None if idle else policy.act(run, _rng(run, role))
             if isinstance(action, ev.Event):
                 return vetting.readable(run, policy, action)
             if action and not spent:
@@ -167,8 +170,9 @@ def _carry_out(run: State, policy: Policy, action: Action) -> ev.Event | None:
     return calls.request(run, action, policy.name) if calls.has_slot(run) else None
 
 
-def _calling(run: State, work: Work) -> bool:
-    return any(call.candidate == work.candidate and call.asker is None for call in run.flight.calls.values())
+def _calling(run: State) -> set[int | None]:
+    """The candidates that a model is writing now."""
+    return {call.candidate for call in run.flight.calls.values() if call.asker is None}
 
 
 def _awaiting_initial(run: State) -> bool:

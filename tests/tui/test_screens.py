@@ -53,9 +53,7 @@ async def test_overview_shows_scores_spending_failures_and_the_gap(stories):
 
         await tui.press("z")
         assert "Outcomes" not in tui.text and "Score by cost" in tui.text and "✓ finished" in tui.text
-        await tui.press("escape")
-        await tui.until("Outcomes")
-        await tui.press("tab", "enter")
+        await tui.press("escape", "tab", "enter")
         await tui.until(f"Candidate #{best}")
         await tui.press("escape")
         assert "Outcomes" in tui.text

@@ -40,7 +40,8 @@ class Frame(Screen[None]):
         *(Binding(digit, f"open('{digit}')", show=False) for digit in "0123456789"),
         key("right_square_bracket", "turn(1)", "next", "The next screen", show=False, group="Screens"),
         key("left_square_bracket", "turn(-1)", "previous", "The screen before", show=False, group="Screens"),
-        key("tab", "app.focus_next", "pane", "The next pane", show=False, group="Screens"),
+        key("tab", "pane(1)", "pane", "The next pane", show=False, group="Screens"),
+        Binding("shift+tab", "pane(-1)", show=False),
         key("z", "zoom", "zoom", "Enlarge this pane, or put it back", show=False, group="Screens"),
         key("ctrl+z", "app.suspend_process", "", "Suspend the TUI, to the shell", show=False, group="Screens"),
         key("escape", "back", "back", "Back", show=False, group="Screens"),
@@ -185,6 +186,10 @@ class Frame(Screen[None]):
     def action_turn(self, direction: int) -> None:
         kinds = self.offered()
         self.open(kinds[(kinds.index(type(self.view)) + direction) % len(kinds)].title)
+
+    def action_pane(self, direction: int) -> None:
+        self._refresh_layout()  # Panes are taken in the order in which they lie, which the last key may have changed.
+        (self.focus_next if direction > 0 else self.focus_previous)()
 
     def action_zoom(self) -> None:
         if self.maximized:

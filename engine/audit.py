@@ -1,6 +1,5 @@
 """The check that a run's decisions follow from its history."""
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from .errors import InputError
 from .fold import Fold
 from .plugins import load_plugins, locate
 from .policy import Policy
+from .prompts.diffs import unified_diff
 from .registry import SEARCH_METHODS, Plugins
 from .replay import advance, first_step
 from .settings import Settings
@@ -30,7 +30,7 @@ class Difference:
 
     def explain(self, run: State) -> str:
         old, new = (_spelled_out(run, event).splitlines() for event in (self.recorded.event, self.derived))
-        return "\n".join(difflib.unified_diff(old, new, "recorded", "derived", lineterm=""))
+        return unified_diff(old, new, "recorded", "derived")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import msgspec
 
 from ..eventlog import events as ev
 from ..eventlog.reader import Log
+from ..words import counted
 from . import configure, trust
 from .errors import InputError
 from .overrides import Overrides, differences, split_task
@@ -40,7 +41,8 @@ def continuation(log: Log, state: State, given: Overrides, changed_task: TaskPol
         settings = msgspec.structs.replace(settings, budget=state.usage.proposed + DEFAULT_BUDGET)
         notes.append(f"The model gets the default budget of {DEFAULT_BUDGET}, on top of the mutations so far.")
     if state.settings.max_cost is None and settings.max_cost is not None and state.usage.unpriced_calls:
-        notes.append(f"--max-cost leaves out {state.usage.unpriced_calls} earlier call(s) whose cost is unknown.")
+        unpriced = counted(state.usage.unpriced_calls, "earlier call")
+        notes.append(f"--max-cost leaves out {unpriced} whose cost is unknown.")
 
     plan = Plan(state.task, settings, plugins, notes)
     if changes := differences(state.settings, settings):

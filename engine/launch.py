@@ -22,7 +22,7 @@ from .calls import require_prices
 from .cluster.opening import open_evaluator
 from .continuing import Plan, continuation
 from .edits import EditError
-from .errors import InputError, SetupError, unknown
+from .errors import InputError, SetupError
 from .generators.model import Model, ModelError, ModelOptions
 from .generators.mutate import mutate
 from .generators.providers import connect
@@ -168,8 +168,7 @@ def _connect(
     stack: AsyncExitStack, plan: Plan, outside: Outside
 ) -> tuple[dict[str, PatientModel], dict[str, ev.ModelTerms]]:
     settings, models, terms = plan.settings, {}, {}
-    for name in plan.task.templates.keys() - templates.names():
-        raise unknown("prompt template", name, templates.names())
+    templates.check(plan.task, plan.contents)
     for name in settings.language_models:
         options = settings.model_options(name)
         try:
@@ -195,8 +194,8 @@ def _free_name(log: Log, name: str | None, stem: str) -> str:
     taken = set(log.run_names())
     if name is None:
         return next(each for number in count(1) if (each := f"{stem}-{number}") not in taken)
-    if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
-        raise InputError(f"A run's name must be printable text of 1 to {LONGEST_NAME} characters.")
+    if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME or name.startswith("-"):
+        raise InputError(f"A run's name must be printable text of 1 to {LONGEST_NAME} characters, with no - in front.")
     if name in taken:
         raise InputError(f"There is already a run '{name}'. Resume it, or choose another --name.")
     return name

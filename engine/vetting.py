@@ -6,6 +6,7 @@ import msgspec
 
 from ..eventlog import events as ev
 from ..eventlog.errors import LogError
+from ..words import counted
 from .errors import SetupError
 from .policy import Policy
 from .prompts.operators import OPERATORS
@@ -30,7 +31,7 @@ def sound_choice(run: State, method: Policy, choice: ev.Choice) -> ev.Choice:
     if choice.operator not in OPERATORS:
         fault = f"the operator is not one of {', '.join(OPERATORS)}"
     elif len(choice.parents) != OPERATORS[choice.operator]:
-        fault = f"{choice.operator} takes {OPERATORS[choice.operator]} parent(s)"
+        fault = f"{choice.operator} takes {counted(OPERATORS[choice.operator], 'parent')}"
     elif not all(0 <= each < len(run.candidates) for each in (*shown, *choice.memory)):
         fault = "it names a candidate that does not exist"
     elif not all(run.candidates[each].code for each in shown):

@@ -30,6 +30,7 @@ class StudyStarted(Event, frozen=True):
     repeats: int
     max_repeats: int
     workers: int
+    """0 for as many as there are: this machine's cores, or the cluster's slots."""
     model_calls: int | None = None
     max_cost: float | None = None
     """For all its runs together."""

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evolog.engine.errors import InputError
+from evolog.tui.app import lines, saved
 from evolog.tui.app.canvas import Canvas
 from evolog.tui.app.outline import ROOT, Trunk, outline
 from evolog.tui.app.saved import own_file, own_queries, save_query
@@ -71,3 +72,18 @@ def test_a_query_that_would_swallow_those_after_it_is_not_saved():
     with pytest.raises(InputError, match="quote"):
         save_query("Open", "SELECT 'a")
     assert own_queries() == {}
+
+
+def test_a_file_of_queries_past_its_limit_is_refused():
+    save_query("one", "SELECT 1")
+    own_file().write_text("'" + ";\n" * (saved.MOST_BYTES // 2))
+    with pytest.raises(InputError, match="larger than 200 KB"):
+        own_queries()
+
+
+def test_a_text_past_the_limit_says_how_much_is_left_out(monkeypatch):
+    monkeypatch.setattr(lines, "MOST_LINES", 3)
+    five = "a = 1\nb = 2\nc = 3\nd = 4\ne = 5\n"
+    for shown in (lines.plain(five), lines.code(five), lines.diff("z = 0\n", five[6:])):
+        assert len(shown) == 4 and shown[-1].plain.startswith("… and 2 more lines.")
+    assert [each.plain for each in lines.plain("a\nb\nc\n")] == ["a", "b", "c"]

@@ -1,14 +1,19 @@
 """Styled lines. A plain string given here is shown as it is: never as markup, and with its controls spelled out."""
 
-import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from rich.text import Text
 
+from ...engine.prompts.diffs import Matcher
 from .. import text
-from .theme import ACCENT, BAD, FAINT, GOOD, STRONG, status_style
+from .theme import ACCENT, BAD, FAINT, GOOD, STRONG, WARN, status_style
+
+MOST_LINES = 10_000
+"""Of one text. Each is laid out before any is shown."""
+MOST_HIGHLIGHTED = 100_000
+"""Characters."""
 
 Part = str | Text | tuple[str, str]
 """Plain text, styled text, or text and its style."""
@@ -41,7 +46,8 @@ def joined(parts: Iterable[Part | None], separator: str = " · ") -> Text:
 
 
 def plain(words: str, style: str = "") -> list[Text]:
-    return [line((each, style)) for each in _split(words)]
+    rows = _split(words)
+    return [*(line((each, style)) for each in rows[:MOST_LINES]), *_left_out(len(rows))]
 
 
 def heading(title: str) -> Text:
@@ -86,9 +92,11 @@ def status(name: str) -> Text:
 @lru_cache(maxsize=16)
 def code(program: str, language: str = "python") -> list[Line]:
     """Highlighted, with line numbers."""
-    bodies = _highlighted(program, language)
-    digits = len(str(len(bodies)))
-    return [Hanging(line((f"{number:>{digits}} ", FAINT)), body) for number, body in enumerate(bodies, 1)]
+    rows = _split(program)
+    shown, digits = rows[:MOST_LINES], len(str(len(rows)))
+    bodies = _highlighted(shown, language) if len(program) <= MOST_HIGHLIGHTED else map(Text, shown)
+    numbered = [Hanging(line((f"{number:>{digits}} ", FAINT)), body) for number, body in enumerate(bodies, 1)]
+    return [*numbered, *_left_out(len(rows))]
 
 
 @lru_cache(maxsize=16)
@@ -96,35 +104,42 @@ def diff(old: str, new: str, context: int = 2) -> list[Line]:
     """What changed, with the changed stretch of an edited line picked out. It is empty if nothing did."""
     before, after = _split(old), _split(new)
     digits = len(str(max(len(before), len(after))))
-    lines: list[Line] = []
 
-    def add(number: int, sign: str, body: Text) -> None:
-        lines.append(Hanging(line((f"{number + 1:>{digits}} ", FAINT), (f"{sign} ", str(body.style))), body))
+    def drawn(number: int, sign: str, row: str, other: str) -> Line:
+        if not sign:
+            return line(("⋮".rjust(digits), FAINT))
+        body = Text(row) if sign == " " else _edited(row, other, GOOD if sign == "+" else BAD)
+        return Hanging(line((f"{number + 1:>{digits}} ", FAINT), (f"{sign} ", str(body.style))), body)
 
-    for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(context):
-        if lines:
-            lines.append(line(("⋮".rjust(digits), FAINT)))
+    rows = list(_differences(before, after, context))[1:]
+    return [*(drawn(*row) for row in rows[:MOST_LINES]), *_left_out(len(rows))]
+
+
+def _differences(before: list[str], after: list[str], context: int) -> Iterator[tuple[int, str, str, str]]:
+    """Each row's number, sign and text, and the text that it replaces or is replaced by. A gap has no sign."""
+    for group in Matcher(before, after).get_grouped_opcodes(context):
+        yield 0, "", "", ""
         for kind, old_from, old_to, new_from, new_to in group:
             gone, come = before[old_from:old_to], after[new_from:new_to]
             paired = len(gone) == len(come)
             for index, each in enumerate(gone if kind != "equal" else ()):
-                add(old_from + index, "-", _edited(each, come[index] if paired else "", BAD))
+                yield old_from + index, "-", each, come[index] if paired else ""
             for index, each in enumerate(come):
-                if kind == "equal":
-                    add(new_from + index, " ", Text(each))
-                else:
-                    add(new_from + index, "+", _edited(each, gone[index] if paired else "", GOOD))
-    return lines
+                yield new_from + index, " " if kind == "equal" else "+", each, gone[index] if paired else ""
+
+
+def _left_out(rows: int) -> list[Text]:
+    more = text.counted(rows - MOST_LINES, "more line")
+    return [line((f"… and {more}. `evolog show` and `evolog sql` print all.", WARN))] * (rows > MOST_LINES)
 
 
 def _split(words: str) -> list[str]:
     return text.literal(words).expandtabs(4).removesuffix("\n").split("\n")
 
 
-def _highlighted(program: str, language: str) -> list[Text]:
+def _highlighted(rows: list[str], language: str) -> list[Text]:
     from rich.syntax import Syntax  # Pygments is slow to import, and the first screen needs none.
 
-    rows = _split(program)
     return list(Syntax("", language, theme="ansi_dark").highlight("\n".join(rows)).split(allow_blank=True))[: len(rows)]
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from ...engine.errors import InputError
 from ...engine.overrides import config_folder
 
+MOST_BYTES = 200_000
+
 
 def own_file() -> Path:
     return config_folder() / "queries.sql"
@@ -26,6 +28,8 @@ def own_queries() -> dict[str, str]:
 def _own_text() -> str:
     path = own_file()
     try:
+        if path.exists() and path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is larger than {MOST_BYTES // 1000} KB. Move some of its queries elsewhere.")
         return path.read_text(encoding="utf-8-sig") if path.exists() else ""
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {path} as UTF-8: {error}.") from error

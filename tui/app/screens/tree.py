@@ -130,7 +130,7 @@ class TreeView(Browser):
     def _cells(self, row: Row) -> Sequence[Cell]:
         run, blanks = self.moment.run, [""] * (len(_COLUMNS) - 1)
         if row.candidate == ROOT:
-            return line((f"╭ +{row.folded:,} drafts", FAINT)), *blanks
+            return line((f"╭ +{text.counted(row.folded, 'draft')}", FAINT)), *blanks
         if row.chain:
             return line((row.prefix, FAINT), (f"┊ {len(row.chain):,} more", GOOD if row.trunk else FAINT)), *blanks
         each = run.candidates[row.candidate]

@@ -15,7 +15,7 @@ from ..frame import WIDE
 from ..keys import key
 from ..lines import joined, line
 from ..moment import Moment
-from ..outline import ROOT, Row, Trunk, outline
+from ..outline import Row, Trunk, outline
 from ..reading import TextPane
 from ..rows import Cell, Column, Rows
 from ..sieve import Sieve

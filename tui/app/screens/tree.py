@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 
+from ....engine.state import ROOT
 from ... import text
 from .. import describe, lines
 from ..browsing import Browser

@@ -10,6 +10,7 @@ from ..eventlog.listing import RunInfo, list_runs, status_of
 from ..eventlog.query import query
 from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
+from ..paths import expanded
 from . import launch
 from .dossier import Dossier, dossier
 from .errors import InputError, unknown
@@ -87,7 +88,7 @@ class History:
         return list_runs(self._log)
 
     def state(self, run: str | None = None, at: int = END) -> State:
-        return replay(self._log, self._log.find_run(run), at).run
+        return replay(self._log, self._log.find_run(run), min(at, END)).run
 
     def summary(self, run: str | None = None) -> Summary:
         state = self.state(run)
@@ -116,7 +117,8 @@ async def _finish(launching: AbstractAsyncContextManager[Engine]) -> Summary:
 
 def _given(settings: Mapping[str, Any] | None, options: Mapping[str, Any]) -> dict[str, Any]:
     keys = {"model": "models", "base_url": "model.base_url"}
-    return {keys.get(key, key): _plain(value) for key, value in {**(settings or {}), **options}.items()}
+    given = {key: value for key, value in options.items() if value is not None or key not in ("model", "seed")}
+    return {keys.get(key, key): _plain(value) for key, value in {**(settings or {}), **given}.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -132,4 +134,4 @@ def _checked(changed_task: TaskPolicy) -> TaskPolicy:
 
 
 def _path(path: _Path) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+    return None if path is None else expanded(path)

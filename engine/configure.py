@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..paths import expanded
 from .cluster.settings import cluster_of, settled
 from .errors import InputError, unknown
 from .generators.providers import provider_of
@@ -61,7 +62,7 @@ def changed(settings: Settings, flags: Overrides, own: Overrides | None = None) 
     if _leaves_server(settings, new):
         kept = {key: value for key, value in new.model.items() if not key.endswith("_url") or f"model.{key}" in given}
         new = replace(new, model=kept)
-    allow_read = tuple(str(_expanded(path).absolute()) for path in new.allow_read)
+    allow_read = tuple(str(expanded(path).absolute()) for path in new.allow_read)
     new = settled(settings, new, given, find_interpreter(""))
     python = new.python if new.cluster else find_interpreter(new.python)
     return replace(new, python=python, allow_read=allow_read), plugins
@@ -85,16 +86,12 @@ def _leaves_server(old: Settings, new: Settings) -> bool:
     return bool(providers) and providers.isdisjoint({None, *map(provider_of, old.models)})
 
 
-def _expanded(path: str) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own method raises if there is no such user.
-
-
 def find_interpreter(python: str) -> str:
     """A path that is not resolved, since a virtual environment's interpreter is a link."""
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     if not python:
         return (active and shutil.which("python", path=f"{active}/bin")) or sys.executable
-    path = _expanded(python)
+    path = expanded(python)
     found = shutil.which(str(path / "bin" / "python") if path.is_dir() else str(path))
     if found is None:
         raise InputError(f"There is no Python at '{python}'. Give --python an interpreter or a virtual environment.")

@@ -1,13 +1,14 @@
 """Scoring a task's initial program as a run would, without a log."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from . import configure
-from .cluster.opening import open_evaluator
+from .cluster.opening import on_waiting, open_evaluator
 from .overrides import Overrides, split_task
 from .tasks.contract import Trial
 
@@ -29,7 +30,9 @@ class Rehearsal(msgspec.Struct, frozen=True):
     fault: str = ""
 
 
-async def rehearse(source: str, evaluator: Path | None, config: Path | None, given: Overrides) -> Rehearsal:
+async def rehearse(
+    source: str, evaluator: Path | None, config: Path | None, given: Overrides, tell: Callable[[str], None]
+) -> Rehearsal:
     loaded = configure.load(source, evaluator, config, given)
     task, (settings, _) = loaded.task, configure.for_new_run(loaded.settings, split_task(given)[1])
     async with open_evaluator(task, loaded.contents.__getitem__, configure.host_of(settings)) as scorer:
@@ -37,7 +40,8 @@ async def rehearse(source: str, evaluator: Path | None, config: Path | None, giv
         if task.initial is None:
             return found
         began = time.monotonic()
-        outcome = await scorer.evaluate(Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0))
+        with on_waiting(scorer, tell):
+            outcome = await scorer.evaluate(Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0))
         shared = {name: value for name, value in vars(outcome).items() if name in Rehearsal.__struct_fields__}
         shared["seconds"] = round(outcome.seconds or time.monotonic() - began, 4)
         return msgspec.structs.replace(found, **shared)

@@ -4,6 +4,7 @@ import math
 from typing import Any, Literal
 
 from ..eventlog import events as ev
+from ..words import counted
 from .errors import InputError
 from .settings import Settings
 from .state import State
@@ -50,9 +51,10 @@ def _has_verdicts(run: State) -> bool:
 def require_room_to_rescore(run: State, settings: Settings) -> None:
     """Scores are withdrawn only if the stop rules leave room to give them all again."""
     programs = [each for each in run.candidates if each.code and each.status != "duplicate"]
+    scored = counted(len(programs), "program")
     evaluations = run.usage.full_evaluations + len(programs) + 1
     seconds = math.ceil(run.elapsed + 1.5 * sum(each.seconds for each in programs) / settings.workers + 1)
     if settings.max_evals is not None and settings.max_evals < evaluations:
-        raise InputError(f"Scoring {len(programs)} programs again needs --max-evals {evaluations} or more.")
+        raise InputError(f"Scoring {scored} again needs --max-evals {evaluations} or more.")
     if settings.max_time is not None and settings.max_time < seconds:
-        raise InputError(f"Scoring {len(programs)} programs again needs about --max-time {seconds}s or more.")
+        raise InputError(f"Scoring {scored} again needs about --max-time {seconds}s or more.")

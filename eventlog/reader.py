@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
+from ..paths import expanded
 from .errors import LogError, WrongLog
 from .locks import is_held
 from .records import Record, decoder
@@ -23,7 +24,7 @@ _PAGE = 2000
 
 def resolved(path: str | Path | None) -> Path:
     """The log that is meant: the one named, else $EVOLOG_DB, else ./evolog.db."""
-    return Path(path or os.environ.get("EVOLOG_DB") or "evolog.db").expanduser().resolve()
+    return expanded(path or os.environ.get("EVOLOG_DB") or "evolog.db").resolve()
 
 
 @contextmanager

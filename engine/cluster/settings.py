@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from ...paths import expanded
 from ..errors import InputError, SetupError
 from ..settings import Settings, cores
 from ..tasks.contract import Cluster
@@ -81,6 +82,6 @@ def _is_file(address: str) -> bool:
 
 def _absolute(path: str | None) -> str | None:
     try:
-        return path and str(Path(path).expanduser().absolute())
+        return path and str(expanded(path).absolute())
     except (RuntimeError, ValueError):
         raise InputError(f"{path} is in the home of a user who does not exist.") from None

@@ -18,6 +18,7 @@ REST = 0.2
 
 class Watch(Policy):
     name: ClassVar[str] = "diagnosis"
+    observes: ClassVar = (Diagnosed, ProbeFinished, ev.GeneCompared, ev.WinnerChecked)
     progress: Progress = msgspec.field(default_factory=Progress)
     tied: list[ev.TextId] = []
     reading: str = "early"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+from ...paths import expanded
 from ...sandbox import Backend, Call, Job, Limits, Result, Sandbox, SandboxError
 from ..errors import InputError, SetupError
 from .contract import Host
@@ -137,7 +138,7 @@ def _as_setup_error() -> Iterator[None]:
 
 def _check_consent(needs: Needs, host: Host) -> None:
     allowed = [_existing(path) for path in host.allow_read]
-    asked = [Path(path).expanduser().resolve() for path in needs.read]
+    asked = [expanded(path).resolve() for path in needs.read]
     flags = [f"--allow-read {path}" for path in asked if not any(map(path.is_relative_to, allowed))]
     flags += [f"--allow-env {name}" for name in needs.env if name not in host.allow_env]
     flags += ["--allow-network"] * (needs.network and not host.allow_network)
@@ -149,7 +150,7 @@ def _check_consent(needs: Needs, host: Host) -> None:
 
 
 def _existing(path: str) -> Path:
-    found = Path(path).expanduser().resolve()
+    found = expanded(path).resolve()
     if not found.exists():
         raise InputError(f"--allow-read {path}: there is no such file or folder.")
     return found

@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from ...eventlog.events.base import TextId
 from ...eventlog.events.task import Task
 from ..errors import InputError, SetupError
+from ..generators.secrets import redact
 from .bench import Bench
 from .bundle import BundleError, program_files, split
 from .contract import Evaluator, Host, Outcome, Trial
@@ -50,7 +51,10 @@ class _Evaluator:
             return Outcome("invalid", feedback=str(error))
         files = {name: text.encode(errors="replace") for name, text in texts.items()}
         async with self.bench.gpu(trial.gpu) as gpu:
-            return await self.scorer.score(trial, files, gpu)
+            outcome = await self.scorer.score(trial, files, gpu)
+        # A job may be given a key, and a traceback may quote it.
+        feedback, output, fault = (text and redact(text) for text in (outcome.feedback, outcome.output, outcome.fault))
+        return replace(outcome, feedback=feedback, output=output, fault=fault)
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         return await self.bench.call(code, function, args, seed)

@@ -183,6 +183,12 @@ def matching(patterns: Collection[str], names: Iterable[str]) -> set[str]:
     return {name for found in _matches(patterns, names).values() for name in found}
 
 
+def hidden_by(patterns: Collection[str], names: Collection[str]) -> set[str]:
+    """Like `matching`, but `*` crosses folders too: hiding a file too many is the safer mistake."""
+    wide = [form for each in map(tidy_name, patterns) if _WILDCARD.search(each) for form in (each, f"{each}/*")]
+    return matching(patterns, names) | {name for name in names if any(fnmatchcase(name, each) for each in wide)}
+
+
 def relative_name(name: str) -> str:
     """Refuse a file name that could lead out of the folder that it is joined to."""
     path = PurePosixPath(name)

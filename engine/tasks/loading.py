@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from ...eventlog.events.task import Task
+from ...paths import expanded
 from ..errors import InputError, unknown
 from ..generators.secrets import redact
 from .bundled import bundled_tasks, load_bundled
@@ -103,7 +104,7 @@ def _task_keys(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 def _locate(given: str, is_evaluator: bool) -> Path | str:
     """A path, or the name of a bundled task. A task's folder of the same name wins."""
-    path = Path(given).expanduser() if given.startswith("~/") else Path(given)
+    path = expanded(given)
     if path.name == "task.toml" and path.is_file():
         return path.parent.resolve()
     is_task = any(any(path.glob(pattern)) for pattern in ("task.toml", *_EVALUATORS))

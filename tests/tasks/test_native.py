@@ -271,3 +271,17 @@ async def test_a_task_may_start_with_no_program(tmp_path):
     loaded = load(write(tmp_path, TASK | {"program.py": ""}))
     assert loaded.task.initial is None and "function `solve`" in loaded.task.description
     assert (await score_once(loaded, returning("1"))).score == 1.5
+
+
+async def test_a_key_that_a_job_prints_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "opensesame12345")
+    code = "import os\nprint(os.environ['MY_API_KEY'])\nraise ValueError(os.environ['MY_API_KEY'])\n"
+    outcome = await score_once(load(write(tmp_path, TASK)), code, allow_env=("MY_API_KEY",))
+    assert outcome.output == "[redacted]" and "ValueError: [redacted]" in outcome.feedback
+
+
+async def test_a_wildcard_in_holdout_hides_files_in_every_folder(tmp_path):
+    checker = "import glob\ndef check(answer):\n    return len(glob.glob('**/*.csv', recursive=True))\n"
+    files = {"checker.py": checker, "test.csv": "1", "more/test2.csv": "2", "more/train.csv": "3"}
+    toml = {"task.toml": 'holdout = ["*test*.csv"]\ndata = ["more"]\n' + TASK["task.toml"]}
+    assert (await score_once(load(write(tmp_path, TASK | files | toml)))).score == 1

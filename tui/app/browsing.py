@@ -1,6 +1,5 @@
 """What the screens that look at one candidate have in common."""
 
-import os
 import re
 from pathlib import Path
 from typing import ClassVar
@@ -10,6 +9,7 @@ from textual.binding import BindingType
 from ...engine.errors import InputError
 from ...engine.export import save_program
 from ...engine.state import Candidate
+from ...paths import expanded
 from .dialogs import ask
 from .keys import key
 from .theme import WARN
@@ -88,7 +88,7 @@ class Browser(View):
         def save(typed: str) -> None:
             if not typed or "\0" in typed:
                 raise InputError("Name a file.")
-            target = Path(os.path.expanduser(typed))  # noqa: PTH111  Path.expanduser fails on an unknown user.
+            target = expanded(typed)
             if target.exists():
                 raise InputError(f"{target} exists already. Name a new file.")
             paths = save_program(run, candidate, target)

@@ -1,12 +1,12 @@
 """Options that several commands share."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from ...paths import expanded
 from . import completion
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -15,7 +15,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 class _Path(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         """The shell leaves the ~ in --db=~/runs.db alone."""
-        return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111
+        return super().convert(expanded(value), param, ctx)
 
 
 PATH = _Path(path_type=Path, readable=False)

@@ -47,7 +47,7 @@ def check(task: str, evaluator: Path | None, config: Path | None, db: Path | Non
 
     from ...engine.rehearsal import rehearse
 
-    found = asyncio.run(rehearse(task, evaluator, config, options.overrides(flags)))
+    found = asyncio.run(rehearse(task, evaluator, config, options.overrides(flags), lambda line: say(line, err=True)))
     for note in found.notes:
         say(f"Note: {note}", err=True)
     if as_json:

@@ -10,10 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from ....eventlog.events.task import Task
+from ....paths import expanded
 from ...errors import InputError, unknown
 from .. import bundle
 from ..contract import LoadedTask
-from ..folder import Folder, read_text, tidy_name
+from ..folder import Folder, hidden_by, read_text, tidy_name
 from ..languages import language_of
 from ..recording import Recording
 from ..spec import MAX_NESTING, parse_spec, require_plain
@@ -87,7 +88,8 @@ def record_native(
             f"{', '.join(spec.inputs)} must match {spec.cases or 1} to {MAX_CASES} files, and matches {len(inputs)}."
         )
     inputs = inputs[: spec.cases or None]
-    holdout, data = set(folder.select(spec.holdout, "holdout")), folder.select(spec.data, "data")
+    data = folder.select(spec.data, "data")
+    holdout = {*folder.select(spec.holdout, "holdout"), *hidden_by(spec.holdout, folder.sizes)}
     driver = [folder.add(spec.entry_file, "entry file")] if spec.entry_file not in programs else []
     readable = {*folder.select(spec.readable, "readable"), *driver} - programs.keys()
     if secret := readable & {*holdout, spec.checker}:
@@ -171,7 +173,7 @@ def _check(spec: NativeSpec, folder: Folder, programs: Mapping[str, str]) -> Non
 
 
 def _find_testlib(root: Path, setting: str) -> Path:
-    given = root / (Path(setting).expanduser() if setting.startswith("~/") else setting)
+    given = root / expanded(setting)
     usual = [folder / "judge" / "include" for folder in root.parents]
     for place in [given if given.is_dir() else given.parent] if setting else usual:
         if (place / "testlib.h").resolve().name == "testlib.h" and (place / "testlib.h").is_file():

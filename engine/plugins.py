@@ -1,5 +1,6 @@
 """A user's own search method, from a file or an entry point."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -21,7 +22,8 @@ def locate(search: str) -> str:
     """The name to record: a file by its full path, so that the run resumes from any folder."""
     if (slug := search.strip().lower().replace("_", "-")) in SEARCH_METHODS:
         return slug
-    return str(Path(search).expanduser().resolve()) if _is_file(search) else search
+    # pathlib would raise on an unknown user's home, or a loop of links.
+    return os.path.realpath(os.path.expanduser(search)) if _is_file(search) else search  # noqa: PTH111
 
 
 def load_plugins(search: str) -> dict[str, type[Policy]]:

@@ -5,7 +5,7 @@ An allocator says what its incumbent policy wishes for a candidate, and what its
 """
 
 from random import Random
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -105,6 +105,7 @@ class Trial(msgspec.Struct):
 class Rejecting(Allocator):
     """An allocator that may reject a candidate."""
 
+    observes: ClassVar[tuple[type[ev.Event], ...]] = (ev.Allocated, ev.EvaluationFinished, ev.WinnerChecked)
     options: ProtocolOptions = ProtocolOptions()
     hearings: dict[int, Hearing] = {}
     rejections: int = 0

@@ -28,11 +28,11 @@ def block(text: str, shortest_fence: int = 3) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def fenced(run: State, code: TextId | None, language: str | None = None) -> list[str | Quote]:
+def fenced(run: State, code: TextId | None) -> list[str | Quote]:
     text = run.texts[code]
     fence = fence_for(text)
     body = [Quote(code)] if code else []
-    return [f"{fence}{language or run.task.language}\n", *body, "\n" * (not text.endswith("\n")) + f"{fence}\n"]
+    return [f"{fence}{run.task.language}\n", *body, "\n" * (not text.endswith("\n")) + f"{fence}\n"]
 
 
 def verdict(candidate: Candidate) -> str:

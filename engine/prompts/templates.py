@@ -27,7 +27,11 @@ def check(task: Task, contents: Mapping[TextId, bytes]) -> None:
     for name, key in task.templates.items():
         if name not in names():
             raise unknown("prompt template", name, names())
-        text = contents.get(key, b"").decode(errors="replace")
+        if key not in contents:
+            continue
+        text = contents[key].decode(errors="replace")
+        if name in ("draft", "improve", "debug", "crossover") and not text.strip():
+            raise InputError(f"prompts/{name}.md is empty. Delete it to use evolog's own.")
         if (count := len(_PLACEHOLDER.findall(text))) > MOST_PLACEHOLDERS:
             raise InputError(f"prompts/{name}.md has {count:,} placeholders, and the limit is {MOST_PLACEHOLDERS}.")
         unused = _placeholders(_own(name)) - _placeholders(text)

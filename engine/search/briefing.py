@@ -9,7 +9,7 @@ from ...eventlog.events import Choice
 from ..calls import text_of
 from ..prompts.templates import render
 from ..settings import MUTATE
-from ..state import INITIAL, State
+from ..state import INITIAL, ROOT, State
 from .method import SearchMethod
 
 WINDOW = 200
@@ -52,7 +52,7 @@ def _memory(run: State, choice: Choice) -> Sequence[int]:
 
 
 def _children(run: State, choice: Choice) -> Sequence[int]:
-    return run.children.get(choice.parents[0] if choice.parents else -1, ())
+    return run.children.get(choice.parents[0] if choice.parents else ROOT, ())
 
 
 def _siblings(run: State, choice: Choice) -> list[int]:

@@ -26,6 +26,7 @@ def guarded(method: type[SearchMethod], name: str) -> type[SearchMethod]:
     """The same method under that name."""
 
     class Guarded(method):  # type: ignore[valid-type, misc]
+        observes = (ev.Event,)
         _changes: list[ev.PolicyChanged] = []
 
         def act(self, run: State, rng: Random) -> Any:
@@ -42,7 +43,8 @@ def guarded(method: type[SearchMethod], name: str) -> type[SearchMethod]:
                 self._changes.append(event)
             else:
                 self._changes.clear()
-            super().observe(run, event)
+            if isinstance(event, method.observes):
+                super().observe(run, event)
 
     Guarded.name = name
     for hook in _HOOKS:

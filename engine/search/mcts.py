@@ -10,11 +10,11 @@ from msgspec import Meta
 
 from ...eventlog.events import Choice
 from ..settings import Count
-from ..state import Candidate, State
+from ..state import ROOT, Candidate, State
 from .method import fresh_start
 from .repairing import Repairing, RepairOptions
 from .sampling import scaled
-from .tree import ROOT, Tree
+from .tree import Tree
 
 LEADERS = 20
 """With `value = best`, values are scaled over this many of the top scores."""

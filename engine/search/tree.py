@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-ROOT = -1
+from ..state import ROOT
 
 
 class Node(msgspec.Struct, array_like=True):

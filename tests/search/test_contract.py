@@ -16,7 +16,6 @@ from evolog.engine.allocation.allocator import Full
 from evolog.engine.replay import advance, first_step
 from evolog.eventlog.events import Allocated
 from evolog.eventlog.reader import END, Log
-from evolog.eventlog.writer import Writer
 from support.landscapes import METHODS, PROSE, call_here, rough, value_of, wanderer, world
 from support.runs import assert_sound, column, make_task, rows
 from support.simulation import Simulation
@@ -67,7 +66,7 @@ def test_a_run_killed_twice_equals_an_unbroken_one(db, search):
     assert story(db, "broken") == story(db, "whole")
 
 
-def test_eight_in_flight_replay_exactly_and_snapshots_lose_nothing(db, search):
+def test_eight_in_flight_replay_exactly_and_snapshots_lose_nothing(db, search, monkeypatch):
     running, peaks = set(), []
 
     async def score(trial):
@@ -81,15 +80,17 @@ def test_eight_in_flight_replay_exactly_and_snapshots_lose_nothing(db, search):
     assert_complete(run, 70)
     assert_sound(db)
     assert max(peaks) > 1
-    with Writer(db) as log:
+    with Log(db) as log:
         folded, busiest = first_step(log, run.name, END, {}), 0
         records = list(log.records(run.name, folded.run.seq))
         for record in records[: len(records) * 2 // 3]:
             folded.apply(record)
             busiest = max(busiest, len(folded.run.work))
         assert busiest >= 8
-        snapshots.save(log, folded)
-        restored = snapshots.restore(log, run.name, folded.run.seq, {})
+        monkeypatch.setattr(snapshots, "FEWEST_EVENTS", 1)
+        saved = snapshots.Snapshots(log, run.name, 0)
+        saved.take(folded)
+        restored = saved.restore()
         assert restored.policies == folded.policies
         for fold in (folded, restored):
             advance(fold, records[len(records) * 2 // 3 :])

@@ -116,6 +116,7 @@ def check(name, text):
         ("improve", "$parent $format", r"has \$parent, .* mean \$parents"),
         ("improve", "$parents ${Format}", r"mean \$format"),
         ("system", "{{task}}", r"has \{task\}, .* mean \$task"),
+        ("improve", " \n", "is empty"),
         ("improv", "", "mean 'improve'"),
     ],
 )
@@ -125,7 +126,8 @@ def test_a_template_that_would_not_do_what_was_meant_is_refused(name, text, mess
 
 
 def test_a_template_may_leave_parts_out_and_hold_other_dollars():
-    for text in ("", "$parents" * 200, "$parents It costs $5 in $HOME, where {parents} and $parent are mere words."):
+    check("cue-simple", "")
+    for text in ("$parents" * 200, "$parents It costs $5 in $HOME, where {parents} and $parent are mere words."):
         check("improve", text)
 
 

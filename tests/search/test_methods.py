@@ -12,7 +12,8 @@ from evolog.engine.errors import InputError
 from evolog.engine.search.evolution import Evolution, EvolutionOptions
 from evolog.engine.search.mcts import upper_bound
 from evolog.engine.search.sampling import draw, mean_merit, scaled
-from evolog.engine.search.tree import ROOT, Tree
+from evolog.engine.search.tree import Tree
+from evolog.engine.state import ROOT
 from support.landscapes import (
     answer,
     choices,

@@ -86,6 +86,8 @@ def test_a_faulty_file_is_refused_before_anything_is_logged(db, tmp_path, source
 def test_a_missing_file_is_named(db, tmp_path):
     with pytest.raises(InputError, match=r"gone\.py: No such file"):
         world().run(db, search=str(tmp_path / "gone.py"))
+    with pytest.raises(InputError, match="No such file"):
+        world().run(db, search="~no-such-user/my.py")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ...engine.search.greedy import Greedy
-from ...engine.state import State
+from ...engine.state import ROOT, State
 from ..text import counted
 from .leaders import ROWS, listing
 
@@ -16,7 +16,7 @@ def panel(run: State, method: Greedy, width: int) -> RenderableType:
     climb = listing(run, "The line of the best program", line, width)
     if run.settings.only_mutate:
         return Group(Text("Draft and debug are off, as they need a language model."), climb)
-    roots = [run.candidates[each] for each in run.children.get(-1, [])[:ROWS]]
+    roots = [run.candidates[each] for each in run.children.get(ROOT, [])[:ROWS]]
     standing = f"{counted(method.drafts, 'draft')} of {method.options.drafts} done"
     waiting = f"{counted(len(method.repairs), 'repair')} waiting"
     return Group(Text(f"{standing}, {waiting}."), climb, "", listing(run, "Starting points", roots, width))

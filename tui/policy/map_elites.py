@@ -12,7 +12,7 @@ from ...engine.search.features import Axis
 from ...engine.search.islands import Island
 from ...engine.search.map_elites import MapElites
 from ...engine.state import State
-from ..text import one_line, score
+from ..text import counted, one_line, score
 from .drawing import remark, table
 
 MOST_ISLANDS = 20
@@ -85,4 +85,4 @@ def _islands(run: State, method: MapElites, islands: Sequence[Island]) -> Render
 def _footnote(method: MapElites) -> Text:
     hidden, more = method.options.features[2:], len(method.islands) - MOST_ISLANDS
     notes = [f"A square shows the best over {', '.join(hidden)}."] * bool(hidden)
-    return remark(" ".join([*notes, *[f"{more} more islands are not shown."] * (more > 0)]))
+    return remark(" ".join([*notes, *[f"{counted(more, 'more island')} not shown."] * (more > 0)]))

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from ...engine.search.mcts import Mcts
 from ...engine.search.sampling import scaled
-from ...engine.search.tree import ROOT, Tree
-from ...engine.state import State
+from ...engine.search.tree import Tree
+from ...engine.state import ROOT, State
 from ..text import counted, score
 from .drawing import bar, remark, table
 

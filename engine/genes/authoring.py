@@ -1,6 +1,5 @@
 """Having a model write a gene: the question, and the reading of its answer."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from ...eventlog import events as ev
 from ..calls import room, size_of
 from ..policy import Ask, Pieces
 from ..prompts import sections
+from ..prompts.diffs import unified_diff
 from ..prompts.operators import goal
 from ..prompts.templates import render
 from ..state import State
@@ -130,8 +130,7 @@ def _evidence(run: State, finding: ev.Finding, detail: int) -> Iterator[str]:
         code = run.texts[candidate.code]
         if finding.kind in ("error", "breakthrough") and candidate.parent is not None and code:
             before = run.texts[run.candidates[candidate.parent].code]
-            changes = difflib.unified_diff(before.split("\n"), code.split("\n"), "before", "after", lineterm="")
-            code = min(code, "\n".join(changes), key=len)
+            code = min(code, unified_diff(before.split("\n"), code.split("\n"), "before", "after"), key=len)
         yield f"### Candidate {number} ({sections.verdict(candidate)})\n\n"
         if code:
             yield f"````\n{sections.clip(code, detail)}\n````\n\n"

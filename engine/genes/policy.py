@@ -45,6 +45,10 @@ class Batch(msgspec.Struct):
 
 class Genes(Policy):
     name: ClassVar[str] = GENES
+    observes: ClassVar[tuple[type[ev.Event], ...]] = (
+        *(ev.CandidateChosen, ev.EvaluationFinished, ev.EngineStarted, ev.RunForked, ev.GenesSeen, ev.GeneCompared),
+        *(ev.GeneScanned, ev.GeneSignalled, ev.GeneIntended, ev.GeneAbandoned, *CHANGES),
+    )
     options: GenesOptions = GenesOptions()
     shelf: Shelf = msgspec.field(default_factory=Shelf)
     seen: int | None = None
@@ -157,7 +161,7 @@ class Genes(Policy):
             self.watch.evaluated(run, event)
         elif isinstance(event, ev.EngineStarted):
             self.seen = None
-        elif event.type.startswith("gene") or isinstance(event, ev.RunForked):
+        else:
             self._note_library(run, event)
             self.evolution.observe(run, event, self.shelf)
 

@@ -19,7 +19,8 @@ from ...eventlog.writer import Writer
 from ...words import counted
 from ..errors import InputError
 from ..genes.library import library_of
-from ..replay import advance, first_step
+from ..replay import advance, catch_up, first_step
+from ..snapshots import Snapshots
 from .copying import copy_run, holds_all_of
 from .lines import checked_name
 from .model import Reading, Recording
@@ -52,7 +53,11 @@ def import_runs(path: Path, db: Path | None = None, name: str | None = None, tas
     reading = read_source(path)
     if reading is None and task:
         raise InputError("The runs of an evolog file keep their own task. Leave out --task.")
-    return _import_reading(reading, path, db, name, task) if reading else _import_log(path, db, name)
+    imported = _import_reading(reading, path, db, name, task) if reading else _import_log(path, db, name)
+    with Writer(db) as log:
+        for run in (each.run for each in imported.runs if each.added):
+            catch_up(log, Snapshots(log, run))  # So that a long run opens at once, at any event.
+    return imported
 
 
 def _import_reading(reading: Reading, path: Path, db: Path | None, name: str | None, task: str | None) -> Imported:

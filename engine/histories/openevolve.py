@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...words import counted
 from ..errors import InputError
 from ..tasks.outcomes import clip, number, numbers, rejection
 from .lineage import Kept, in_order
@@ -44,7 +45,7 @@ def read_output(folder: Path) -> Reading | None:
         iterations = max(whole(each.get("iteration_found")) or 0 for each in run)
         if (lost := iterations + 1 - len(entries)) > 0:
             notes.append(
-                f"Of {iterations:,} iterations, {lost:,} left no program in any checkpoint:"
+                f"Of {counted(iterations, 'iteration')}, {lost:,} left no program in any checkpoint:"
                 " the reply was of no use, or the program was evicted in between."
             )
         reading.runs.append(Recording(name + f".{position}" * (position > 1), heading, entries, nature))

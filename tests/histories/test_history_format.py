@@ -71,6 +71,12 @@ def test_a_search_label_may_be_the_name_of_any_built_in_method(tmp_path, db):
     assert {command_json("show", name, db=db)["best_score"] for name in SEARCH_METHODS} == {3}
 
 
+def test_a_long_import_has_snapshots_that_change_no_answer(tmp_path, db):
+    command("import", write_history(tmp_path / "h", [line(n, score=n) for n in range(500)]), db=db)
+    assert column(db, "SELECT DISTINCT run FROM snapshots") == ["a"]
+    assert command_json("show", db=db)["best_score"] == 499
+
+
 def test_best_says_so_where_there_is_no_code(history, db, tmp_path):
     command("import", history, db=db)
     assert "without the code of candidate 1" in command("best", "b", db=db, expect=1).stderr

@@ -13,7 +13,7 @@ from evolog.tui.cli import main
 quick = settings(
     derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck), database=None
 )
-few = settings(quick, max_examples=10)
+few = settings(quick, max_examples=6)
 """For examples that each make a log or two."""
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..eventlog.texts import text_id
+from ..paths import expanded
 from .errors import InputError, unknown
 from .policy import Options, Policy
 from .registry import BUILT_IN, SEARCH_METHODS
@@ -22,8 +23,7 @@ def locate(search: str) -> str:
     """The name to record: a file by its full path, so that the run resumes from any folder."""
     if (slug := search.strip().lower().replace("_", "-")) in SEARCH_METHODS:
         return slug
-    # pathlib would raise on an unknown user's home, or a loop of links.
-    return os.path.realpath(os.path.expanduser(search)) if _is_file(search) else search  # noqa: PTH111
+    return os.path.realpath(expanded(search)) if _is_file(search) else search
 
 
 def load_plugins(search: str) -> dict[str, type[Policy]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..eventlog.events import Task
+from ..paths import expanded
 from .errors import InputError
 from .state import Candidate, State
 from .tasks.bundle import BundleError, program_files, split
@@ -69,8 +70,8 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def destination(typed: str | None) -> Path | None:
-    """What `-o` names. None is standard output. `Path.expanduser` would fail on an unknown user."""
-    return None if not typed or typed == "-" else Path(os.path.expanduser(typed))  # noqa: PTH111
+    """What `-o` names. None is standard output."""
+    return None if not typed or typed == "-" else expanded(typed)
 
 
 def _own_files(task: Task) -> list[Path]:

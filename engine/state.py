@@ -1,6 +1,6 @@
 """What is known of a run. Only `apply` changes it; policies and screens read it."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 
@@ -203,8 +203,9 @@ class State(msgspec.Struct):
     def ranked(self, candidates: list[Candidate]) -> list[int]:
         """The scored ones among a run's candidates in the order of `rank`, quickly even if they are many."""
         sign = self.merit(1)
-        merits = {each.id: sign * each.score for each in reversed(candidates) if each.score is not None}
-        return sorted(merits, key=merits.__getitem__)
+        merits = [each.score and sign * each.score for each in candidates]
+        scored = [each for each in range(len(merits) - 1, -1, -1) if merits[each] is not None]
+        return sorted(scored, key=cast(list[float], merits).__getitem__)
 
     def beats(self, score: float | None, other: float | None) -> bool:
         """Whether `score` is strictly better. Any score beats none."""

@@ -134,9 +134,10 @@ class Log:
         except msgspec.DecodeError as error:
             raise LogError(f"{self.path} holds a damaged event ({error}). `evolog verify` finds it.") from error
 
-    def snapshots(self, run: str, shape: str, until: int = END) -> list[bytes]:
+    def snapshots(self, run: str, shape: str, until: int = END) -> Iterator[bytes]:
         """The saved states of that shape up to `until`, oldest first."""
-        if not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'snapshots'"):
-            return []
-        found = "SELECT CAST(state AS BLOB) FROM snapshots WHERE run = ? AND shape = ? AND seq <= ? ORDER BY seq"
-        return [state for (state,) in self.rows(found, (run, shape, until))]
+        select = "SELECT seq, CAST(state AS BLOB) FROM snapshots WHERE run = ? AND shape = ? AND seq > ? AND seq <= ?"
+        after = 0 if self.rows("SELECT 1 FROM sqlite_master WHERE name = 'snapshots'") else END
+        while after < until and (page := self.rows(f"{select} ORDER BY seq LIMIT 16", (run, shape, after, until))):
+            yield from (state for _, state in page)
+            after = page[-1][0]

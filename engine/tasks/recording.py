@@ -73,8 +73,8 @@ class Recording:
         return self.put(code)
 
     def templates(self) -> dict[str, TextId]:
-        names = [name for name in self.folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", name)]
-        return {PurePosixPath(name).stem: self.put(self.folder.text(name)) for name in names}
+        names = [name for name in self.folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", name, re.I)]
+        return {PurePosixPath(name).stem.lower(): self.put(self.folder.text(name)) for name in names}
 
     def record(
         self,

@@ -136,7 +136,7 @@ def test_referenced_text_has_one_fingerprint_whatever_its_line_ends(tmp_path):
 
 
 def test_overrides_reach_parameters_and_survive_a_reload(tmp_path):
-    loaded = load(write(tmp_path / "task", TASK | {"prompts/system.md": "Be brief."}), size="7", seconds="2")
+    loaded = load(write(tmp_path / "task", TASK | {"Prompts/System.MD": "Be brief."}), size="7", seconds="2")
     task = msgspec.json.decode(msgspec.json.encode(loaded.task), type=Task)
     assert task == loaded.task == reload_task(task).task
     assert task.description == "Find 7 things in {braces}."

@@ -1,6 +1,6 @@
 """A run's scores as arrays to plot, kept up to date at the cost of what has changed."""
 
-from itertools import chain
+from collections.abc import Callable
 from operator import attrgetter
 
 import numpy as np
@@ -8,37 +8,46 @@ from numpy.typing import NDArray
 
 from ...engine.changes import Changes
 from ...engine.holdout import TEST, held_out
-from ...engine.state import State
+from ...engine.state import Candidate, State
 from .moment import Moment
 
 AXES = ("candidates", "evaluations", "time", "cost")
 
 
+class _Column:
+    """A number for each candidate. It is brought up to date only when it is asked for."""
+
+    def __init__(self, value: Callable[[Candidate], float | None]) -> None:
+        self._value, self._changes, self._values = value, Changes(), np.empty(0)
+
+    def of(self, run: State) -> NDArray[np.float64]:
+        changed, size = self._changes.since(run.candidates), len(run.candidates)
+        if size != len(self._values):
+            self._values = np.append(self._values[:size], np.empty(max(0, size - len(self._values))))
+        places = np.fromiter(map(attrgetter("id"), changed), int, len(changed))
+        self._values[places] = np.fromiter(map(self._value, changed), float, len(changed))
+        return self._values
+
+
 class Scores:
     def __init__(self) -> None:
-        self._changes = Changes()
-        self._table = np.empty((0, 4))
-        """A row a candidate: its score, then the run's evaluations, seconds and cost when it got it."""
+        self._scores = _Column(attrgetter("score"))
+        self._places = {
+            "evaluations": _Column(lambda each: each.settled_at[0]),
+            "time": _Column(lambda each: each.settled_at[1]),
+            "cost": _Column(lambda each: each.settled_at[2]),
+        }
         self._tests: dict[tuple[int, float | None], float | None] = {}
 
-    def update(self, run: State) -> None:
-        changed, size = self._changes.since(run.candidates), len(run.candidates)
-        if size != len(self._table):
-            self._table = np.concatenate((self._table[:size], np.empty((max(0, size - len(self._table)), 4))))
-        if changed:
-            places = np.fromiter(map(attrgetter("id"), changed), int, len(changed))
-            self._table[places, 0] = np.fromiter(map(attrgetter("score"), changed), float, len(changed))
-            settled = chain.from_iterable(map(attrgetter("settled_at"), changed))
-            self._table[places, 1:] = np.fromiter(settled, float, 3 * len(changed)).reshape(-1, 3)
-
-    def points(self, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+    def points(self, run: State, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
         """The scored candidates' numbers, places and scores, in the order of the axis."""
-        numbers = np.flatnonzero(~np.isnan(self._table[:, 0]))
+        scores = self._scores.of(run)
+        numbers = np.flatnonzero(~np.isnan(scores))
         if axis == "candidates":
-            return numbers, numbers.astype(float), self._table[numbers, 0]
-        places = self._table[numbers, AXES.index(axis)]
+            return numbers, numbers.astype(float), scores[numbers]
+        places = self._places[axis].of(run)[numbers]
         order = np.argsort(places, kind="stable")
-        return numbers[order], places[order], self._table[numbers[order], 0]
+        return numbers[order], places[order], scores[numbers[order]]
 
     def test_score(self, moment: Moment, candidate: int) -> float | None:
         """On the hidden test set. The fold drops it, so it comes from the log."""

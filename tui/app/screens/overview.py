@@ -119,9 +119,8 @@ class Overview(View):
 
     def _plot(self, moment: Moment) -> None:
         run = moment.run
-        self.scores.update(run)
         axis = self.axis if self.axis in _axes(run) else AXES[0]
-        numbers, xs, ys = self.scores.points(axis)
+        numbers, xs, ys = self.scores.points(run, axis)
         self.plot.title = f"Score by {axis}" + ", lower is better" * (run.task.direction == "minimize")
         if run.best is None:
             self.plot.note = ""

@@ -194,8 +194,8 @@ def _free_name(log: Log, name: str | None, stem: str) -> str:
     taken = set(log.run_names())
     if name is None:
         return next(each for number in count(1) if (each := f"{stem}-{number}") not in taken)
-    if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME or name.startswith("-"):
-        raise InputError(f"A run's name must be printable text of 1 to {LONGEST_NAME} characters, with no - in front.")
+    if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
+        raise InputError(f"A run's name must be printable text of 1 to {LONGEST_NAME} characters.")
     if name in taken:
         raise InputError(f"There is already a run '{name}'. Resume it, or choose another --name.")
     return name

@@ -5,14 +5,13 @@ code or send a key, which a log from someone else could hold.
 """
 
 import re
-import shlex
 
 import msgspec
 
 from ...analysis.contrasts import Contrast
 from ...analysis.reading import FEWEST
 from ...analysis.traces import Trace
-from ...eventlog.reader import resolved
+from ..pasting import command
 from ..registry import SEARCH_METHODS
 from ..settings import DEFAULT_BUDGET, MUTATE
 from .case import Case
@@ -135,6 +134,4 @@ def _show(case: Case, candidates: list[int]) -> str:
 
 def _command(case: Case, name: str, run: Trace | None, *flags: str, after: list[str] | None = None) -> str:
     arguments = [run.run, *(after or ())] if run else []
-    options = [*flags, *(() if case.log.path == resolved(None) else ("--db", str(case.log.path)))]
-    words = [*options, "--", *arguments] if run and run.run.startswith("-") else [*arguments, *options]
-    return shlex.join(["evolog", name, *words])
+    return command(case.log.path, name, *arguments, flags=flags)

@@ -188,9 +188,9 @@ def test_the_advice_can_be_pasted_and_the_probe_detaches(tmp_path):
     task = make_task(tmp_path / "task", checker="def check(answer):\n    return 0\n", toml="[limits]\nseconds = 60")
     program = task / "program.py"
     program.write_text(program.read_text().replace("1.0", "[1.5, 2.5, 3.5, 4.5, 5.5]"))
-    assert (
-        "No signal" in evolog("run", task, f"--name={name}", "--budget", 16, "--workers", 1, "--seed", 1, db=db).stdout
-    )
+    printed = evolog("run", task, f"--name={name}", "--budget", 16, "--workers", 1, "--seed", 1, db=db).stdout
+    assert "No signal" in printed
+    assert "def solve" in evolog(*shlex.split(printed.rpartition("The best program: evolog ")[2])).stdout
     shown = CliRunner().invoke(main, ["diagnose", "--db", str(db)]).stdout
     assert "assessor-limited (provisional)" in shown
     _, command, *arguments = shlex.split(shown.splitlines()[-1])

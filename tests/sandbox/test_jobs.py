@@ -55,8 +55,6 @@ async def test_a_job_that_does_not_return_data_has_crashed(sandbox, body, error)
 
 
 async def test_a_module_is_imported_with_its_neighbours(sandbox, host):
-    (host / "task/lib").mkdir(exist_ok=True)
-    (host / "task/lib/far.py").write_text("X = 40")
     source = b"import far, near\ndef f(*, k): return far.X + near.Y + k, __name__"
     action = Call("src/prog.py", "f", kwargs={"k": 1}, sys_path=[host / "task/lib"])
     result = await sandbox.run(Job(action, files={"src/prog.py": source, "src/near.py": b"Y = 1"}))
@@ -64,9 +62,6 @@ async def test_a_module_is_imported_with_its_neighbours(sandbox, host):
 
 
 async def test_a_path_is_linked_into_the_scratch_folder(sandbox, host):
-    (host / "task/linked.py").write_text(
-        "import os\ndef f(): return os.path.relpath(__file__), open('in/b.txt').read()"
-    )
     files = {"src/linked.py": host / "task/linked.py", "in": host / "hidden/more"}
     action = Call("src/linked.py", "f")
     assert (await sandbox.run(Job(action, files, read=[files["in"]]))).value == ["src/linked.py", "hidden/more/b.txt"]

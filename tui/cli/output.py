@@ -1,15 +1,12 @@
 """Printing. Everything that a command prints passes through here, so that text stays text."""
 
 import json
-import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import click
 import msgspec
 
-from ...eventlog.reader import resolved
 from ..text import literal
 
 
@@ -39,11 +36,6 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
             cells = (cell[depth] if depth < len(cell) else "" for cell in row)
             padded = (cell + " " * (min(width, 80) - _width(cell)) for cell, width in zip(cells, widths, strict=True))
             click.echo("  ".join(padded).rstrip())
-
-
-def run_arguments(run: str, db: Path | None) -> str:
-    """How a command that the user may paste names this run."""
-    return shlex.quote(run) + f" --db {shlex.quote(str(resolved(db)))}" * (resolved(db) != resolved(None))
 
 
 def _lines(cell: object) -> list[str]:

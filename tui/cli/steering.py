@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from ...engine.pasting import command
 from . import options
-from .output import run_arguments, say, say_json
+from .output import say, say_json
 
 
 @click.command()
@@ -16,7 +17,7 @@ def pause(run: str | None, db: Path | None, as_json: bool) -> None:
     from ...engine import control
 
     run = control.pause(db, run)
-    _confirm(run, "paused", f"is paused. To go on: evolog resume {run_arguments(run, db)}", as_json)
+    _confirm(run, "paused", f"is paused. To go on: {command(db, 'resume', run)}", as_json)
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """`evolog study`."""
 
 import os
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...engine.errors import InputError
+from ...engine.pasting import command
 from .. import text
 from . import options
 from .background import in_background, say_if_heard
@@ -132,7 +132,7 @@ def _carry_out(plan: "Plan", db: Path | None, err: bool, started: Callable[[int]
 
 
 def _how_to_watch(db: Path | None) -> str:
-    return f"To see its grid: `evolog watch{_where(db)}`, and type :study"
+    return f"To see its grid: `{command(db, 'watch')}`, and type :study"
 
 
 def _say_detached(study: "Study", process: int, likely: "Estimate", db: Path | None, as_json: bool) -> None:
@@ -140,7 +140,7 @@ def _say_detached(study: "Study", process: int, likely: "Estimate", db: Path | N
         say_json({"study": study.name, "status": "running", "process": process, "estimate": likely})
     else:
         say(f"\nIt is running in the background, as process {process}.\n{_how_to_watch(db)}")
-        say(f"For its results so far: evolog compare {_named(study, db)}\nTo end it: evolog stop{_where(db)}")
+        say(f"For its results so far: {command(db, 'compare', study.name)}\nTo end it: {command(db, 'stop')}")
 
 
 def _news(study: "Study", news: "State | StudyExtended") -> str:
@@ -158,7 +158,6 @@ def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool
     from .compare import compared, say_comparison
     from .parting import EXIT
 
-    named = _named(study, db)
     with Log(db) as log:
         begun = set(log.run_names())
         comparison = compared(log, [study.name])[1] if study.status == "finished" else None
@@ -169,16 +168,9 @@ def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool
     elif comparison:
         say(f"\n{study.reason}\n")
         say_comparison(comparison)
-        say(f"\nFor the plots: evolog report {named}")
+        say(f"\nFor the plots: {command(db, 'report', study.name)}")
     if study.status != "finished":
         opening = "Error: " if study.status == "failed" else "\n"
-        say(f"{opening}{study.reason}\nTo go on: evolog study --resume {named}", err=True)
+        again = command(db, "study", flags=[f"--resume={study.name}"])
+        say(f"{opening}{study.reason}\nTo go on: {again}", err=True)
     raise click.exceptions.Exit(EXIT.get(study.status, 0))
-
-
-def _named(study: "Study", db: Path | None) -> str:
-    return shlex.quote(study.name) + _where(db)
-
-
-def _where(db: Path | None) -> str:
-    return f" --db {shlex.quote(str(db.resolve()))}" if db else ""

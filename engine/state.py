@@ -190,6 +190,10 @@ class State(msgspec.Struct):
     checks_made: int = 0
     """Since the search ended."""
 
+    def __repr__(self) -> str:
+        """Short, since `asyncio.run` takes the repr of what it returns, and a whole run's would take seconds."""
+        return f"<State of {self.name!r} at event {self.seq}: {self.status}, {len(self.candidates)} candidates>"
+
     def merit(self, score: float) -> float:
         """A score turned so that more is better. Nothing else may compare scores."""
         return -score if self.task.direction == "minimize" else score

@@ -87,7 +87,7 @@ def measure(db):
         worst = [seq - 1 for (seq,) in log.rows("SELECT seq FROM snapshots WHERE run = 'large' ORDER BY seq")]
         jump = max(median(seconds(replay, log, "large", at) for _ in range(3)) for at in [*worst[-4:], END])
         print(f"The slowest jump: {jump:.2f} s ({jump / full:.3f} of a full replay)")
-    resumed = seconds(lambda: world().resume(db, "large", seed=random.getrandbits(30)))
+    resumed = median(seconds(lambda: world().resume(db, "large", seed=random.getrandbits(30))) for _ in range(3))
     print(f"Resuming, until the engine has ended again: {resumed:.2f} s ({resumed / full:.3f} of a full replay)")
     queries = resources.files("evolog.eventlog").joinpath("queries.sql").read_text().split("\n\n")
     most = max(steps(db, query) for query in queries)

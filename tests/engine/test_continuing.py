@@ -190,3 +190,8 @@ def test_a_users_method_cannot_make_its_run_unreadable(world, db, tmp_path):
         world.run(db, budget=1, search=str(method))
     with evolog.History(db) as history:
         assert (history.summary().status, history.best().score) == ("failed", 1)
+
+
+def test_a_state_describes_itself_in_a_line(world, db):
+    run = world.run(db, "a", budget=3)
+    assert repr(run) == f"<State of 'a' at event {run.seq}: finished, 4 candidates>"

@@ -10,8 +10,8 @@ TextId = NewType("TextId", str)
 """The content hash under which a program, prompt, reply or file is stored once."""
 
 
-class Part(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A value inside an event."""
+class Part(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A value inside an event. It is plain data, so the garbage collector need not look at it."""
 
 
 class Event(Part, frozen=True):

@@ -13,6 +13,7 @@ import sqlite3
 import sys
 import tempfile
 import time
+from collections import deque
 from concurrent.futures import ProcessPoolExecutor
 from importlib import resources
 from pathlib import Path
@@ -55,14 +56,14 @@ def seconds(function, *arguments):
     return time.perf_counter() - began
 
 
-def read_only(log):
-    for _ in log.records("large"):
-        pass
-
-
-def full_replay(log):
-    fold = first_step(log, "large", END, {})
-    advance(fold, log.records("large", fold.run.seq))
+def read_and_replay(log, first, last):
+    """The seconds of each. They take turns on stretches of the run, since the machine's speed drifts."""
+    fold, reading, replaying = first_step(log, "large", END, {}), 0, 0
+    for start in range(first, last, 20_000):
+        reading += seconds(deque, log.records("large", start, start + 20_000), 0)
+        replaying += seconds(advance, fold, log.records("large", start, start + 20_000))
+    assert fold.run.seq == last
+    return reading, replaying
 
 
 def steps(db, query):
@@ -79,7 +80,7 @@ def measure(db):
         catch_up(log, Snapshots(log, "large"))
     with Log(db) as log:
         first, last = log.span("large")
-        rounds = [(seconds(read_only, log), seconds(full_replay, log)) for _ in range(3)]
+        rounds = [read_and_replay(log, first, last) for _ in range(3)]
         reading, full = (median(times) for times in zip(*rounds, strict=True))
         print(f"{last - first + 1:,} events: read in {reading:.1f} s, replayed in {full:.1f} s", end=" ")
         print(f"({full / reading:.1f} times)")

@@ -4,7 +4,11 @@ import pytest
 
 from evolog.engine import launch
 from evolog.engine.diagnosis.probe import is_probing
+from evolog.eventlog.events import HintGiven
+from evolog.eventlog.locks import hold_run
 from evolog.eventlog.reader import Log
+from evolog.eventlog.writer import Writer
+from evolog.tui.app.screens import diagnosis as screen
 from support.regimes import plant
 from support.runs import column, make_task
 from support.simulation import finish
@@ -33,6 +37,7 @@ async def test_a_small_terminal_shows_each_view_in_turn_and_the_past_as_it_was(s
     async with watching(stalled, "run", start="diagnosis") as tui:
         await tui.until("generator-limited (provisional)")
         assert "evolog diagnose run --probe" in tui.text and "Of 24 candidates" in tui.text
+        assert "undetermined ·" in tui.text and "the header's regime is older, from event" in tui.text
         for words in ("no change", "this configuration", "History"):
             assert words not in tui.text
             await tui.press("v")
@@ -40,6 +45,21 @@ async def test_a_small_terminal_shows_each_view_in_turn_and_the_past_as_it_was(s
         await tui.press("g", "enter")
         await tui.until(lambda: "generator-limited" not in tui.text)
         assert tui.moment.run.seq == first and "--probe" not in tui.text
+
+
+async def test_going_back_on_a_live_run_is_marked_and_does_not_wait_for_the_next_reading(stalled, monkeypatch):
+    monkeypatch.setattr(screen, "REST", 10**6)
+    with hold_run(stalled, "run"):
+        async with watching(stalled, "run", start="diagnosis") as tui:
+            await tui.until("Of 24 candidates")
+            with Writer(stalled) as log, log.transaction():
+                log.append("run", HintGiven("News."))
+            tui.view.refill()
+            await tui.settle()
+            tui.frame.travel(3)
+            assert "as of the latest event; reading…" in tui.text
+            await tui.until("Of 0 candidates", 25)
+            assert "reading…" not in tui.text
 
 
 async def test_the_probe_shows_its_budget_and_starts_only_when_told_to(real):

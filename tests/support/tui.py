@@ -41,13 +41,13 @@ class Tui:
         """All that is on the screen, dialogs included."""
         return "\n".join("".join(strip.text for strip in row) for row in self.strips)
 
-    async def press(self, *keys):
-        """All at once, as a slow link delivers them."""
+    async def press(self, *keys, wait=True):
+        """All at once, as a slow link delivers them. `wait` is for the run to be read up to where they lead."""
         for key in keys:
             character = {"space": " "}.get(key, key if len(key) == 1 else None)
             self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
         await _caught_up(self.app)
-        await self.settle()
+        await self.settle(wait)
 
     async def enter(self, words):
         """Replace what the focused line of a dialog holds, and press Enter."""
@@ -59,7 +59,7 @@ class Tui:
         self.frame.travel(seq)
         await self.settle()
 
-    async def settle(self):
+    async def settle(self, wait=True):
         """Let the app do all that is waiting. The pilot's own pause waits for an idle processor, which is slow."""
         typed = asyncio.ensure_future(self.app.typed.join())
         while not typed.done() and not self.app._exit:
@@ -68,7 +68,7 @@ class Tui:
         if self.app._exit:
             return
         await self.pilot.pause(0)
-        while self.moment.behind:
+        while wait and self.moment.behind:
             await self.pilot.pause(0.01)
 
     async def until(self, condition, seconds=120):

@@ -1,5 +1,7 @@
 """The tree's rows, the plot's scale and the file of saved queries."""
 
+import os
+import sqlite3
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +13,7 @@ from evolog.tui.app import lines, saved
 from evolog.tui.app.canvas import Canvas
 from evolog.tui.app.outline import ROOT, Trunk, outline
 from evolog.tui.app.saved import own_file, own_queries, save_query
+from support.capped import capped
 
 
 def tree(parents, best):
@@ -68,10 +71,59 @@ def test_saved_queries_read_alike_however_the_file_was_saved(odd):
     assert found == {"Größe": "SELECT ';'", "Two": "SELECT 2", "Three": "SELECT 3 -- a remark"}
 
 
-def test_a_query_that_would_swallow_those_after_it_is_not_saved():
-    with pytest.raises(InputError, match="quote"):
-        save_query("Open", "SELECT 'a")
-    assert own_queries() == {}
+def test_a_title_is_the_comment_nearest_to_its_statement():
+    own_file().parent.mkdir(parents=True)
+    own_file().write_text(
+        "-- My queries\n\n-- One\n-- Slow.\nSELECT 1; -- it's done\n"
+        "-- Old\n-- SELECT 0;\n\n  --- Two ---\nSELECT /* ; */ 2;;\nSELECT  3\n"
+    )
+    assert own_queries() == {
+        "One": "-- Slow.\nSELECT 1; -- it's done",
+        "Two": "SELECT /* ; */ 2;",
+        "SELECT 3": "SELECT  3",
+    }
+
+
+@pytest.mark.parametrize(
+    "sql", ["SELECT 'a", "", "-- nothing", "SELECT 1; SELECT 2", "SELECT " + "1" * 200_000], ids=len
+)
+def test_a_query_that_would_harm_the_others_is_not_saved(sql):
+    save_query("Good", "SELECT 1;")
+    with pytest.raises(InputError):
+        save_query("Bad", sql)
+    assert own_queries() == {"Good": "SELECT 1;"}
+
+
+@settings(derandomize=True, max_examples=int(os.environ.get("EXAMPLES", "60")), deadline=None, database=None)
+@given(st.lists(st.sampled_from([*"'\"`[];\n \r\u2028x-", "--", "/*", "*/", "SELECT 1"])).map("".join))
+def test_statements_end_where_sqlite_says_that_they_do(content):
+    *ended, last = saved._STATEMENT.findall(f"x{content}")
+    assert all(sqlite3.complete_statement(each) for each in ended)
+    assert all(len(_endings(each)) <= 1 for each in (*ended, last))
+    assert all(title and body for title, body in saved._parsed(content).items())
+
+
+def _endings(statement):
+    """The parts of it that a semicolon of its own ends, which one in a remark does not."""
+    heads = [statement[: at + 1] for at, each in enumerate(statement) if each == ";"]
+    return {head for head in heads if sqlite3.complete_statement(head) and not sqlite3.complete_statement(head[:-1])}
+
+
+def test_a_file_of_queries_in_utf_16_is_refused():
+    save_query("one", "SELECT 1")
+    for encoding in ("utf-16", "utf-16-le"):
+        own_file().write_text("-- One\nSELECT 1;\n", encoding=encoding)
+        with pytest.raises(InputError, match="UTF-8"):
+            own_queries()
+
+
+def test_nasty_queries_and_texts_are_cheap():
+    printed = capped(r"""
+from evolog.tui.app import lines, saved
+for unit in ("';\n", ";\n", "/*", "[", "--\n\n", "x;", " "):
+    saved._parsed("'" * (unit == ";\n") + unit * (saved.MOST_BYTES // len(unit)))
+print(lines.plain("x" * 200_000_000)[-1].plain)""")
+    assert printed.startswith("… and 198,000,000 more characters.")
 
 
 def test_a_file_of_queries_past_its_limit_is_refused():

@@ -13,6 +13,7 @@ from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.errors import LogError
 from evolog.tui import text
 from evolog.tui.app.saved import own_file
+from evolog.tui.app.screens import events
 from support.runs import column, rows
 from support.simulation import Simulation
 from support.story import SPELLED_OUT
@@ -191,6 +192,33 @@ async def test_candidate_shows_all_that_is_known_and_saves_it(stories, tmp_path,
         await tui.press("p", "w")
         await tui.enter(str(saved))
         assert "exists" in tui.text and saved.read_text() == code
+
+
+async def test_a_phrase_is_found_over_the_end_of_a_row(stories):
+    async with watching(stories, start="candidate") as tui:
+        tui.view.body.show([*"\n" * 20, "x" * 70 + " last word"])
+        await tui.press("/")
+        await tui.enter("LAST word")
+        assert "x last " in tui.text and "│ word" in tui.text and "not found" not in tui.text
+        await tui.press("/")
+        await tui.enter("lost word")
+        assert "/lost word: not found" in tui.text
+
+
+async def test_an_enlarged_pane_that_goes_away_gives_the_screen_back(stories):
+    async with watching(stories, size=LARGE, start="candidate") as tui:
+        await tui.press("tab", "tab", "z")
+        assert tui.frame.maximized is tui.view.picture
+        await tui.travel(tui.moment.first)
+        await tui.until("The run has no candidate yet.", 20)
+
+
+async def test_an_event_shows_no_more_of_its_texts_than_a_pane_holds(stories, monkeypatch):
+    monkeypatch.setattr(events, "MOST_CHARACTERS", 10)
+    async with watching(stories, start="events") as tui:
+        await tui.press("/")
+        await tui.enter("call_answered")
+        assert tui.view.detail.lines[-1].plain.startswith("… and 1 more text.")
 
 
 async def test_events_are_filtered_and_lead_to_their_moment(stories):

@@ -1,6 +1,7 @@
 """The view at event N is that of a replay to N, however the user got there."""
 
 import random
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -10,8 +11,10 @@ import pytest
 
 from evolog.engine import snapshots
 from evolog.engine.replay import advance, first_step
+from evolog.eventlog.events import HintGiven, StopRequested
 from evolog.eventlog.locks import hold_run
 from evolog.eventlog.reader import Log
+from evolog.eventlog.writer import Writer
 from evolog.tui.app import moment as moments
 from evolog.tui.app.moment import Moment
 from evolog.tui.app.rows import Rows
@@ -126,6 +129,32 @@ async def test_keys_step_by_event_candidate_and_improvement_and_play(stories):
         await tui.press("space", *"++++")
         await tui.until(lambda: not tui.moment.rewound)
         assert tui.moment.run.seq == every[-1] and not tui.frame.speed
+
+
+@pytest.fixture
+def changed(db):
+    story().run(db, "run", budget=2)
+    story().resume(db, "run", budget=4, search="greedy")
+    with Writer(db) as log, log.transaction():
+        log.append("run", HintGiven("Think big."))
+        log.append("run", StopRequested())
+    with hold_run(db, "run"):
+        yield db
+
+
+async def test_orders_start_from_the_present_and_a_fork_from_its_event(changed):
+    async with watching(changed, start="runs") as tui:
+        await tui.travel(5)
+        assert "greedy" not in tui.text
+        await tui.press("H")
+        assert "Think big." in tui.text
+        await tui.press("escape", "S")
+        assert "stopping already" in tui.text and tui.moment.run.seq == 5
+        await tui.press("escape", "L")
+        tui.moment.go(5)  # The run is still being read as the key comes.
+        tui.frame.action_fork()
+        await tui.until("at event 5")
+        assert re.search("Search +. best-of-n", tui.text)
 
 
 def test_a_stream_of_events_has_no_gap_wherever_it_is_moved(stories, monkeypatch):

@@ -47,11 +47,12 @@ class Top(Bar):
         name = line(" ", (text.one_line(run.name, max(16, width // 4)), STRONG), "  ")
         name += line((f"{_SIGNS.get(status, '■')} {status}", status_style(status)), "  ")
         limit = run.settings.candidate_limit if run.engine else None
+        made = run.usage.proposed if run.engine else len(run.candidates)
         facts: list[Part] = [
             line(("best ", FAINT), (text.score(run.best_score), BEST)),
             ("self-reported" * is_self_reported(run.task), WARN),
             *(kind.badge(moment) for kind in self.frame.kinds),
-            f"{run.usage.proposed:,}/{limit:,}" if limit else text.counted(len(run.candidates), "candidate"),
+            f"{made:,}/{limit:,}" if limit else text.counted(made, "candidate"),
             text.dollars(run.usage.cost, run.usage.unpriced_calls) if run.usage.cost else "",
             clock(moment.elapsed) if run.engine else "",
         ]

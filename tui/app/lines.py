@@ -12,6 +12,7 @@ from .theme import ACCENT, BAD, FAINT, GOOD, STRONG, WARN, status_style
 
 MOST_LINES = 10_000
 """Of one text. Each is laid out before any is shown."""
+MOST_CHARACTERS = 2_000_000
 MOST_HIGHLIGHTED = 100_000
 """Characters."""
 
@@ -46,8 +47,10 @@ def joined(parts: Iterable[Part | None], separator: str = " · ") -> Text:
 
 
 def plain(words: str, style: str = "") -> list[Text]:
-    rows = _split(words)
-    return [*(line((each, style)) for each in rows[:MOST_LINES]), *_left_out(len(rows))]
+    rows = _split(words[:MOST_CHARACTERS])
+    lines = left_out(words.count("\n", 0, -1) + 1 - MOST_LINES) if len(rows) > MOST_LINES else []
+    rest = lines or left_out(len(words) - MOST_CHARACTERS, "character")
+    return [*(line((each, style)) for each in rows[:MOST_LINES]), *rest]
 
 
 def heading(title: str) -> Text:
@@ -96,7 +99,7 @@ def code(program: str, language: str = "python") -> list[Line]:
     shown, digits = rows[:MOST_LINES], len(str(len(rows)))
     bodies = _highlighted(shown, language) if len(program) <= MOST_HIGHLIGHTED else map(Text, shown)
     numbered = [Hanging(line((f"{number:>{digits}} ", FAINT)), body) for number, body in enumerate(bodies, 1)]
-    return [*numbered, *_left_out(len(rows))]
+    return [*numbered, *left_out(len(rows) - MOST_LINES)]
 
 
 @lru_cache(maxsize=16)
@@ -112,7 +115,7 @@ def diff(old: str, new: str, context: int = 2) -> list[Line]:
         return Hanging(line((f"{number + 1:>{digits}} ", FAINT), (f"{sign} ", str(body.style))), body)
 
     rows = list(_differences(before, after, context))[1:]
-    return [*(drawn(*row) for row in rows[:MOST_LINES]), *_left_out(len(rows))]
+    return [*(drawn(*row) for row in rows[:MOST_LINES]), *left_out(len(rows) - MOST_LINES)]
 
 
 def _differences(before: list[str], after: list[str], context: int) -> Iterator[tuple[int, str, str, str]]:
@@ -128,9 +131,10 @@ def _differences(before: list[str], after: list[str], context: int) -> Iterator[
                 yield new_from + index, " " if kind == "equal" else "+", each, gone[index] if paired else ""
 
 
-def _left_out(rows: int) -> list[Text]:
-    more = text.counted(rows - MOST_LINES, "more line")
-    return [line((f"… and {more}. `evolog show` and `evolog sql` print all.", WARN))] * (rows > MOST_LINES)
+def left_out(count: int, unit: str = "line") -> list[Text]:
+    if count <= 0:
+        return []
+    return [line((f"… and {text.counted(count, f'more {unit}')}. `evolog show` and `evolog sql` print all.", WARN))]
 
 
 def _split(words: str) -> list[str]:

@@ -132,6 +132,12 @@ class Moment:
         ready = self._ready.pop(self._snapshots.latest(seq), None)
         return ready or self._snapshots.restore(seq) or first_step(self.log, self.name, self.first, {})
 
+    def latest(self, *kinds: type[ev.Event]) -> ev.Event | None:
+        """The run's last event of those kinds, wherever the timeline stands."""
+        where = "run = ? AND type = ? ORDER BY seq DESC LIMIT 1"
+        found = [each for kind in kinds for each in self.log.select(where, (self.name, kind.type))]
+        return max(found, key=lambda each: each.seq).event if found else None
+
     def neighbour(self, seq: int, steps: int, kind: type[ev.Event] | None = None) -> int | None:
         """The run's event that many after `seq`, or before it, counting only those of a `kind` if one is given."""
         beyond, order = (">", "ASC") if steps > 0 else ("<", "DESC")

@@ -112,6 +112,10 @@ class Pane(Drawn, can_focus=True):
     def watch_has_focus(self, _has_focus: bool) -> None:
         self.redraw()
 
+    def on_hide(self) -> None:
+        if self.is_maximized:  # Or else the screen would be blank.
+            self.screen.minimize()
+
 
 def _inlay(label: Text, room: int) -> Text:
     return line(" ", fit(label, min(label.cell_len, room - 2)), " ") if label else label

@@ -11,6 +11,8 @@ from .lines import Hanging, Line, Part, joined, line, plain
 from .panes import Scrolling
 from .theme import WARN
 
+_FOUND = f"reverse {WARN}"
+
 
 class TextPane(Scrolling):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -24,6 +26,7 @@ class TextPane(Scrolling):
     _wrapped: Sequence[Text] = ()
     _wrapped_to = 0
     _sought = ""
+    _matches: Sequence[int] = ()
     _match = -1
 
     def __init__(
@@ -44,6 +47,8 @@ class TextPane(Scrolling):
     def _rows_at(self, width: int) -> int:
         if width != self._wrapped_to:
             self._wrapped, self._wrapped_to = [row for each in self.lines for row in self._wrap(each, width)], width
+            rows = enumerate(self._wrapped if self._sought else ())
+            self._matches = [index for index, row in rows if any(span.style == _FOUND for span in row.spans)]
         return len(self._wrapped)
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -51,24 +56,25 @@ class TextPane(Scrolling):
         if self.most:
             self.styles.height = 2 + max(1, min(self.length, self.most))
         self.top = max(0, min(self.top, self.length - height))
-        rows = [line(each) for each in self._wrapped[self.top : self.top + height]]
-        for row in rows if self._sought else ():
-            row.highlight_words([self._sought], f"reverse {WARN}", case_sensitive=False)
-        return rows
+        return list(self._wrapped[self.top : self.top + height])
 
     def _wrap(self, content: Line, width: int) -> Iterator[Text]:
         label, words = content if isinstance(content, Hanging) else (Text(), content)
         room = max(1, width - label.cell_len)
-        for body in plain(words) if isinstance(words, str) else [words]:
+        for body in map(self._marked, plain(words) if isinstance(words, str) else [words]):
             for index, row in enumerate([body] if body.cell_len <= room else body.wrap(self.app.console, room)):
-                yield line(" " * label.cell_len if index else label, row)
+                yield line(" " * label.cell_len if index else self._marked(label), row)
+
+    def _marked(self, content: Text) -> Text:
+        """Before it is wrapped, so that a match may run over the end of a row."""
+        if self._sought:
+            content = content.copy()
+            content.highlight_words([self._sought], _FOUND, case_sensitive=False)
+        return content
 
     def footnote(self) -> Text:
-        found = f"/{self._sought}: {len(self._matches()) or 'no'} found" if self._sought else ""
+        found = f"/{self._sought}: {len(self._matches) or 'not'} found" if self._sought else ""
         return joined([(found, WARN), self.note])
-
-    def _matches(self) -> list[int]:
-        return [index for index, row in enumerate(self._wrapped) if self._sought.lower() in row.plain.lower()]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self._sought) or action not in ("next", "forget")
@@ -87,11 +93,13 @@ class TextPane(Scrolling):
 
     def _seek(self, words: str) -> None:
         self._sought, self._match = words, self.top - 1
+        width, self._wrapped_to = self._wrapped_to, 0
+        self._rows_at(width)
         self.action_next(1)
         self.refresh_bindings()
 
     def action_next(self, direction: int) -> None:
-        if self._sought and (matches := self._matches()[::direction]):
+        if matches := self._matches[::direction]:
             self._match = next((each for each in matches if (each - self._match) * direction > 0), matches[0])
             self.top = self._match - self.page // 3
         self.redraw()

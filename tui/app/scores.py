@@ -37,7 +37,7 @@ class Scores:
             "time": _Column(lambda each: each.settled_at[1]),
             "cost": _Column(lambda each: each.settled_at[2]),
         }
-        self._tests: dict[tuple[int, float | None], float | None] = {}
+        self._tests: dict[object, float | None] = {}
 
     def points(self, run: State, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
         """The scored candidates' numbers, places and scores, in the order of the axis."""
@@ -51,7 +51,8 @@ class Scores:
 
     def test_score(self, moment: Moment, candidate: int) -> float | None:
         """On the hidden test set. The fold drops it, so it comes from the log."""
-        key = candidate, moment.run.candidates[candidate].score
+        each = moment.run.candidates[candidate]
+        key = candidate, each.score, each.settled_at
         if key not in self._tests:
             self._tests[key] = held_out(moment.log, moment.run, candidate).get(TEST)
         return self._tests[key]

@@ -12,6 +12,7 @@ from ...engine.errors import InputError
 from ...engine.overrides import Typed
 from ...engine.registry import SEARCH_METHODS
 from ...engine.settings import STOP_RULES
+from ...eventlog import events as ev
 from .dialogs import REFUSALS, Field, Form, Question, ask
 from .frame import Frame
 from .keys import key
@@ -73,7 +74,7 @@ class Steering(Frame):
             self.action_budget()
 
     def action_stop(self) -> None:
-        again = self.moment.status == "stopping"
+        again = isinstance(self.moment.latest(ev.EngineStarted, ev.StopRequested), ev.StopRequested)
         words = (
             "It is stopping already. Stopping again drops the replies in flight and the winner's re-check."
             if again
@@ -88,14 +89,18 @@ class Steering(Frame):
             self._send(lambda db, run: control.hint(db, run, hint), done)
 
         words = "Every prompt from now on carries this. An empty hint withdraws the last."
-        ask(self, "Hint for the model", give, self.moment.run.hint, words)
+        given = self.moment.latest(ev.HintGiven)
+        ask(self, "Hint for the model", give, given.text if isinstance(given, ev.HintGiven) else "", words)
+
+    def _arrive(self, seq: int | None) -> None:
+        """A form must start from the settings at that event, so it waits until the run has been read."""
+        self.speed = 0
+        self.moment.go(seq)
+        self.moment.work()
+        self.redraw()
 
     def action_budget(self) -> None:
-        if self.moment.rewound:  # The form must start from the limits in force.
-            self.speed = 0
-            self.moment.go(None)
-            self.moment.work()
-            self.redraw()
+        self._arrive(None)
         moment, settings = self.moment, self.moment.run.settings
         values = {rule: getattr(settings, rule) for rule in STOP_RULES} | {"budget": settings.candidate_limit}
         before = {rule: "" if value is None else f"{value:.15g}" for rule, value in values.items()}
@@ -122,7 +127,7 @@ class Steering(Frame):
         self.app.push_screen(Form(title, words, fields, change))
 
     def action_fork(self) -> None:
-        self.speed = 0
+        self._arrive(self.moment.target)
         run, at = self.moment.run, self.moment.goal
         models, search, limit = shlex.join(run.settings.models), run.settings.search, run.settings.candidate_limit
         budget = "" if limit is None else str(limit if limit > run.usage.proposed else 2 * limit)

@@ -98,7 +98,8 @@ class Travel(Frame):
 
     def step(self) -> None:
         super().step()
-        if self.speed and (steps := int(min(2, time.monotonic() - self._played_at) * self.speed)):
-            self._played_at = time.monotonic()
+        self._played_at = max(self._played_at, time.monotonic() - 2)
+        if steps := int((time.monotonic() - self._played_at) * self.speed):
+            self._played_at += steps / self.speed
             self.moment.go(self.moment.neighbour(self.moment.goal, steps))
             self.speed *= self.moment.rewound

@@ -46,9 +46,9 @@ class Picture:
 class Diagnosis(View):
     """What limits this run: the assessor, the generator, the search method or the budget.
 
-    It draws on every run of the same task. The header shows the latest diagnosis that the run has recorded, with a
-    question mark while that is provisional. In the landscape, a dot off the diagonal is a child that scored
-    differently from its parent. Each dot among the basins is the final score of a run.
+    It is read afresh from every run of the same task. The header shows the latest diagnosis that this run has
+    recorded, which may differ, with a question mark while that is provisional. In the landscape, a dot off the
+    diagonal is a child that scored differently from its parent. Each dot among the basins is the final score of a run.
     """
 
     title, digit = "Diagnosis", "9"
@@ -104,9 +104,16 @@ class Diagnosis(View):
         self._catch_up()
 
     def _catch_up(self) -> None:
-        if self.display and not self._reading and self._position() != self._read_at:
+        if not self.display or (position := self._position()) == self._read_at:
+            return
+        travelled = self._read_at is None or position[0] != self._read_at[0]
+        if travelled and self._read_at:
+            shown = "the latest event" if self._read_at[0] == END else f"event {self._read_at[0]}"
+            self.verdict.note = (f"as of {shown}; reading…", WARN)
+            self.verdict.redraw()
+        if not self._reading and (travelled or time.monotonic() >= self._rested):
             self._reading = True
-            self.run_worker(self._read())
+            self.run_worker(self._read(position))
 
     def _position(self) -> tuple[int, int]:
         """The last event to read, and the last that there is to read."""
@@ -115,18 +122,17 @@ class Diagnosis(View):
             return moment.run.seq, moment.run.seq
         return END, moment.log.rows("SELECT max(seq) FROM events")[0][0]
 
-    async def _read(self) -> None:
+    async def _read(self, position: tuple[int, int]) -> None:
+        began = time.monotonic()
         try:
-            if not self.moment.rewound:
-                await asyncio.sleep(max(0.0, self._rested - time.monotonic()))
-            began, self._read_at = time.monotonic(), self._position()
-            self._fill(await asyncio.to_thread(_picture, self.moment.log.path, self.moment.name, self._read_at[0]))
+            self._fill(await asyncio.to_thread(_picture, self.moment.log.path, self.moment.name, position[0]))
             self._rested = time.monotonic() + min(30, REST * (time.monotonic() - began)) * self.moment.live
         except REFUSALS as error:
+            self.verdict.note = ""
             self.verdict.show([line((str(error), BAD))])
         finally:
-            self._reading = False
-        if self.moment.rewound:
+            self._reading, self._read_at = False, position
+        if self._position()[0] != position[0]:
             self._catch_up()
 
     def _fill(self, picture: Picture) -> None:
@@ -136,7 +142,10 @@ class Diagnosis(View):
         report, evidence = picture.report, picture.report.evidence
         self.verdict.title = line((shown.headline(report), f"{STRONG} {_STYLES.get(report.regime, WARN)}"))
         probing = not self.moment.rewound and is_probing(self.moment.log, report.run)
-        self.verdict.note = ("a probe is running", WARN) if probing else ""
+        seq, _, recorded, _ = picture.history[-1] if picture.history else (0, 0, "", "")
+        differs = bool(self.badge(self.moment)) and recorded.rstrip("?") not in ("", report.regime)
+        older = f"the header's regime is older, from event {seq}" * differs
+        self.verdict.note = joined([("a probe is running" * probing, WARN), (older, FAINT)])
         advice: list[Line] = [report.next_step, line((report.advice, ACCENT))] * self._may_act
         self.verdict.show([report.summary, *advice])
         rivals = [("rival", shown.rival_sentence(each)) for each in evidence.contrasts[:MOST_LISTED]]

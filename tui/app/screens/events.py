@@ -17,7 +17,7 @@ from ....eventlog.records import Record
 from ... import text
 from ..dialogs import ask
 from ..keys import key
-from ..lines import Line, fields, joined, line, plain
+from ..lines import MOST_CHARACTERS, MOST_LINES, Line, fields, joined, left_out, line, plain
 from ..moment import Moment
 from ..reading import TextPane
 from ..rows import Cell, Column, Rows
@@ -46,13 +46,13 @@ class Stream:
         self._log, self._until = log, 0
         self._where = "run = ?"
         self._values: list[object] = [run]
-        for word in typed.lower().split()[:50]:
+        for word in typed.split()[:50]:
             if word[0] == "#" and word[1:].isdecimal() and len(word) < 19:
                 self._where += " AND candidate = ?"
                 self._values.append(int(word[1:]))
             else:
                 lacking = word[0] == "!" and len(word) > 1
-                self._where += f" AND {'NOT' * lacking} instr(lower(type || ' ' || data), ?)"
+                self._where += f" AND {'NOT' * lacking} instr(lower(type || ' ' || data), lower(?))"
                 self._values.append(word[lacking:])
 
     def reach(self, until: int) -> None:
@@ -113,6 +113,7 @@ class Events(View):
     Main.-wide Events TextPane { width: 36%; height: 1fr; }
     """
     SCOPED_CSS = False
+    _detailed: int | None = None
 
     def compose(self) -> ComposeResult:
         self.list = _List(
@@ -151,9 +152,10 @@ class Events(View):
         count = found + text.counted(self.moment.run.events, "event")
         self.list.note = joined([(f"/{typed}" * bool(typed), WARN), ("following" * following, GOOD), (count, FAINT)])
         self.list.redraw()
-        record = None if seq is None else self._record(seq)
-        self.detail.title = f"Event {seq}: {record.event.type}" if record else ""
-        self.detail.show(_spelled_out(self.moment.run, record.event) if record else [], seq)
+        if seq != self._detailed:
+            self._detailed, event = seq, None if seq is None else self._record(seq).event
+            self.detail.title = f"Event {seq}: {event.type}" if event else ""
+            self.detail.show(_spelled_out(self.moment.run, event) if event else [], seq)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool({"unfilter": self.list.stream.typed, "rewind": self.list.rows}.get(action, True))
@@ -226,9 +228,13 @@ def _spelled_out(run: State, event: ev.Event) -> list[Line]:
     """Its fields, then the stored texts that they name."""
     data, stored = _flattened(msgspec.to_builtins(event)), set(event.texts())
     lines = fields((name, value) for name, value in data.items() if value not in stored)
-    for name, value in data.items():
-        if value in stored:
-            lines += [line((f"── {name} ──", OTHER)), *plain(run.texts[ev.TextId(value)])]
+    named = [(name, ev.TextId(value)) for name, value in data.items() if value in stored]
+    characters = 0
+    for shown, (name, text_id) in enumerate(named):
+        if len(lines) > MOST_LINES or characters > MOST_CHARACTERS:  # A task may have thousands of files.
+            return lines + left_out(len(named) - shown, "text")
+        characters += len(content := run.texts[text_id])
+        lines += [line((f"── {name} ──", OTHER)), *plain(content)]
     return lines or [line(("It carries no data.", FAINT))]
 
 

@@ -97,7 +97,8 @@ class Policy(View):
 
     def show(self, moment: Moment) -> None:
         run = moment.run
-        self.method.title, self.method.fold = PurePath(run.settings.search).name, moment.fold
+        self.method.title = "Imported" if run.task.format == "imported" else PurePath(run.settings.search).name
+        self.method.fold = moment.fold
         self.method.redraw()
         rows = self._yields.of(run)
         self._made = sum(row.made for row in rows if row.kind == "model")

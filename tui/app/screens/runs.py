@@ -126,6 +126,8 @@ class Runs(View):
         return replace(
             info,
             status=moment.status,
+            search=run.settings.search,
+            models=list(run.settings.models),
             best_score=run.best_score,
             best_candidate=run.best.id if run.best else None,
             candidates=len(run.candidates),

@@ -106,7 +106,7 @@ class History:
     def events(self, run: str | None = None) -> list[Record]:
         return list(self._log.records(self._log.find_run(run)))
 
-    def sql(self, statement: str, parameters: Sequence[object] = ()) -> list[dict[str, Any]]:
+    def sql(self, statement: str, parameters: Sequence[object] | dict[str, object] = ()) -> list[dict[str, Any]]:
         return query(self._log, statement, parameters).as_dicts()
 
 

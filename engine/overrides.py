@@ -121,14 +121,17 @@ def with_overrides(settings: Settings, given: Overrides, plugins: Plugins, own: 
 
 
 def without_effect(given: Overrides, settings: Settings) -> list[str]:
-    """Notes on the options of policies that are not in use. They are kept, for a fork that does use them."""
+    """Notes on the options of what is not in use. They are kept, for a fork that does use it."""
     in_use = {*roles(settings).values(), *((*SEARCH_METHODS, "routing") if settings.search == "auto" else ())}
     sections = {key: _slug(key.rpartition(".")[0]) for key in given}
-    return [
+    notes = [
         f"{key} has no effect, as this run does not use {section}."
         for key, section in sections.items()
         if section in BUILT_IN and section in settings.options and section not in in_use
     ]
+    if "model.base_url" in given and settings.model.get("base_url") and settings.only_mutate and not settings.guide:
+        notes.append("--base-url has no effect, as this run calls no model. Name the server's model with --model.")
+    return notes
 
 
 def differences(old: Settings, new: Settings) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 from evolog import InputError, resume
 from evolog.tui.cli import main
 from support.model_server import ModelServer, failure
-from support.runs import column, evolog, make_task, program, reply, spawn, until
+from support.runs import EVOLOG, column, evolog, make_task, program, reply, spawn, until
 
 HOSTILE = "\x1b]0;title\x07[/b] x[i] \x9b31m"
 
@@ -46,10 +46,13 @@ def document(*arguments, **options):
 
 
 def test_a_run_with_no_model_says_so_and_json_stands_alone(tmp_path, db):
-    done = evolog("run", make_task(tmp_path / "task"), "--budget", 5, "--seed", 1, "--json", db=db)
+    with ModelServer(lambda request: "") as server:
+        done = evolog("run", make_task(tmp_path / "task"), "--budget", 5, "--base-url", server.url, "--json", db=db)
+    assert server.requests == []
     assert json.loads(done.stdout).keys() >= {"run", "status", "candidates", "best_candidate", "best_score"}
     assert "mutate" in done.stderr
     assert "--model" in done.stderr
+    assert "--base-url has no effect" in done.stderr
 
 
 def test_a_tilde_a_narrow_encoding_and_an_idle_option(tmp_path):
@@ -106,6 +109,7 @@ def test_a_wrong_key_exits_with_1_and_the_cause_and_is_never_stored(tmp_path, db
         (("run", "circle62"), "circle26"),
         (("run", "circle26", "--set", "budgte=1"), "budget"),
         (("run", "circle26", "--search", "gredy"), "greedy"),
+        (("run", "circle26", "--iterations", 5), "--budget"),
         (("rnu", "circle26"), "run"),
         (("resume",), "no log"),
         (("runs",), "no log"),
@@ -126,6 +130,8 @@ def test_wrong_input_exits_with_2_and_creates_no_log(db, arguments, advice):
         (("replay", "--at", 0), "had not begun"),
         (("sql", "SELECT * FROM candidate"), "candidates"),
         (("sql", "DELETE FROM events"), "read-only"),
+        (("sql", "SELECT 1", "--cvs"), "--csv"),
+        (("hint", "- Try hexagons."), "is finished"),
         (("run", "circle26", "--name", "first"), "already a run"),
     ],
 )
@@ -193,7 +199,8 @@ def test_the_ten_queries_run_and_never_scan_other_runs(finished):
     assert len(queries) == 10
     with closing(sqlite3.connect(finished)) as stock:
         for query in queries:
-            assert stock.execute(query, {"run": "first"}).fetchall(), query
+            rows = stock.execute(query, {"run": "first"}).fetchall()
+            assert len(document("sql", query, db=finished)) == len(rows) > 0, query
             plan = [row[3] for row in stock.execute(f"EXPLAIN QUERY PLAN {query}", {"run": "first"})]
             steps = [step for step in plan if re.match(r"(SCAN|SEARCH) (?!line|json_each|piece|CONSTANT|\()", step)]
             assert [step for step in steps if not re.search(r"\((run|rowid|id)=\?", step)] == [], query
@@ -212,8 +219,11 @@ def test_a_new_task_checks_and_a_broken_one_blames_the_set_up(tmp_path, db):
     call("init", task, db=db)
     assert document("check", task, db=db)["status"] == "scored"
     (task / "checker.py").write_text("import no_such_package\n")
-    assert "no_such_package" in call("check", task, db=db, expect=1).stderr
+    remedy = f"'no_such_package'\nThe task runs in {sys.executable}."
+    assert remedy in call("check", task, "--python", sys.executable, db=db, expect=1).stderr
     assert not db.exists()
+    run = subprocess.run([*EVOLOG, "run", task, "--python", sys.executable, "--db", db], capture_output=True, text=True)
+    assert remedy in run.stderr
 
 
 def test_doctor_names_keys_without_showing_them(db, monkeypatch):

@@ -38,6 +38,15 @@ COMMANDS = {
     "check": "tasks:check",
     "doctor": "doctor:doctor",
 }
+_OPENEVOLVE_FLAGS = {
+    "--iterations": "--budget",
+    "-i": "--budget",
+    "-c": "--config",
+    "--output": "--db",
+    "--primary-model": "--model",
+    "--secondary-model": "--model",
+}
+"""Those whose counterpart is spelled too differently to be suggested by likeness."""
 
 
 class _Commands(click.Group):
@@ -57,6 +66,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(130)
+        except click.NoSuchOption as error:
+            if ctx.invoked_subcommand == "run" and (ours := _OPENEVOLVE_FLAGS.get(error.option_name)):
+                raise click.UsageError(f"For OpenEvolve's {error.option_name}, use {ours}.", error.ctx) from None
+            raise
         except BrokenPipeError:
             raise
         except (InputError, SetupError, LogError, OSError, UnicodeError) as error:

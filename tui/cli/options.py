@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +20,12 @@ class _Path(click.Path):
 
 
 PATH = _Path(path_type=Path, readable=False)
+
+
+class TakesText(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """No option has a blank in its name, so an SQL comment or a list item is text, though it starts with a dash."""
+        return super().parse_args(ctx, [f" {each}" if re.match(r"-[^=\s]*\s", each) else each for each in args])
 
 
 def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:

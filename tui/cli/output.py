@@ -45,3 +45,10 @@ def _lines(cell: object) -> list[str]:
 
 def _width(line: str) -> int:
     return len(line) if line.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in line)
+
+
+def with_remedy(fault: str, python: str) -> str:
+    """A traceback does not say which interpreter lacks a package, and it is often not the one that the user expects."""
+    if "No module named" not in fault or not python:
+        return fault
+    return f"{fault.rstrip()}\nThe task runs in {python}. Install the package there, or name another with --python."

@@ -7,7 +7,7 @@ from ...engine.replay import replay
 from ...engine.state import State
 from ...eventlog.listing import status_of
 from ...eventlog.reader import Log
-from .output import say
+from .output import say, with_remedy
 from .summary import say_summary
 
 EXIT = {"failed": 1, "interrupted": 130}
@@ -25,7 +25,7 @@ def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None
     say_summary(run, as_json, status, with_reason=status != "failed")
     resume, watch, stop, best = (command(db, name, run.name) for name in ("resume", "watch", "stop", "best"))
     if status == "failed":
-        say(f"Error: {run.reason}\nOnce that is mended: {resume}", err=True)
+        say(f"Error: {with_remedy(run.reason, run.settings.python)}\nOnce that is mended: {resume}", err=True)
     elif status == "interrupted":
         say(f"\nTo go on: {resume}", err=True)
     elif as_json:

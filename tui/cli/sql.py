@@ -14,7 +14,7 @@ from . import options
 from .output import say_json, say_table
 
 
-@click.command()
+@click.command(cls=options.TakesText)
 @click.argument("statement", metavar="QUERY")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--at", type=click.IntRange(0, END), metavar="SEQ", help="Query the log as it was at this event.")

@@ -33,7 +33,7 @@ def stop(run: str | None, db: Path | None, as_json: bool) -> None:
     _confirm(control.stop(db, run), "stopping", "will stop once its winner has been checked.", as_json)
 
 
-@click.command()
+@click.command(cls=options.TakesText)
 @click.argument("text")
 @options.a_run
 @options.common

@@ -10,7 +10,7 @@ import msgspec
 from ...engine.errors import InputError
 from .. import text
 from . import options
-from .output import say, say_fields, say_json
+from .output import say, say_fields, say_json, with_remedy
 
 
 @click.command()
@@ -64,5 +64,6 @@ def check(task: str, evaluator: Path | None, config: Path | None, db: Path | Non
             ("Output", found.output.strip()),
         ])  # fmt: skip
     if found.fault:
-        say(f"Error: a run would stop here, as the checker or the environment is at fault: {found.fault}", err=True)
+        fault = with_remedy(found.fault, found.sandbox.get("python", ""))
+        say(f"Error: a run would stop here, as the checker or the environment is at fault: {fault}", err=True)
     raise click.exceptions.Exit(1 if found.fault or found.status not in ("scored", "absent") else 0)

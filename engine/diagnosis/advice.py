@@ -32,7 +32,8 @@ def advise(case: Case) -> Advice:
     experiment = next_experiment(case.evidence, verdict, rivals, case.continued) if verdict.provisional else None
     text, command = _remedy(case)
     if run.imported and verdict.provisional and verdict.cause != "maximum":
-        return Advice(f"To decide, import {_missing(case, experiment)}. {text}", command, experiment)
+        remedy = "" if verdict.cause == "early" else f" {text}"
+        return Advice(f"To decide, import {_missing(case, experiment)}.{remedy}", command, experiment)
     if experiment is None or verdict.cause in ("maximum", "rising", "unusable"):
         return Advice(text, command, experiment)
     flags = ["--probe"]

@@ -29,7 +29,7 @@ _JUNK_FOLDER = re.compile(
 _JUNK_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "programs.sqlite", "best/best_program_info.json")
 
 _IGNORED = "is ignored by git"
-_NO_MATCH = "matches no file: `*` stays within a folder, and dotfiles, logs and .db files never count"
+_NO_MATCH = "matches no file; dotfiles, logs and .db files never count"
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -152,7 +152,12 @@ def tidy_name(typed: str) -> str:
 
 
 def _covers(pattern: str, name: str) -> bool:
-    """True if the pattern names this file, or a folder above it. `*` stays within a folder, and `**` does not."""
+    """True if the pattern names this file, or a folder above it. `*` reaches into subfolders."""
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") or _plainly_covers(pattern, name)
+
+
+def _plainly_covers(pattern: str, name: str) -> bool:
+    """As a shell reads it: `*` stays within a folder, and `**` stands for any number of them."""
     parts, reached = name.split("/"), [0]
     for wanted in pattern.split("/"):
         if wanted == "**":
@@ -183,10 +188,16 @@ def matching(patterns: Collection[str], names: Iterable[str]) -> set[str]:
     return {name for found in _matches(patterns, names).values() for name in found}
 
 
-def hidden_by(patterns: Collection[str], names: Collection[str]) -> set[str]:
-    """Like `matching`, but `*` crosses folders too: hiding a file too many is the safer mistake."""
-    wide = [form for each in map(tidy_name, patterns) if _WILDCARD.search(each) for form in (each, f"{each}/*")]
-    return matching(patterns, names) | {name for name in names if any(fnmatchcase(name, each) for each in wide)}
+def require_plain_reach(patterns: Collection[str], names: Iterable[str], key: str) -> None:
+    """Refuse a `*` that covers more than it would in a shell, where that could give away what is secret."""
+    found = _matches(patterns, names)
+    plain = {name for typed in found for name in found[typed] if _plainly_covers(tidy_name(typed), name)}
+    for typed in found:
+        if unmeant := set(found[typed]) - plain:
+            raise InputError(
+                f"'{typed}' in `{key}` also covers {min(unmeant)}, in a subfolder. "
+                "If you mean that, write ** for the folders, as in **/*.csv. If not, name the files."
+            )
 
 
 def relative_name(name: str) -> str:

@@ -137,6 +137,12 @@ def test_stages_may_be_imported(tmp_path):
     assert load(write(tmp_path, TASK | {"evaluator.py": evaluator})).task.stages == 2
 
 
+def test_a_model_behind_a_command_is_not_sent_to_a_server(tmp_path):
+    config = "llm: {provider: claude_code, models: [{name: sonnet}, {name: gpt, provider: openai}]}"
+    loaded = load(write(tmp_path, TASK | {"config.yaml": config}))
+    assert loaded.settings["models"] == ["gpt"] and "runs sonnet through a command" in loaded.notes[0]
+
+
 def test_a_model_named_twice_has_both_weights(tmp_path):
     config = "llm: {models: [{name: a, weight: 2}, {name: b, weight: 1}, {name: a, weight: 3}]}"
     assert load(write(tmp_path, TASK | {"config.yaml": config})).settings["model.a.weight"] == 5

@@ -58,17 +58,25 @@ def test_naming_one_ignored_file_does_not_record_its_neighbours(tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "expected"),
     [
-        ("*.in", ["0.in"]),
-        ("c/*.in", ["c/1.in"]),
+        ("*.in", ["0.in", "c [1]/3.in", "c/1.in", "c/old/2.in"]),
+        ("c/*.in", ["c/1.in", "c/old/2.in"]),
         ("c/**/*.in", ["c/1.in", "c/old/2.in"]),
         ("c", ["c/1.in", "c/old/2.in"]),
         ("c/o*", ["c/old/2.in"]),
         (".\\c [1]\\", ["c [1]/3.in"]),
     ],
 )
-def test_a_star_stays_within_a_folder(tmp_path, pattern, expected):
+def test_what_a_pattern_covers(tmp_path, pattern, expected):
     files = dict.fromkeys(("0.in", "c/1.in", "c/old/2.in", "c [1]/3.in"), "")
     assert load(write(tmp_path, TASK | files), inputs=pattern).task.spec["inputs"] == expected
+
+
+def test_a_star_shows_candidates_no_subfolder_unasked(tmp_path):
+    write(tmp_path, TASK | dict.fromkeys(("train.tsv", "secret/labels.tsv"), "1"))
+    with pytest.raises(InputError, match=r"'\*\.tsv' in `readable` also covers secret/labels\.tsv"):
+        load(tmp_path, readable="*.tsv")
+    for meant in (["**/*.tsv"], ["*.tsv", "secret"], ["t*.tsv"]):
+        assert "train.tsv" in load(tmp_path, readable=meant).task.files
 
 
 def test_links_cannot_multiply_a_folder_without_end(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from ....sandbox import Call, Command, File, Job, Result
 from ...errors import InputError
 from ..bench import Bench
 from ..contract import Outcome
-from ..folder import hidden_by, matching, relative_name
+from ..folder import matching, relative_name
 from ..outcomes import MAX_FEEDBACK, clip, failure, printed
 from .native_spec import NativeSpec
 
@@ -56,7 +56,7 @@ class Candidates:
         self._script = bench.helper("script") if not (spec.entry or spec.run) else ""
         self._builder = bench.helper("building") if spec.build else ""
         self._built: dict[tuple[bytes, ...], Files] = {}
-        self._view = bench.snapshot.view(names - {*spec.programs, *hidden_by(spec.holdout, names)})
+        self._view = bench.snapshot.view(names - {*spec.programs, *matching(spec.holdout, names)})
         self._links = self._view.links(beside=(*spec.programs, spec.answer))
 
     async def build(self, files: Mapping[str, bytes]) -> Files | Outcome:

@@ -12,7 +12,7 @@ from ....sandbox import Call, Job, Result
 from ...errors import InputError
 from ..bench import Bench
 from ..contract import Outcome
-from ..folder import hidden_by
+from ..folder import matching
 from ..outcomes import clip, from_verdict, numbers
 from ..snapshot import View
 from ..usage import defines
@@ -32,7 +32,7 @@ class PythonChecker:
         snapshot = bench.snapshot
         if spec.checker and spec.checker not in snapshot.stored:
             raise InputError(f"The task's checker, {spec.checker}, is not among its recorded files.")
-        held_out = hidden_by(spec.holdout, snapshot.names)
+        held_out = matching(spec.holdout, snapshot.names)
         source = snapshot.stored.get(spec.checker, b"").decode(errors="replace")
         self._view = snapshot.view(set(snapshot.names) - held_out)
         self._holdout_view = snapshot.view(snapshot.names) if defines(source, "holdout") else None

@@ -14,7 +14,7 @@ from ....paths import expanded
 from ...errors import InputError, unknown
 from .. import bundle
 from ..contract import LoadedTask
-from ..folder import Folder, hidden_by, read_text, tidy_name
+from ..folder import Folder, read_text, require_plain_reach, tidy_name
 from ..languages import language_of
 from ..recording import Recording
 from ..spec import MAX_NESTING, parse_spec, require_plain
@@ -88,12 +88,12 @@ def record_native(
             f"{', '.join(spec.inputs)} must match {spec.cases or 1} to {MAX_CASES} files, and matches {len(inputs)}."
         )
     inputs = inputs[: spec.cases or None]
-    data = folder.select(spec.data, "data")
-    holdout = {*folder.select(spec.holdout, "holdout"), *hidden_by(spec.holdout, folder.sizes)}
+    holdout, data = set(folder.select(spec.holdout, "holdout")), folder.select(spec.data, "data")
     driver = [folder.add(spec.entry_file, "entry file")] if spec.entry_file not in programs else []
     readable = {*folder.select(spec.readable, "readable"), *driver} - programs.keys()
     if secret := readable & {*holdout, spec.checker}:
         raise InputError(f"`readable` covers {min(secret)}, which a candidate must not see. Narrow it.")
+    require_plain_reach(spec.readable, readable, "readable")
     spec = replace(spec, cases=len(inputs) or spec.cases)
     stems = {file.rpartition(".")[0] for file in inputs}
     expected = {file for file in folder.sizes if file.rpartition(".")[0] in stems}

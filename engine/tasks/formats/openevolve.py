@@ -18,6 +18,7 @@ from .configs import Config
 from .foreign import ForeignSpec, Parts, model_names, record_foreign
 
 _SKYDISCOVER_KEYS = {"diff_based_generation", "max_solution_length", "max_parallel_iterations", "search.type"}
+_COMMAND_PROVIDERS = ("claude_code", "copilot_cli")
 _MODEL_OPTIONS = {"temperature": float, "top_p": float, "max_tokens": int, "timeout": float, "reasoning_effort": str}
 _SKYDISCOVER_METHODS = {
     "topk": "best-of-n",
@@ -44,6 +45,7 @@ _MAP_ELITES: dict[str, tuple[str, type]] = {
 class _Model(msgspec.Struct):
     name: str
     weight: float | None = None
+    provider: str | None = None
     api_base: str | None = None
     temperature: float | None = None
     top_p: float | None = None
@@ -66,6 +68,8 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
         raise InputError(
             f"{parts.folder.root / parts.evaluator} must define `evaluate(program_path)`. "
             "If it is a script that prints its metrics, add that function and return them."
+            + " If it is the checker of the task.toml beside it, name the folder."
+            * bool(parts.folder.find("task.toml"))
         )
     given = {
         "evaluator": parts.evaluator,
@@ -77,7 +81,8 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     if len(spec.cascade_thresholds) < stages - 1:
         raise InputError(f"task.cascade_thresholds needs {stages - 1} numbers, one for each stage but the last.")
     loaded = record_foreign(parts, spec, "skydiscover" if is_sky else "openevolve", _description(config), stages)
-    settings = _run_settings(config) | _search_settings(config, is_sky) | _model_settings(config, is_sky)
+    models = _models(config, loaded.notes)
+    settings = _run_settings(config) | _search_settings(config, is_sky) | _model_settings(config, models, is_sky)
     loaded.settings.update({key: value for key, value in settings.items() if value is not None})
     loaded.notes.extend(config.notes())
     return loaded
@@ -131,13 +136,22 @@ def _search_settings(config: Config, is_sky: bool) -> dict[str, Any]:
     return settings | {"search": "map-elites"} if is_tuned else {}
 
 
-def _model_settings(config: Config, is_sky: bool) -> dict[str, Any]:
+def _models(config: Config, notes: list[str]) -> list[_Model]:
+    """Those behind a server. One behind a command is left out: a task may not name a command to run."""
     models = config.get(list[_Model], "llm.models") or []
     for rank, usual in (("primary", 1.0), ("secondary", 0.2)):
         name, weight = config.get(str, f"llm.{rank}_model"), config.get(float, f"llm.{rank}_model_weight")
         if name:
             models.append(_Model(name, usual if weight is None else weight))
-    models = [model for model in models if model.weight != 0]
+    provider = config.get(str, "llm.provider")
+    commands = [model for model in models if (model.provider or provider) in _COMMAND_PROVIDERS]
+    if commands:
+        names = ", ".join(model.name for model in commands)
+        notes.append(f"The config runs {names} through a command, which only you can name: --model 'command:…'.")
+    return [model for model in models if model.weight != 0 and model not in commands]
+
+
+def _model_settings(config: Config, models: list[_Model], is_sky: bool) -> dict[str, Any]:
     settings: dict[str, Any] = {f"model.{key}": config.get(kind, f"llm.{key}") for key, kind in _MODEL_OPTIONS.items()}
     shared_url = _literal(config.get(str, "llm.api_base"))
     weights: dict[str, float] = {}

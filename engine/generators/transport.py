@@ -12,7 +12,9 @@ import msgspec
 from .model import ModelError
 
 MAX_BODY = 64 * 2**20  # a streamed reply spends some 200 bytes on each token
+MOST_ITEMS = 5_000_000  # and some 15 of its commas, brackets and line ends, each an object once it is parsed
 _CONNECT_TIMEOUT = 15.0
+_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "gzip", "User-Agent": "evolog"}
 
 
 class Answer(NamedTuple):
@@ -26,7 +28,7 @@ class Transport:
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         self.url = url
-        self._headers = {"Content-Type": "application/json", "User-Agent": "evolog", **headers}
+        self._headers = _HEADERS | headers
         self._clients: list[httpx.AsyncClient] = []
         self._idle: list[httpx.AsyncClient] = []
 
@@ -60,16 +62,22 @@ class Transport:
         return client
 
     async def _read(self, response: httpx.Response) -> str:
+        # Each piece is unpacked whole. Gzip makes it a thousand times larger at most, but these know no bound.
+        packing = response.headers.get("content-encoding", "").lower()
+        if "," in packing or packing in ("br", "zstd"):
+            message = f"{self.url} packed its answer as {packing!r:.40}, and only gzip was asked for. Check any proxy."
+            raise ModelError("config", message, maybe_billed=True)
         body = bytearray()
         async for piece in response.aiter_bytes():
             body += piece
             if len(body) > MAX_BODY:
-                raise ModelError(
-                    "refused",
-                    f"{self.url} sent more than {MAX_BODY >> 20} MiB. Set model.max_tokens.",
-                    maybe_billed=True,
-                )
+                raise self._too_much(f"{MAX_BODY >> 20} MiB")
+        if len(body) > MOST_ITEMS and sum(map(body.count, b"{[,\n")) > MOST_ITEMS:
+            raise self._too_much(f"{MOST_ITEMS:,} items")
         return body.decode("utf-8-sig", errors="replace")
+
+    def _too_much(self, limit: str) -> ModelError:
+        return ModelError("refused", f"{self.url} sent more than {limit}. Set model.max_tokens.", maybe_billed=True)
 
     def _unreachable(self, error: Exception) -> ModelError:
         cause = str(error).rstrip(".") or type(error).__name__

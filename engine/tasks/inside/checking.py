@@ -52,7 +52,7 @@ def judge(
 def _verdict(check: Callable[..., Any], answer: Any, given: dict[str, Any]) -> dict[str, Any]:
     home = Path.cwd()
     try:
-        return {"value": check(answer, **given)}
+        return {"value": _with_floats(check(answer, **given))}
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)[1:]
         in_library = not (frames and frames[-1].filename.startswith(f"{home}/"))
@@ -61,6 +61,14 @@ def _verdict(check: Callable[..., Any], answer: Any, given: dict[str, Any]) -> d
         summary = f"{type(error).__name__}: {error}"
         trace = "".join(traceback.format_list(frames[-8:])).replace(f"{home}/", "")
         return {"error": summary, "traceback": trace + summary}
+
+
+def _with_floats(value: Any) -> Any:
+    """A score or a metric may be exact, such as a Fraction or a Decimal, which JSON has no word for."""
+    if isinstance(value, dict):
+        return {key: _with_floats(item) for key, item in value.items()}
+    is_exact = hasattr(value, "__float__") and not isinstance(value, (int, float)) and not hasattr(value, "tolist")
+    return float(value) if is_exact else value
 
 
 def _load(checker: str) -> ModuleType:

@@ -33,6 +33,8 @@ def call_function(evaluator: str, function: str, program: str) -> dict[str, Any]
 
         result = asyncio.run(result)
     metrics, artifacts = getattr(result, "metrics", result), getattr(result, "artifacts", {})
+    if isinstance(metrics, Mapping) and type(metrics.get("combined_score")).__name__ in ("Fraction", "Decimal"):
+        metrics = {**metrics, "combined_score": float(metrics["combined_score"])}
     return {"metrics": _plain(metrics, home), "artifacts": _plain(artifacts, home)}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ..eventlog import events as ev
 from ..eventlog.records import Record
@@ -72,7 +72,7 @@ def _settings_changed(run: State, event: ev.SettingsChanged) -> None:
 
 @_step
 def _limits_changed(run: State, event: ev.LimitsChanged) -> None:
-    run.settings = replace(run.settings, **event.limits)
+    run.settings = msgspec.convert(asdict(run.settings) | event.limits, Settings)
     if run.ending and run.ending.rule in event.limits:  # It came while the winner was being checked.
         run.ending = None
 
@@ -169,6 +169,9 @@ def _drop_flight(run: State) -> None:
 @_step
 def _candidate_chosen(run: State, event: ev.CandidateChosen) -> None:
     choice, guidance = event.choice, event.guidance
+    named = choice.parents + choice.context + choice.memory
+    if event.candidate != len(run.candidates) or (named and not 0 <= min(named) <= max(named) < event.candidate):
+        raise ValueError("it is out of turn, or names a candidate that does not exist")
     parent = choice.parents[0] if choice.parents else ROOT
     depth = run.candidates[parent].depth + 1 if choice.parents else 0
     gene = guidance.gene if guidance and guidance.text else None
@@ -240,7 +243,7 @@ def _candidate_settled(run: State, event: ev.CandidateSettled) -> None:
 def _best_changed(run: State, event: ev.BestChanged) -> None:
     run.announced = event.candidate, event.score
     if event.candidate is not None and run.improvements[-1:] != [event.candidate]:
-        run.improvements.append(event.candidate)
+        run.improvements.append(run.candidates[event.candidate].id)
 
 
 def _change(run: State, candidate: int, **fields: object) -> None:

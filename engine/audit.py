@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..eventlog.errors import damage
 from ..eventlog.events import CallRequested, Event, RunStarted, SettingsChanged
 from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
@@ -63,7 +64,10 @@ def plugins_of(log: Log, run: str, given: Sequence[str] = ()) -> Plugins:
         assert isinstance(record.event, RunStarted | SettingsChanged)
         if isinstance(record.event, RunStarted) and record.event.task.format == "imported":
             break
-        settings = msgspec.convert(record.event.settings, Settings)
+        try:
+            settings = msgspec.convert(record.event.settings, Settings)
+        except msgspec.ValidationError as error:
+            raise damage(f"the settings in event {record.seq} cannot be read ({error})") from error
         name = settings.search
         if name not in SEARCH_METHODS and name not in plugins:
             source = offered.get(Path(name).name) or (name if is_trusted(log, run, settings) else None)

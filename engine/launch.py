@@ -16,6 +16,7 @@ import msgspec
 from ..eventlog import events as ev
 from ..eventlog.locks import hold_run
 from ..eventlog.reader import Log
+from ..eventlog.verify import require_intact
 from ..eventlog.writer import Writer
 from . import configure, trust
 from .calls import require_prices
@@ -135,6 +136,7 @@ async def fork(
         if at is not None and at > last:
             raise InputError(f"Run '{source}' has no event {at}. Its last is {last}.")
         at = last if at is None else at
+        require_intact(log, source, until=at)  # The copies get new hashes, which would hide any damage.
         plan = continuation(log, replay(log, source, at).run, given, changed_task)
         models, terms = _connect(stack, plan, outside)
         scorer = await _open_evaluator(stack, log, plan, outside)
@@ -191,12 +193,12 @@ async def _open_evaluator(stack: AsyncExitStack, log: Log, plan: Plan, outside: 
 
 
 def _free_name(log: Log, name: str | None, stem: str) -> str:
-    taken = set(log.run_names())
     if name is None:
+        taken = set(log.run_names())
         return next(each for number in count(1) if (each := f"{stem}-{number}") not in taken)
     if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
         raise InputError(f"A run's name must be printable text of 1 to {LONGEST_NAME} characters.")
-    if name in taken:
+    if log.has_run(name):
         raise InputError(f"There is already a run '{name}'. Resume it, or choose another --name.")
     return name
 

@@ -7,6 +7,7 @@ candidates in memory.
 
 import gc
 import hashlib
+import sys
 import zlib
 from array import array
 from bisect import bisect_left, bisect_right
@@ -26,6 +27,7 @@ from .changes import Changes
 from .fold import Fold
 from .policy import Policy
 from .registry import BUILT_IN, built_in, roles
+from .seals import Seals
 from .state import ROOT, Candidate, State
 
 FEWEST_EVENTS = 400
@@ -77,10 +79,12 @@ class Snapshots:
         self._programs: dict[str, int] = {}
         self._ranking: array[int] | None = None
         self._changes = Changes()
-        with _uncollected(), suppress(msgspec.DecodeError, zlib.error):
-            for packed in log.snapshots(run, _shape(), until):
-                snapshot = msgspec.msgpack.decode(zlib.decompress(packed), type=_Snapshot)
-                if snapshot.after != self._marks[-1].seq:
+        self._seals = Seals(run)
+        with _uncollected(), suppress(msgspec.DecodeError):
+            for head, sealed in log.snapshots(run, _shape(), until):
+                packed = self._seals.opened(head, sealed)
+                snapshot = msgspec.msgpack.decode(packed, type=_Snapshot) if packed else None
+                if snapshot is None or snapshot.after != self._marks[-1].seq:
                     break
                 self._add(snapshot)
         self._changes.since(self._candidates)
@@ -94,7 +98,7 @@ class Snapshots:
         place = self._place(until)
         if not place:
             return None
-        with _uncollected(), suppress(msgspec.DecodeError, zlib.error):
+        with _uncollected(), suppress(msgspec.DecodeError):
             packed = zlib.decompress(self._marks[place].rest)
             rest = msgspec.msgpack.decode(packed, type=_Rest, dec_hook=lambda *_: self.log.texts)
             self._rewind(rest.run, place)
@@ -112,13 +116,10 @@ class Snapshots:
         # While the initial program is alone, it and its digest may yet be replaced.
         if run.events < last.events + apart or len(run.candidates) < 2:
             return None
-        ours = [role for role, name in roles(run.settings).items() if name in BUILT_IN]
-        rest = _Rest(
-            replace(run, candidates=[], children={}, ranking=[], programs={}),
-            {role: msgspec.msgpack.encode(fold.policies[role]) for role in ours},
-            fold.outdated,
-        )
-        packed = msgspec.msgpack.encode(rest, enc_hook=lambda texts: None)
+        try:
+            packed = _rest_of(fold)
+        except OverflowError:  # JSON, and so the log, holds integers of any size. MessagePack does not.
+            return None
         programs = dict(reversed([*islice(reversed(run.programs.items()), len(run.programs) - last.programs)]))
         changed = self._changes.since(run.candidates)
         snapshot = _Snapshot(last.seq, run.seq, run.events, changed, programs, zlib.compress(packed, 1), len(packed))
@@ -129,8 +130,10 @@ class Snapshots:
     def save(self, log: Writer, fold: Fold) -> None:
         """Write a snapshot, if one is due. Only the holder of the run may."""
         if snapshot := self.take(fold):
-            packed = zlib.compress(msgspec.msgpack.encode(snapshot), 0)  # For its checksum.
-            log.save_snapshot(self.run, snapshot.after, snapshot.seq, _shape(), packed)
+            ((head,),) = log.rows("SELECT hash FROM events WHERE seq = ?", (snapshot.seq,))
+            with suppress(OverflowError):
+                sealed = self._seals.sealed(head, msgspec.msgpack.encode(snapshot))
+                log.save_snapshot(self.run, snapshot.after, snapshot.seq, _shape(), sealed)
 
     def _place(self, until: int) -> int:
         return max(0, bisect_right(self._marks, until, key=attrgetter("seq")) - 1)
@@ -173,13 +176,24 @@ class Snapshots:
             run.ranking = [each for each in self._ranking if each < count and each not in rescored]
 
 
+def _rest_of(fold: Fold) -> bytes:
+    ours = [role for role, name in roles(fold.run.settings).items() if name in BUILT_IN]
+    rest = _Rest(
+        replace(fold.run, candidates=[], children={}, ranking=[], programs={}),
+        {role: msgspec.msgpack.encode(fold.policies[role]) for role in ours},
+        fold.outdated,
+    )
+    return msgspec.msgpack.encode(rest, enc_hook=lambda texts: None)
+
+
 @cache
 def _shape() -> str:
-    """A snapshot is good only for the code that folded it."""
+    """A snapshot is good only for the code that folded it, and its Python: `sum` rounds differently from 3.12 on."""
     engine = Path(__file__).parent
     parts = (engine, engine.parent / "eventlog" / "events", engine.parent / "analysis")
     sources = sorted(source for part in parts for source in part.rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+    code = b"".join(source.read_bytes() for source in sources)
+    return hashlib.sha256(code + bytes(sys.version_info[:2])).hexdigest()[:16]
 
 
 @contextmanager

@@ -4,3 +4,7 @@ class LogError(Exception):
 
 class WrongLog(LogError):
     """The user named a file or a run that will not do."""
+
+
+def damage(what: object) -> LogError:
+    return LogError(f"The log is damaged: {str(what)[:300].rstrip('.')}. Run `evolog verify` to see how far.")

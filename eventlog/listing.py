@@ -1,8 +1,12 @@
 """The runs in a log, without replaying any."""
 
+from typing import Annotated
+
 import msgspec
 
+from .errors import damage
 from .reader import Log
+from .records import LATEST_TIME, UNREADABLE
 
 
 class RunInfo(msgspec.Struct, frozen=True):
@@ -19,7 +23,7 @@ class RunInfo(msgspec.Struct, frozen=True):
     fingerprint: str
     models: list[str]
     forked_from: str | None
-    started: float
+    started: Annotated[float, msgspec.Meta(ge=0, le=LATEST_TIME)]
 
 
 def list_runs(log: Log, name: str | None = None) -> list[RunInfo]:
@@ -31,10 +35,12 @@ def list_runs(log: Log, name: str | None = None) -> list[RunInfo]:
     runs = []
     for row in log.rows(select, parameters):
         fields = dict(zip(RunInfo.__struct_fields__, row, strict=True))
-        fields["models"] = msgspec.json.decode(fields["models"] or "[]")
         if fields["status"] in ("running", "paused") and fields["run"] not in live and not log.is_live(fields["run"]):
             fields["status"] = "interrupted"
-        runs.append(RunInfo(**fields))
+        try:
+            runs.append(msgspec.convert(fields | {"models": msgspec.json.decode(fields["models"] or "[]")}, RunInfo))
+        except UNREADABLE as error:
+            raise damage(f"run '{fields['run']}' cannot be read ({error})") from error
     return runs
 
 

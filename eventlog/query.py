@@ -1,16 +1,20 @@
 """SQL that users type. It can read the log and do nothing else."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
+from sys import getsizeof
 from typing import Any
 
 from .errors import WrongLog
 from .reader import Log, connect_read_only
 from .schema import supply_views
 
+MOST_ROWS = 2_000_000
+MOST_BYTES = 512 << 20
+"""Of an answer, as Python holds it."""
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info", "integrity_check"}
 
@@ -48,12 +52,15 @@ def query(
         if until is not None:  # Temporary views hide the log's own, which would read every event.
             connection.execute(f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {until:d}")
         supply_views(connection, always=until is not None)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MOST_BYTES // 2)
         connection.set_authorizer(_authorise)
         connection.set_progress_handler(cancelled, 10_000)  # Also lets Python see Ctrl-C.
         try:
             cursor = connection.execute(sql, parameters)
-            return Table([column[0] for column in cursor.description or ()], list(islice(cursor, limit)))
-        except (sqlite3.Error, UnicodeError) as error:
+            return Table([column[0] for column in cursor.description or ()], _held(islice(cursor, limit)))
+        except MemoryError as error:
+            raise _too_large() from error
+        except (sqlite3.Error, UnicodeError, OverflowError) as error:
             cause = getattr(error, "sqlite_errorcode", None)
             if cause == sqlite3.SQLITE_INTERRUPT:
                 raise QueryCancelled from error
@@ -62,6 +69,23 @@ def query(
             tables = log.rows("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name")
             names = ", ".join(name for (name,) in tables if not name.startswith("sqlite_"))
             raise WrongLog(f"SQL error: {error}." + f" There are: {names}." * ("such table" in str(error))) from error
+
+
+def _held(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    held, size = [], 0
+    for row in rows:
+        held.append(row)
+        size += sum(map(getsizeof, row), getsizeof(row))
+        if len(held) > MOST_ROWS or size > MOST_BYTES:
+            raise _too_large()
+    return held
+
+
+def _too_large() -> WrongLog:
+    return WrongLog(
+        f"The answer has more than {MOST_ROWS:,} rows or {MOST_BYTES >> 20} MiB. Ask for less with WHERE or LIMIT,"
+        " or use sqlite3, which prints rows as it finds them."
+    )
 
 
 def _authorise(action: int, subject: str | None, *_: object) -> int:

@@ -8,18 +8,16 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
-
 from ..paths import expanded
-from .errors import LogError, WrongLog
+from .errors import LogError, WrongLog, damage
 from .locks import is_held
-from .records import Record, decoder
-from .schema import format_of, supply_views
+from .records import LATEST_TIME, UNREADABLE, Record, decoder
+from .schema import format_of, has_snapshots, supply_views
 from .texts import Texts
 
 END = 2**63 - 1
 """A sequence number after every other."""
-_PAGE = 2000
+_EVENTS = "SELECT seq, time, type, version, data FROM events"
 
 
 def resolved(path: str | Path | None) -> Path:
@@ -36,8 +34,8 @@ def explained(path: Path) -> Iterator[None]:
         cause = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if cause == sqlite3.SQLITE_NOTADB:
             raise WrongLog(f"{path} is not an evolog log. Name another file with --db.") from error
-        if cause == sqlite3.SQLITE_CORRUPT:
-            raise LogError(f"{path} is damaged ({error}). Restore a copy, or try sqlite3's .recover.") from error
+        if cause == sqlite3.SQLITE_CORRUPT or str(error).startswith(("Could not decode", "malformed JSON")):
+            raise LogError(f"{path} is damaged ({error!s:.80}). Restore a copy, or try sqlite3's .recover.") from error
         if cause in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise LogError(
                 f"Cannot write to {path}: {error}. Free some disk space, then `evolog resume`;"
@@ -87,17 +85,36 @@ class Log:
         with explained(self.path):
             return self.connection.execute(sql, parameters).fetchall()
 
+    def pages(self, sql: str, parameters: Sequence[object], after: int = 0, size: int = 2000) -> Iterator[list[Any]]:
+        """The rows of a query that ends in `KEY > ? ORDER BY KEY` and selects that key first, some at a time."""
+        while page := self.rows(f"{sql} LIMIT {size}", (*parameters, after)):
+            yield page
+            if len(page) < size:
+                return
+            if page[-1][0] <= after:
+                raise damage("its rows are out of order")
+            after = page[-1][0]
+
     def run_names(self) -> list[str]:
         """Oldest first."""
-        return [run for (run,) in self.rows("SELECT run FROM events WHERE type = 'run_started' ORDER BY +seq")]
+        names = [run for (run,) in self.rows("SELECT run FROM events WHERE type = 'run_started' ORDER BY +seq")]
+        if not all(isinstance(name, str) for name in names):
+            raise damage("a run's name is not text")
+        return names
+
+    def has_run(self, name: str) -> bool:
+        storable = name.encode(errors="replace").decode() == name
+        return storable and bool(self.rows("SELECT 1 FROM events WHERE run = ? AND type = 'run_started'", (name,)))
 
     def find_run(self, name: str | None = None) -> str:
         """The run of that name, or the latest."""
+        if name is not None and self.has_run(name):
+            return name
         names = self.run_names()
         if not names:
             raise WrongLog(f"{self.path} holds no run yet. Start one with `evolog run`.")
-        if name is None or name in names:
-            return name or names[-1]
+        if name is None:
+            return names[-1]
         nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
         raise WrongLog(f"{self.path} has no run '{name}'. Did you mean '{nearest}'? `evolog runs` lists them.")
 
@@ -110,34 +127,46 @@ class Log:
             "SELECT (SELECT min(seq) FROM events WHERE run = ?1), (SELECT max(seq) FROM events WHERE run = ?1)",
             (run,),
         )[0]
+        if not (isinstance(first, int) and isinstance(last, int)):
+            raise damage(f"the events of run '{run}' are lost")
         return first, last
 
     def records(self, run: str, after: int = 0, until: int = END, types: Collection[str] = ()) -> Iterator[Record]:
         """The run's events with `after` < seq <= `until`, in order; only those of `types`, if any are given."""
         only = f"AND type IN ({', '.join('?' * len(types))})" if types else ""
-        where = f"run = ? AND seq > ? AND seq <= ? {only} ORDER BY seq LIMIT {_PAGE}"
-        while True:
-            page = self.select(where, (run, after, until, *types))
-            yield from page
-            if len(page) < _PAGE:
-                return
-            after = page[-1].seq
+        select = f"{_EVENTS} WHERE run = ? AND seq <= ? {only} AND seq > ? ORDER BY seq"
+        for page in self.pages(select, (run, until, *types), after):
+            yield from _decoded(page)
 
     def about(self, run: str, candidate: int, until: int = END) -> list[Record]:
         """Every event that concerns one candidate."""
         return self.select("run = ? AND candidate = ? AND +seq <= ? ORDER BY +seq", (run, candidate, until))
 
     def select(self, where: str, parameters: Sequence[object] = ()) -> list[Record]:
-        rows = self.rows(f"SELECT seq, time, type, version, data FROM events WHERE {where}", parameters)
-        try:
-            return [Record(seq, time, decoder(kind, version)(data)) for seq, time, kind, version, data in rows]
-        except msgspec.DecodeError as error:
-            raise LogError(f"{self.path} holds a damaged event ({error}). `evolog verify` finds it.") from error
+        return _decoded(self.rows(f"{_EVENTS} WHERE {where}", parameters))
 
-    def snapshots(self, run: str, shape: str, until: int = END) -> Iterator[bytes]:
-        """The saved states of that shape up to `until`, oldest first."""
-        select = "SELECT seq, CAST(state AS BLOB) FROM snapshots WHERE run = ? AND shape = ? AND seq > ? AND seq <= ?"
-        after = 0 if self.rows("SELECT 1 FROM sqlite_master WHERE name = 'snapshots'") else END
-        while after < until and (page := self.rows(f"{select} ORDER BY seq LIMIT 16", (run, shape, after, until))):
-            yield from (state for _, state in page)
-            after = page[-1][0]
+    def snapshots(self, run: str, shape: str, until: int = END) -> Iterator[tuple[str, bytes]]:
+        """The saved states of that shape up to `until`, oldest first, each with the hash of its last event."""
+        select = (
+            "SELECT saved.seq, hash, coalesce(CAST(state AS BLOB), x'') FROM snapshots AS saved CROSS JOIN events"
+            " USING (seq) WHERE saved.run = ? AND shape = ? AND saved.seq <= ? AND saved.seq > ? ORDER BY saved.seq"
+        )
+        with explained(self.path):
+            if not has_snapshots(self.connection):
+                return
+        for page in self.pages(select, (run, shape, until), size=16):
+            yield from ((head, state) for _, head, state in page)
+
+
+def _decoded(rows: list[Any]) -> list[Record]:
+    try:
+        records = [
+            Record(seq, time, decoder(kind, version)(data))
+            for seq, time, kind, version, data in rows
+            if 0.0 <= time <= LATEST_TIME
+        ]
+    except UNREADABLE as error:
+        raise damage(f"an event cannot be read ({error})") from error
+    if len(records) < len(rows):
+        raise damage("an event has an impossible time")
+    return records

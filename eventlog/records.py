@@ -9,6 +9,11 @@ import msgspec
 from .errors import LogError
 from .events import EVENT_TYPES, Event
 
+LATEST_TIME = 2e11
+"""In the year 8307. No event is later, so every time can be shown as a date."""
+UNREADABLE = (msgspec.DecodeError, RecursionError, TypeError, UnicodeError)
+"""What decoding a damaged row can raise."""
+
 
 class Record(msgspec.Struct, frozen=True, gc=False):
     """An event with its place in the log."""
@@ -42,8 +47,11 @@ ROW_COLUMNS = ", ".join(Row.__struct_fields__)
 @cache
 def decoder(type_: str, version: int) -> Callable[[str], Event]:
     kind = EVENT_TYPES.get(type_)
-    if kind is None or version > kind.version:
-        raise LogError(f"The log holds an event from a newer evolog ({type_} version {version}). Upgrade evolog.")
+    if kind is None or version not in range(1, kind.version + 1):
+        raise LogError(
+            f"The log holds an unknown event ({type_!s:.60} version {version!s:.20}). If it is from a newer evolog,"
+            " upgrade. `evolog verify` tells whether the log is damaged instead."
+        )
     if version == kind.version:
         return msgspec.json.Decoder(kind).decode
 

@@ -2,16 +2,21 @@
 
 import re
 import sqlite3
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from .errors import WrongLog
+from .errors import LogError, WrongLog
 
 APPLICATION_ID = 0x45564C47  # "EVLG"
 
 MIGRATIONS = ("format-1.sql",)
 """Script N takes a file from format N - 1 to format N. None may rewrite an event."""
 
+_MARKS = ("application_id", "user_version")
+_DERIVED = "derived.sql"
+_TRIGGERS = """SELECT name, sql FROM sqlite_master
+    WHERE lower(type) = 'trigger' AND lower(tbl_name) IN ('events', 'texts', 'snapshots')"""
 _DEFINITION = re.compile(r"^(?P<sql>CREATE (?P<kind>\w+) (?P<name>\w+).*?);$", re.MULTILINE | re.DOTALL)
 
 
@@ -19,42 +24,63 @@ def script(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _definitions() -> list[re.Match[str]]:
-    """The `kind`, `name` and `sql` of each derived table, index and view."""
-    return list(_DEFINITION.finditer(script("derived.sql")))
+@cache
+def _definitions(*scripts: str) -> list[re.Match[str]]:
+    """The `kind`, `name` and `sql` of each table, trigger, index and view."""
+    return [found for name in scripts for found in _DEFINITION.finditer(script(name))]
+
+
+def _present(connection: sqlite3.Connection) -> set[str]:
+    """SQLite keeps each definition as it was written, so a missing or changed one shows by comparison."""
+    return {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master")}
+
+
+def has_snapshots(connection: sqlite3.Connection) -> bool:
+    return next(each["sql"] for each in _definitions(_DERIVED) if each["name"] == "snapshots") in _present(connection)
 
 
 def supply_views(connection: sqlite3.Connection, always: bool = False) -> None:
     """Give a reader temporary views, where the file's own are missing or from another version of evolog."""
-    present = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
-    for view in _definitions():
+    present = _present(connection)
+    for view in _definitions(_DERIVED):
         if view["kind"] == "VIEW" and (always or view["sql"] not in present):
             connection.execute(view["sql"].replace("CREATE", "CREATE TEMP", 1))
 
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:
     """The file's format version, or 0 if it is empty. Refuses a file that is not ours to touch."""
-    application, version, objects = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchall()[0]
-    if application != APPLICATION_ID and objects:
+    try:
+        present = _present(connection)  # First, since a writer commits the tables and the marks together.
+    except UnicodeError as error:
+        raise LogError(f"{path} is damaged: its list of tables cannot be read. Restore a copy.") from error
+    application, version = (connection.execute(f"PRAGMA {mark}").fetchall()[0][0] for mark in _MARKS)
+    if application != APPLICATION_ID and present:
         raise WrongLog(f"{path} is another program's database, not an evolog log. Name another file with --db.")
     if version > len(MIGRATIONS):
         raise WrongLog(f"{path} has format {version}, from a newer evolog. Upgrade evolog to open it.")
-    return int(version)
+    # A view in a table's place could answer anything, or never.
+    tables = {each["sql"] for each in _definitions(*MIGRATIONS[:version]) if each["kind"] == "TABLE"}
+    if present and not (version > 0 and tables <= present):
+        raise LogError(f"{path} is damaged: its tables are not those that evolog made. Restore a copy.")
+    return int(version) if present else 0
 
 
 def bring_up_to_date(connection: sqlite3.Connection, path: Path) -> None:
     """Create or migrate the tables, and rebuild what is derived if this evolog defines it differently."""
-    version = format_of(connection, path)
+    version, definitions = format_of(connection, path), _definitions(*MIGRATIONS, _DERIVED)
+    for name, sql in connection.execute(_TRIGGERS).fetchall():
+        if sql not in (each["sql"] for each in definitions):
+            raise LogError(
+                f"{path} has a trigger, {name!r:.80}, that evolog did not make and would set off by writing."
+                " Drop it, or name another file with --db."
+            )
     connection.execute("PRAGMA journal_mode = WAL").fetchall()
     for number, name in enumerate(MIGRATIONS[version:], version + 1):
         marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
         connection.executescript(f"BEGIN IMMEDIATE; {script(name)} {marks} COMMIT;")
 
-    # SQLite keeps each definition as it was written, so a missing or outdated one shows by comparison.
-    present = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master")}
-    for definition in _definitions():
-        if definition["sql"] not in present:
+    present = _present(connection)
+    for definition in definitions:
+        if definition["sql"] not in present and definition["name"] not in ("events", "texts"):
             drop = f"DROP {definition['kind']} IF EXISTS {definition['name']}"
             connection.executescript(f"BEGIN IMMEDIATE; {drop}; {definition['sql']}; COMMIT;")

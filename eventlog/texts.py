@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 from functools import lru_cache
 
-from .errors import LogError
+from .errors import damage
 from .events.base import TextId
 
 
@@ -47,10 +47,13 @@ class Texts:
         self._unwritten.clear()
 
     def _fetch(self, key: TextId) -> bytes:
-        rows = self._connection.execute("SELECT CAST(text AS BLOB) FROM texts WHERE id = ?", (key,)).fetchall()
-        if not rows:
-            raise LogError(f"The log has lost text {key}. Run `evolog verify` to see what else is damaged.")
-        return bytes(rows[0][0])
+        try:
+            rows = self._connection.execute("SELECT CAST(text AS BLOB) FROM texts WHERE id = ?", (key,)).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise damage(error) from error
+        if not rows or text_id(rows[0][0] or b"") != key:
+            raise damage(f"text {key} is lost or changed")
+        return bytes(rows[0][0] or b"")
 
 
 def _text_or_blob(raw: bytes) -> str | bytes:

@@ -7,13 +7,14 @@ from contextlib import closing, contextmanager
 
 import msgspec
 
-from .errors import WrongLog
+from .errors import LogError, WrongLog
 from .events import Event
 from .filesystem import require_local
 from .locks import WriteLock
 from .reader import Log, connect_read_only, explained
 from .records import ROW_COLUMNS, Record, Row
 from .schema import bring_up_to_date, format_of
+from .verify import verify
 
 _INSERT = f"INSERT INTO events ({ROW_COLUMNS}, hash) VALUES ({'?, ' * len(Row.__struct_fields__)}?)"
 
@@ -29,8 +30,7 @@ class Writer(Log):
         if self.path.is_dir():
             raise WrongLog(f"{self.path} is a folder. Name a file with --db, such as {self.path / 'evolog.db'}.")
         if self.path.exists() and not self.path.with_name(self.path.name + "-locks").exists():
-            with closing(connect_read_only(self.path)) as unknown_file:
-                format_of(unknown_file, self.path)
+            self._vet_newcomer()
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._lock = WriteLock(self.path)
@@ -41,6 +41,18 @@ class Writer(Log):
             connection.execute("PRAGMA synchronous = FULL")
             bring_up_to_date(connection, self.path)
         return connection
+
+    def _vet_newcomer(self) -> None:
+        """A file that has no locks beside it was copied or moved here, and is checked whole before its first write."""
+        with closing(connect_read_only(self.path)) as connection:
+            if not format_of(connection, self.path):
+                return
+        with Log(self.path) as log:
+            if problems := verify(log).problems:
+                raise LogError(
+                    f"{self.path} is damaged, so nothing is written to it: {problems[0]:.300} Restore a copy, or save"
+                    " its sound runs with `evolog export RUN -o FILE.db`."
+                )
 
     def close(self) -> None:
         with self._lock:  # The last connection to close makes a checkpoint.

@@ -11,6 +11,7 @@ import evolog
 from evolog.engine import snapshots
 from evolog.engine.replay import advance, first_step, replay
 from evolog.engine.snapshots import Snapshots
+from evolog.eventlog.errors import LogError
 from evolog.eventlog.reader import END, Log
 from evolog.eventlog.writer import Writer
 from support.runs import column, make_task, rows
@@ -96,6 +97,46 @@ def test_those_that_are_lost_or_damaged_are_passed_over_and_made_again(world, db
     with Log(db) as log:
         assert Snapshots(log, "a").latest() == column(db, SAVED)[-1] > saved[-1]
     assert_each_equals_a_replay(db)
+
+
+def test_those_that_someone_else_made_are_not_believed(world, db, tmp_path, monkeypatch):
+    world.run(db, "a", budget=12)
+    with monkeypatch.context() as forger, Writer(db) as log:
+        forger.setenv("XDG_STATE_HOME", str(tmp_path / "forger"))
+        fold = replay(log, "a")
+        honest, fold.run.hint = packed(fold), "forged"
+        Snapshots(log, "a", 0).save(log, fold)
+        assert replay(log, "a").run.hint == "forged"
+    with Log(db) as log:
+        assert packed(replay(log, "a")) == honest
+
+
+def test_those_of_events_that_are_gone_are_not_believed(world, db):
+    world.run(db, "a", budget=12)
+    change(db, "DROP TRIGGER events_no_delete")
+    change(db, "DELETE FROM events WHERE seq > 40")
+    with Log(db) as log:
+        assert replay(log, "a").run.seq == 40
+    world.resume(db, "a", budget=14)
+    assert_each_equals_a_replay(db)
+
+
+def test_a_fork_does_not_copy_damage_that_a_snapshot_hides(world, db):
+    world.run(db, "a", budget=12)
+    change(db, "DROP TRIGGER events_no_update")
+    change(db, "UPDATE events SET data = json_set(data, '$.score', 99) WHERE type = 'best_changed' AND candidate = 0")
+    with pytest.raises(LogError, match="damaged"):
+        world.fork(db, "a", budget=13)
+
+
+def test_a_number_too_large_for_one_stops_no_run(world, db, tmp_path):
+    (method := tmp_path / "mine.py").write_text(
+        "import evolog\nclass Mine(evolog.SearchMethod):\n    def choose(self, run, rng):\n"
+        "        return evolog.Choice(operator='draft', reason='', tags={'hash': 2**100})\n"
+    )
+    assert world.run(db, "a", budget=6, search=str(method)).status == "finished"
+    with Log(db) as log:
+        assert replay(log, "a").run.candidates[6].tags == {"hash": 2**100}
 
 
 def test_all_that_is_derived_may_be_dropped(world, db):

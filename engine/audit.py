@@ -10,6 +10,7 @@ from ..eventlog.errors import damage
 from ..eventlog.events import CallRequested, Event, RunStarted, SettingsChanged
 from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
+from ..eventlog.verify import require_intact
 from .calls import text_of
 from .decide import decide
 from .errors import InputError
@@ -43,6 +44,7 @@ class Check:
 
 def check(log: Log, run: str, at: int = END, plugins: Plugins | None = None) -> Check:
     """Derive each decision again, prompts included, and stop at the first that is not the recorded one."""
+    require_intact(log, run, until=at)
     fold, decisions = first_step(log, run, at, plugins or {}), 0
     for record in log.records(run, fold.run.seq, at):
         # Another tool made an imported run's decisions, so its events are only checked to fit together.

@@ -162,7 +162,8 @@ def require_mutable(loaded: LoadedTask) -> None:
         mutate(loaded.contents[loaded.task.initial].decode(errors="replace"), Random(0))
     except EditError as error:
         raise InputError(
-            f"`mutate` can do nothing with the initial program. {error} Name a model with --model."
+            f"`mutate` can do nothing with the initial program. {error}"
+            + " Name a model with --model." * ("--model" not in str(error))
         ) from error
 
 

@@ -17,16 +17,19 @@ from .snapshots import Snapshots
 _MISFITS = (LookupError, ValueError, TypeError, ArithmeticError, AssertionError, RecursionError, ValidationError)
 
 
-def replay(log: Log, run: str, at: int = END, plugins: Plugins | None = None) -> Fold:
-    """The fold of the run's events up to and including `at`."""
-    fold = _starting_point(log, run, at, None if plugins else Snapshots(log, run, at).restore(), plugins)
+def replay(log: Log, run: str, at: int = END, plugins: Plugins | None = None, *, hashes: bool = True) -> Fold:
+    """The fold of the run's events up to and including `at`. Without `hashes`, damage can go unnoticed."""
+    fold = (None if plugins else Snapshots(log, run, at).restore()) or first_step(log, run, at, plugins or {})
+    if hashes:
+        _require_intact_from(log, fold, at)
     advance(fold, log.records(run, fold.run.seq, at))
     return fold
 
 
 def catch_up(log: Writer, snapshots: Snapshots, plugins: Plugins | None = None) -> Fold:
     """The fold of a whole run, for its holder. The snapshots that it lacks are saved on the way."""
-    fold = _starting_point(log, snapshots.run, END, None if plugins else snapshots.restore(), plugins)
+    fold = (None if plugins else snapshots.restore()) or first_step(log, snapshots.run, END, plugins or {})
+    _require_intact_from(log, fold, END)
     for record in log.records(snapshots.run, fold.run.seq):
         advance(fold, [record])
         snapshots.save(log, fold)
@@ -52,10 +55,9 @@ def first_step(log: Log, run: str, at: int, plugins: Plugins) -> Fold:
         raise _misfit(record, error) from error
 
 
-def _starting_point(log: Log, run: str, at: int, restored: Fold | None, plugins: Plugins | None) -> Fold:
-    """A fold to advance to `at`, once the events on the way have shown that they are as they were written."""
-    require_intact(log, run, restored.run.seq if restored else 0, at)
-    return restored or first_step(log, run, at, plugins or {})
+def _require_intact_from(log: Log, fold: Fold, until: int) -> None:
+    """From the fold's own last event on, since that may be the run's first."""
+    require_intact(log, fold.run.name, fold.run.seq - 1, until)
 
 
 def _misfit(record: Record, error: Exception) -> LogError:

@@ -6,7 +6,8 @@ No hash in the log covers a snapshot, so a forged one would change every answer 
 import hmac
 import os
 from contextlib import suppress
-from pathlib import Path
+
+from ..paths import state_folder
 
 _SEAL_BYTES = 32
 
@@ -20,18 +21,19 @@ class Seals:
     def sealed(self, head: str, content: bytes) -> bytes:
         return self._seal(head, content) + content
 
-    def opened(self, head: str, sealed: bytes) -> bytes | None:
-        seal, content = sealed[:_SEAL_BYTES], sealed[_SEAL_BYTES:]
+    def opened(self, head: str, sealed: bytes) -> memoryview | None:
+        seal, content = sealed[:_SEAL_BYTES], memoryview(sealed)[_SEAL_BYTES:]
         return content if hmac.compare_digest(seal, self._seal(head, content)) else None
 
-    def _seal(self, head: str, content: bytes) -> bytes:
-        return hmac.digest(self._key, ascii((self._run, head)).encode() + content, "sha256")
+    def _seal(self, head: str, content: bytes | memoryview) -> bytes:
+        seal = hmac.new(self._key, ascii((self._run, head)).encode(), "sha256")
+        seal.update(content)
+        return seal.digest()
 
 
 def _key() -> bytes:
     """It is kept as a link's target, which is made in one step however many engines start at once."""
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    link, key = home / "evolog" / "snapshots" / "key", os.urandom(32).hex()
+    link, key = state_folder() / "snapshots" / "key", os.urandom(32).hex()
     with suppress(OSError):  # With no home to write to, a snapshot serves only the process that took it.
         link.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         link.symlink_to(key)

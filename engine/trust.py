@@ -14,6 +14,7 @@ import msgspec
 
 from ..eventlog.events import Task
 from ..eventlog.reader import Log
+from ..paths import state_folder
 from .errors import InputError
 from .overrides import Overrides
 from .registry import SEARCH_METHODS
@@ -104,5 +105,4 @@ def _leave(mark: Path) -> None:
 def _mark(log: Log, run: str, consent: object) -> Path:
     (first_hash,) = log.rows("SELECT hash FROM events WHERE run = ? ORDER BY seq LIMIT 1", (run,))[0]
     subject = ascii((str(log.path), run, first_hash, consent))
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return home / "evolog" / "trusted" / hashlib.sha256(subject.encode()).hexdigest()[:32]
+    return state_folder() / "trusted" / hashlib.sha256(subject.encode()).hexdigest()[:32]

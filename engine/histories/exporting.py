@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from ...eventlog.listing import list_runs
 from ...eventlog.reader import Log, explained
+from ...eventlog.verify import require_intact
 from ...eventlog.writer import Writer
 from ..errors import InputError
 from ..export import main_file, replacing
@@ -20,6 +21,7 @@ SQLITE_ENDINGS = (".db", ".sqlite", ".sqlite3")
 
 
 def history_of(log: Log, run: str) -> Recording:
+    require_intact(log, run)
     recording = recall(log, run)
     if not recording.entries:
         raise InputError(f"No candidate of run '{run}' has a verdict yet, so there is no history to write.")
@@ -45,6 +47,7 @@ def save_history(log: Log, run: str, target: Path) -> int:
 
 def save_log(log: Log, run: str, target: Path) -> int:
     """A log of this run alone. It has no WAL, so it is one file, and opens anywhere."""
+    require_intact(log, run)  # The copy gets new hashes, which would hide any damage.
     # The target may be on a network file system, where a writer cannot work.
     with TemporaryDirectory() as folder, Writer(Path(folder) / "run.db") as copy:
         with copy.transaction():

@@ -24,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from evolog.engine.replay import advance, catch_up, first_step, replay
 from evolog.engine.snapshots import Snapshots
 from evolog.eventlog.reader import END, Log
+from evolog.eventlog.verify import require_intact
 from evolog.eventlog.writer import Writer
 from support.simulation import Simulation
 
@@ -84,6 +85,7 @@ def measure(db):
         reading, full = (median(times) for times in zip(*rounds, strict=True))
         print(f"{last - first + 1:,} events: read in {reading:.1f} s, replayed in {full:.1f} s", end=" ")
         print(f"({full / reading:.1f} times)")
+        print(f"Checking their hashes: {seconds(require_intact, log, 'large'):.1f} s")
         # The worst place to jump to is the event before a snapshot.
         worst = [seq - 1 for (seq,) in log.rows("SELECT seq FROM snapshots WHERE run = 'large' ORDER BY seq")]
         jump = max(median(seconds(replay, log, "large", at) for _ in range(3)) for at in [*worst[-4:], END])

@@ -10,6 +10,7 @@ from random import Random
 import pytest
 
 from evolog.engine import audit
+from evolog.engine.histories.exporting import save_history, save_log
 from evolog.engine.replay import replay
 from evolog.eventlog import events as ev
 from evolog.eventlog.errors import LogError
@@ -62,6 +63,9 @@ def test_a_changed_log_gives_no_answer_and_is_not_written_to(db, script):
     with pytest.raises(LogError, match="damaged"):
         winner(db)
     assert_not_written(db)
+    for save in (save_history, save_log):
+        with pytest.raises(LogError, match="damaged"), Log(db) as log:
+            save(log, "first", db.with_name("copy"))
 
 
 def test_what_else_a_log_defines_is_never_run(db):

@@ -37,7 +37,7 @@ def replay(
         run, until = log.find_run(run), END if at is None else at
         status = status_of(log, run) if until >= log.span(run)[1] else None
         if not check:
-            say_summary(replay_run(log, run, until).run, as_json, status)
+            say_summary(replay_run(log, run, until, hashes=False).run, as_json, status)
             return
         result = audit.check(log, run, until, audit.plugins_of(log, run, search))
         difference = _difference(result)

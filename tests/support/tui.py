@@ -31,6 +31,10 @@ class Tui:
         return self.frame.view
 
     @property
+    def ended(self):
+        return self.app._exit or self.app._exception is not None
+
+    @property
     def strips(self):
         with self.app._context():
             update = self.app.screen._compositor.render_update(full=True, screen_stack=self.app._background_screens)
@@ -62,20 +66,20 @@ class Tui:
     async def settle(self, wait=True):
         """Let the app do all that is waiting. The pilot's own pause waits for an idle processor, which is slow."""
         typed = asyncio.ensure_future(self.app.typed.join())
-        while not typed.done() and not self.app._exit:
+        while not typed.done() and not self.ended:
             await asyncio.wait([typed], timeout=0.05)
         typed.cancel()
-        if self.app._exit:
+        if self.ended:
             return
         await self.pilot.pause(0)
-        while wait and self.moment.behind:
+        while wait and self.moment.behind and not self.ended:
             await self.pilot.pause(0.01)
 
     async def until(self, condition, seconds=120):
         """Wait for some words to be on the screen, or for a function to return something true."""
         give_up = time.monotonic() + seconds
         while not (condition in self.text if isinstance(condition, str) else condition()):
-            assert time.monotonic() < give_up, f"{condition} never came true:\n{self.text}"
+            assert time.monotonic() < give_up and not self.ended, f"{condition} never came true:\n{self.text}"
             await asyncio.sleep(0.03)
         await self.settle()
 

@@ -1,8 +1,9 @@
 """Random keys, clicks, resizes and time travel, on runs of every kind, while their log grows.
 
-`MONKEYS=40 MONKEY_STEPS=400 pytest tests/tui/test_monkey.py` is the long form.
+`MONKEYS=32 MONKEY_STEPS=400 pytest tests/tui/test_monkey.py` is the long form.
 """
 
+import asyncio
 import os
 import shutil
 import sqlite3
@@ -13,8 +14,11 @@ import pytest
 from textual import events
 
 from evolog.engine import continuing, snapshots
+from evolog.engine.errors import SetupError
 from evolog.engine.histories.importing import import_runs
 from evolog.engine.registry import SEARCH_METHODS
+from evolog.engine.studies.conducting import conduct
+from evolog.engine.studies.planning import Grid, plan
 from evolog.eventlog.events import ScoresWithdrawn
 from evolog.eventlog.locks import hold_run
 from evolog.tui.app import frame, moment
@@ -29,7 +33,7 @@ MONKEYS, STEPS = int(os.environ.get("MONKEYS", "2")), int(os.environ.get("MONKEY
 SCREENS = "0123456789[]"
 TIME = [*",.<>{}(((())L+-", "space"]
 OTHERS = [*"jjkkgGlhazbpocemfsrxyvnNJK?", "tab", "tab", "shift+tab", "enter", "enter", "escape", "pageup", "ctrl+r"]
-DIALOGS = ["/", "/", ":", "t", "w", "ctrl+p", "ctrl+s"]
+DIALOGS = ["/", "/", ":", "t", "w", "B", "F", "R", "ctrl+p", "ctrl+s"]
 WORDS = ["", "3", "#7", "40", "crashed", "!e", ">2", "back", "study", "[/b]", "e"]
 SIZES = [(80, 24), (80, 24), (160, 48), (120, 36), (119, 35), (200, 12), (40, 50), (12, 5)]
 
@@ -57,10 +61,25 @@ def imported(db):
     import_runs(write_history(db.with_name("history.jsonl"), lines), db)
 
 
+def studied(db):
+    async def carry_out():
+        async with conduct(plan(grid, {"seed": 0, "workers": 1, "budget": 6}, db), db, scripted.outside) as conductor:
+            await conductor.run()
+
+    scripted = world()
+    grid = Grid([scripted.loaded], models=["m"], searches=["greedy", "mcts"], baseline=False, max_repeats=2)
+    asyncio.run(carry_out())
+
+
+async def refuse(*_):
+    raise SetupError("No engine is started here.")
+
+
 RUNS = [
     forked,
     rescored,
     imported,
+    studied,
     lambda db: genes.world(unwarned=1).run(db, genes="evolve", budget=30),
     lambda db: Bench(mostly_worse(25)).run(db, allocator="adaptive"),
     lambda db: world(lambda trial: None, initial=None).run(db, budget=5),
@@ -77,13 +96,14 @@ def seed(request, db, monkeypatch, tmp_path):
     monkeypatch.setattr(moment, "NEAR", 60)
     monkeypatch.setattr(moment, "_BATCH", 15)
     monkeypatch.setattr(frame, "SLICE", 0)
+    monkeypatch.setattr(frame.Frame, "launch", refuse)
     RUNS[request.param % len(RUNS)](db)
     shutil.copy(db, tmp_path / "whole.db")
     return request.param
 
 
 async def test_nothing_that_a_user_does_breaks_a_screen(db, seed):
-    rng, live = Random(seed), seed % 2
+    rng, live = Random(seed), (seed + seed // len(RUNS)) % 2
     with closing(sqlite3.connect(db, isolation_level=None)) as log:
         run, first = log.execute("SELECT run, max(seq) FROM events WHERE type = 'run_started'").fetchone()
         log.execute("ATTACH 'whole.db' AS whole")
@@ -91,12 +111,12 @@ async def test_nothing_that_a_user_does_breaks_a_screen(db, seed):
             log.executescript(f"DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq > {first}")
             log.execute("DELETE FROM snapshots")
         with hold_run(db, run) if live else nullcontext():
-            async with watching(db, read_only=True) as tui:
+            async with watching(db, read_only=live) as tui:
                 for _ in range(STEPS):
                     news = "SELECT * FROM whole.events WHERE seq > (SELECT max(seq) FROM events) LIMIT ?"
                     log.execute(f"INSERT INTO events {news}", (rng.randrange(1 + 600 // STEPS),))
                     await act(tui, rng)
-                    assert not tui.app._exit, tui.app.damage
+                    assert not tui.ended, tui.app.damage
                     assert "\x1b" not in tui.text
                 await tui.until(lambda: tui.frame.focused is not None, 20)
 

@@ -15,6 +15,7 @@ from evolog.eventlog.events import HintGiven, StopRequested
 from evolog.eventlog.locks import hold_run
 from evolog.eventlog.reader import Log
 from evolog.eventlog.writer import Writer
+from evolog.tui.app import chrome, frame
 from evolog.tui.app import moment as moments
 from evolog.tui.app.moment import Moment
 from evolog.tui.app.rows import Rows
@@ -129,6 +130,15 @@ async def test_keys_step_by_event_candidate_and_improvement_and_play(stories):
         await tui.press("space", *"++++")
         await tui.until(lambda: not tui.moment.rewound)
         assert tui.moment.run.seq == every[-1] and not tui.frame.speed
+
+
+async def test_a_long_way_into_the_past_shows_how_much_has_been_read(stories, monkeypatch):
+    monkeypatch.setattr(chrome, "_FAR", 50)
+    monkeypatch.setattr(frame, "SLICE", 0)
+    async with watching(stories) as tui:
+        tui.frame.travel(tui.moment.first + 160)
+        assert "reading 62%" in tui.text  # One batch of 100 events.
+        await tui.until("◀ past")
 
 
 @pytest.fixture

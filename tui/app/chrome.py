@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _TIGHTER = ((2, None), (1, None), (0, None), (1, 5), (1, 4), (0, 4), (0, 3))
 """Ways to fit the tabs: how much space they get, and how many letters."""
+_FAR = 5000
+"""Events that take a noticeable while to read."""
 _SIGNS = {"running": "●", "paused": "‖", "finished": "✓", "failed": "✗", "interrupted": "!"}
 
 
@@ -107,7 +109,10 @@ class Bottom(Bar):
 
     def _timeline(self, width: int) -> Text:
         moment, speed = self.frame.moment, self.frame.speed
-        if moment.behind and not (moment.live and not moment.rewound and moment.goal - moment.reached < 5000):
+        far = moment.goal - moment.read >= _FAR
+        if far and moment.rewound:  # The timeline is at the goal already, so it shows no progress.
+            mode = (f" reading {(moment.read - moment.first) / (moment.goal - moment.first):3.0%} ", f"reverse {WARN}")
+        elif moment.behind and (far or moment.rewound or not moment.live):
             mode = ("reading", f"reverse {WARN}")
         elif speed:
             mode = (f"▶ {speed}/s", f"reverse {WARN}")

@@ -59,9 +59,14 @@ class Moment:
         return self._coming is not None or self.run.seq != self.goal
 
     @property
+    def read(self) -> int:
+        """How far the folding has come."""
+        return (self._coming or self.fold).run.seq
+
+    @property
     def reached(self) -> int:
         """Where the timeline stands: at the goal, unless the run is still being read."""
-        return self.goal if self.rewound else (self._coming or self.fold).run.seq
+        return self.goal if self.rewound else self.read
 
     @property
     def status(self) -> str:

@@ -1,4 +1,4 @@
-"""Paths as people type them, and the user's own folder."""
+"""Paths as people type them, and the user's own folders."""
 
 import os
 from pathlib import Path
@@ -7,6 +7,10 @@ from pathlib import Path
 def expanded(typed: str | os.PathLike[str]) -> Path:
     """With `~` spelled out. `Path.expanduser` would fail on a name such as `~draft`, which is no user's."""
     return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def config_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "evolog"
 
 
 def state_folder() -> Path:

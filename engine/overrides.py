@@ -13,6 +13,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
+from ..paths import config_folder
 from .errors import InputError, unknown
 from .generators.model import ModelOptions
 from .generators.secrets import redact
@@ -81,10 +82,6 @@ def split_task(given: Overrides) -> tuple[dict[str, Any], dict[str, Any]]:
     """The overrides of the task, less their prefix, and those of the run."""
     task = {key[5:]: _best_reading(value) for key, value in given.items() if key.startswith("task.")}
     return task, {_canonical(key): value for key, value in given.items() if not key.startswith("task.")}
-
-
-def config_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "evolog"
 
 
 def user_settings() -> dict[str, Any]:

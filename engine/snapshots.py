@@ -11,7 +11,7 @@ import sys
 import zlib
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
@@ -77,7 +77,8 @@ class Snapshots:
         self._candidates: list[Candidate] = []
         self._children: dict[int, list[int]] = {}
         self._programs: dict[str, int] = {}
-        self._ranking: array[int] | None = None
+        self._rankings: dict[str, array[int]] = {}
+        """By the task's direction, which a new checker may turn."""
         self._changes = Changes()
         self._seals = Seals(run)
         with _uncollected(), suppress(msgspec.DecodeError):
@@ -124,7 +125,7 @@ class Snapshots:
         changed = self._changes.since(run.candidates)
         snapshot = _Snapshot(last.seq, run.seq, run.events, changed, programs, zlib.compress(packed, 1), len(packed))
         self._add(snapshot)
-        self._ranking = array("q", run.ranking)
+        self._rankings = {run.task.direction: array("q", run.ranking)}
         return snapshot
 
     def save(self, log: Writer, fold: Fold) -> None:
@@ -167,13 +168,16 @@ class Snapshots:
         run.programs = self._programs.copy()
         for _ in range(len(run.programs) - mark.programs):
             run.programs.popitem()
-        if self._ranking is None:
-            self._ranking = array("q", run.ranked(self._candidates))
         rescored = {each.id: each.score for each in former.values() if each.score != self._candidates[each.id].score}
         if any(score is not None for score in rescored.values()):
             run.ranking = run.ranked(run.candidates)
         else:
-            run.ranking = [each for each in self._ranking if each < count and each not in rescored]
+            run.ranking = [each for each in self._latest_ranking(run) if each < count and each not in rescored]
+
+    def _latest_ranking(self, run: State) -> Sequence[int]:
+        if run.task.direction not in self._rankings:
+            self._rankings[run.task.direction] = array("q", run.ranked(self._candidates))
+        return self._rankings[run.task.direction]
 
 
 def _rest_of(fold: Fold) -> bytes:

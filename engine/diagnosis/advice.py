@@ -66,6 +66,8 @@ def _remedy(case: Case) -> tuple[str, str]:
     if verdict.regime == "saturated":
         return "Stop, and take the best program.", _take(case, best)
     match verdict.cause:
+        case "early" | "rising" if run.status == "failed":
+            return "The run failed. Mend the cause, and go on.", _command(case, "resume", run)
         case "early" | "rising":
             longest = max(repeats, key=lambda each: each.proposed, default=run)
             return "Give it more candidates.", _go_on(case, longest if longest.forked_from == run.run else run)

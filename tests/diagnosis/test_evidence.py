@@ -11,6 +11,9 @@ from evolog.analysis.landscape import Band, landscapes
 from evolog.analysis.likeness import variety
 from evolog.analysis.reading import Progress
 from evolog.analysis.traces import Step, Trace, independent, read_trace, read_traces
+from evolog.engine.diagnosis.advice import advise
+from evolog.engine.diagnosis.case import Case
+from evolog.engine.generators.model import ModelError
 from evolog.eventlog.events import Task
 from evolog.eventlog.reader import Log
 from support.regimes import plant
@@ -140,3 +143,13 @@ def test_runs_of_mutate_with_one_seed_are_one_run(db):
         world.run(db, name, budget=3, seed=seed)
     with Log(db) as log:
         assert [each.run for each in independent(read_traces(log))] == ["a", "c"]
+
+
+def test_a_run_that_failed_is_not_told_to_raise_its_budget(db):
+    def refuse(model, request):
+        raise ModelError("config", "401: no such key")
+
+    Simulation(lambda trial: 1.0, refuse).run(db, "a", budget=50)
+    with Log(db) as log:
+        advice = advise(Case.read(log, "a"))
+    assert "The run failed" in advice.text and "--budget" not in advice.command

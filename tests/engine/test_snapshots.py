@@ -35,7 +35,7 @@ def assert_each_equals_a_replay(db, run="a"):
     with Log(db) as log:
         whole, scratch = Snapshots(log, run), first_step(log, run, END, {})
         saved = column(db, "SELECT seq FROM snapshots WHERE run = ? ORDER BY seq", run)
-        assert len(saved) > 3
+        assert len(saved) > 3 and whole.restore()
         for seq in saved:
             advance(scratch, log.records(run, scratch.run.seq, seq))
             assert packed(whole.restore(seq)) == packed(Snapshots(log, run, seq).restore()) == packed(scratch)
@@ -66,6 +66,14 @@ def test_with_scores_that_a_new_checker_withdraws(tmp_path, db):
     task = make_task(tmp_path / "task")
     evolog.run(task, name="a", db=db, budget=8, workers=2, seed=0)
     (task / "checker.py").write_text("def check(answer):\n    return -answer\n")
+    evolog.resume(db=db, budget=10, changed_task="rescore")
+    assert_each_equals_a_replay(db)
+
+
+def test_with_a_direction_that_is_turned(tmp_path, db):
+    task = make_task(tmp_path / "task")
+    evolog.run(task, name="a", db=db, budget=8, workers=2, seed=0)
+    make_task(task, toml='direction = "minimize"')
     evolog.resume(db=db, budget=10, changed_task="rescore")
     assert_each_equals_a_replay(db)
 

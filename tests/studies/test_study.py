@@ -13,13 +13,13 @@ from evolog.analysis.grid import find_study
 from evolog.engine.control import stop
 from evolog.engine.errors import InputError
 from evolog.engine.generators.model import ModelError, Reply, Terms
-from evolog.engine.overrides import config_folder
 from evolog.engine.studies.conducting import conduct
 from evolog.engine.studies.estimate import estimate
 from evolog.engine.studies.planning import Grid, plan, plan_again
 from evolog.engine.studies.pool import Pool
 from evolog.engine.tasks.contract import Host, Trial
 from evolog.eventlog.reader import Log
+from evolog.paths import config_folder
 from support.histories import command, command_json
 from support.landscapes import answer, parent_of, value_of, wanderer, world
 from support.model_server import ModelServer

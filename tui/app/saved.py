@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ...engine.errors import InputError
-from ...engine.overrides import config_folder
+from ...paths import config_folder
 
 MOST_BYTES = 200_000
 _STATEMENT = re.compile(

@@ -50,6 +50,8 @@ class _Snapshot(msgspec.Struct):
     events: int
     candidates: list[Candidate]
     programs: dict[str, int]
+    improvements: tuple[int, list[int]]
+    """How many of those before still stand, and the others."""
     rest: bytes
     size: int
     """Of the rest, before it was compressed."""
@@ -64,6 +66,7 @@ class _Mark(msgspec.Struct):
     programs: int = 0
     replaced: list[Candidate] = []
     """Candidates as they were at the mark before."""
+    improvements: tuple[int, Sequence[int]] = (0, ())
     rest: bytes = b""
     size: int = 0
 
@@ -77,6 +80,7 @@ class Snapshots:
         self._candidates: list[Candidate] = []
         self._children: dict[int, list[int]] = {}
         self._programs: dict[str, int] = {}
+        self._improvements: list[int] = []
         self._rankings: dict[str, array[int]] = {}
         """By the task's direction, which a new checker may turn."""
         self._changes = Changes()
@@ -122,8 +126,17 @@ class Snapshots:
         except OverflowError:  # JSON, and so the log, holds integers of any size. MessagePack does not.
             return None
         programs = dict(reversed([*islice(reversed(run.programs.items()), len(run.programs) - last.programs)]))
-        changed = self._changes.since(run.candidates)
-        snapshot = _Snapshot(last.seq, run.seq, run.events, changed, programs, zlib.compress(packed, 1), len(packed))
+        kept = len(self._improvements) if run.improvements[: len(self._improvements)] == self._improvements else 0
+        snapshot = _Snapshot(
+            after=last.seq,
+            seq=run.seq,
+            events=run.events,
+            candidates=self._changes.since(run.candidates),
+            programs=programs,
+            improvements=(kept, run.improvements[kept:]),
+            rest=zlib.compress(packed, 1),
+            size=len(packed),
+        )
         self._add(snapshot)
         self._rankings = {run.task.direction: array("q", run.ranking)}
         return snapshot
@@ -149,8 +162,12 @@ class Snapshots:
                 candidates.append(each)
                 self._children.setdefault(each.parents[0] if each.parents else ROOT, []).append(each.id)
         self._programs |= snapshot.programs
+        kept, others = snapshot.improvements
+        self._improvements[kept:] = others
         sizes = len(candidates), len(self._programs)
-        self._marks.append(_Mark(snapshot.seq, snapshot.events, *sizes, replaced, snapshot.rest, snapshot.size))
+        self._marks.append(
+            _Mark(snapshot.seq, snapshot.events, *sizes, replaced, snapshot.improvements, snapshot.rest, snapshot.size)
+        )
 
     def _rewind(self, run: State, place: int) -> None:
         """Give the run its candidates and their indexes: the latest, less what came after that mark."""
@@ -165,9 +182,9 @@ class Snapshots:
             for parent, children in self._children.items()
             if children[0] < count
         }
-        run.programs = self._programs.copy()
-        for _ in range(len(run.programs) - mark.programs):
-            run.programs.popitem()
+        run.programs = _first(self._programs, mark.programs)
+        for kept, others in map(attrgetter("improvements"), self._marks[: place + 1]):
+            run.improvements[kept:] = others
         rescored = {each.id: each.score for each in former.values() if each.score != self._candidates[each.id].score}
         if any(score is not None for score in rescored.values()):
             run.ranking = run.ranked(run.candidates)
@@ -180,10 +197,20 @@ class Snapshots:
         return self._rankings[run.task.direction]
 
 
+def _first(programs: dict[str, int], count: int) -> dict[str, int]:
+    """Copying a dictionary whole is several times quicker than building one."""
+    if 3 * count < 2 * len(programs):
+        return dict(islice(programs.items(), count))
+    first = programs.copy()
+    for _ in range(len(programs) - count):
+        first.popitem()
+    return first
+
+
 def _rest_of(fold: Fold) -> bytes:
     ours = [role for role, name in roles(fold.run.settings).items() if name in BUILT_IN]
     rest = _Rest(
-        replace(fold.run, candidates=[], children={}, ranking=[], programs={}),
+        replace(fold.run, candidates=[], children={}, ranking=[], programs={}, improvements=[]),
         {role: msgspec.msgpack.encode(fold.policies[role]) for role in ours},
         fold.outdated,
     )

@@ -36,13 +36,13 @@ from support.terminal import Terminal
 
 SMALL, LARGE, SIZE = 100, 100_000, (160, 48)
 KEYS = {
-    "Change the screen": ("2341", "2341" * 2),
+    "Change the screen": ("L2341", "2341" * 2),
     "Overview: change the axis": ("1", "xxxx"),
     "Tree: move": ("2", "kkkjjj"),
     "Tree: jump to parent or best": ("2", "ppbppb"),
     "Candidate: next tab": ("3", "]]]]]"),
     "Events: move": ("4", "kkkkk"),
-    "First step back from the end, until done": ("1", "<"),
+    "First step back from the end, until done": ("1L", "<"),
     "Step by event": ("1", ",,,,.."),
     "Step by candidate": ("1", "<<<<>>"),
     "Step by candidate, in the Tree": ("2", "<<<<>>"),
@@ -108,14 +108,14 @@ def size(folder):
         print(f"{len(run.candidates):,} candidates, {run.events:,} events, best lineage {run.best.depth:,} deep")
     lasts = {count: column(db, "SELECT max(seq) FROM events")[0] for count, db in logs.items()}
     times = defaultdict(lambda: defaultdict(list))
-    for _, (count, db) in itertools.product(range(3), logs.items()):
+    for _, (count, db) in itertools.product(range(9), logs.items()):
         began = time.perf_counter()
         with watcher(db) as terminal:
             terminal.expect(f"Try {count}.")  # The latest improvement.
             times["First useful screen"][count].append((time.perf_counter() - began, terminal.cpu_seconds))
     with ExitStack() as stack:
         terminals = {count: stack.enter_context(watcher(db)) for count, db in logs.items()}
-        for (name, (setup, keys)), (count, terminal) in itertools.product(KEYS.items(), terminals.items()):
+        for _, (name, (setup, keys)), (count, terminal) in itertools.product(range(3), KEYS.items(), terminals.items()):
             terminal.type(setup)
             settle(terminal)
             for key in keys:

@@ -20,10 +20,12 @@ class Canvas:
 
     def dots(self, xs: ArrayLike, ys: ArrayLike, style: str = "") -> None:
         across, down = 2 * self.width, 4 * self.height
-        x, y = np.rint(np.asarray(xs) * (across - 1)), np.rint((1 - np.asarray(ys)) * (down - 1))
-        inside = (x >= 0) & (x < across) & (y >= 0) & (y < down)
-        lit = np.zeros((down, across), dtype=bool)
-        lit[y[inside].astype(int), x[inside].astype(int)] = True
+        # What lies outside lands on a border, which is then cut away.
+        x = np.rint(np.asarray(xs) * (across - 1)).clip(-1, across)
+        y = np.rint((1 - np.asarray(ys)) * (down - 1)).clip(-1, down)
+        bordered = np.zeros((down + 2, across + 2), dtype=bool)
+        bordered.put(((y + 1) * (across + 2) + x + 1).astype(np.intp), True)
+        lit = bordered[1:-1, 1:-1]
         codes = np.einsum("hawb,ab->hw", lit.reshape(self.height, 4, self.width, 2), _BITS)
         self._codes[codes > 0] = codes[codes > 0]
         self._layers[codes > 0] = len(self._styles)

@@ -93,6 +93,8 @@ class Frame(Screen[None]):
 
     def rest(self) -> None:
         """Called while the screen is up to date and nothing is to be done."""
+        if self.view.is_mounted:
+            self.view.rest(self.moment)
 
     def _news(self) -> object:
         return self.moment.goal, self.moment.last, self.moment.live

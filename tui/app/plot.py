@@ -32,6 +32,8 @@ class Series:
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         xs, ys = np.asarray(self.xs, dtype=float), np.asarray(self.ys, dtype=float)
+        if len(xs) and all(each.min() >= -_HUGE and each.max() <= _HUGE for each in (xs, ys)):
+            return xs, ys
         finite = np.isfinite(xs) & np.isfinite(ys)
         return xs[finite].clip(-_HUGE, _HUGE), ys[finite].clip(-_HUGE, _HUGE)
 

@@ -19,6 +19,7 @@ class _Column:
 
     def __init__(self, value: Callable[[Candidate], float | None]) -> None:
         self._value, self._changes, self._values = value, Changes(), np.empty(0)
+        self.is_read = False
 
     def of(self, run: State) -> NDArray[np.float64]:
         changed, size = self._changes.since(run.candidates), len(run.candidates)
@@ -26,6 +27,7 @@ class _Column:
             self._values = np.append(self._values[:size], np.empty(max(0, size - len(self._values))))
         places = np.fromiter(map(attrgetter("id"), changed), int, len(changed))
         self._values[places] = np.fromiter(map(self._value, changed), float, len(changed))
+        self.is_read = True
         return self._values
 
 
@@ -48,6 +50,11 @@ class Scores:
         places = self._places[axis].of(run)[numbers]
         order = np.argsort(places, kind="stable")
         return numbers[order], places[order], scores[numbers[order]]
+
+    def prepare(self, run: State) -> None:
+        """Read one more axis for the first time, so that turning to it is quick."""
+        if column := next((each for each in self._places.values() if not each.is_read), None):
+            column.of(run)
 
     def test_score(self, moment: Moment, candidate: int) -> float | None:
         """On the hidden test set. The fold drops it, so it comes from the log."""

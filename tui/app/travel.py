@@ -67,6 +67,7 @@ class Travel(Frame):
 
     def rest(self) -> None:
         """Get ready for where the next key may lead, unless the run's end is moving away."""
+        super().rest()
         if self.moment.rewound or not self.moment.live:
             back = [self._stepped(unit, -1) for unit in _UNITS]
             self.moment.prepare(filter(None, [*back, self._leapt(-1), self._leapt(1) or self.moment.last]))

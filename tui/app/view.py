@@ -50,6 +50,9 @@ class View(Widget):
         """Fill the panes with the run as of `moment.run.seq`, and with nothing later."""
         raise NotImplementedError
 
+    def rest(self, moment: Moment) -> None:
+        """Use an idle moment to get ready for the next key."""
+
     def first_pane(self) -> Widget | None:
         """The one that has the focus at first."""
         return next(iter(self.frame.focus_chain), None)

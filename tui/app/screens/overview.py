@@ -71,6 +71,7 @@ class Overview(View):
     """
     axis = AXES[0]
     reach = "most"
+    _has_tests = False
 
     def compose(self) -> ComposeResult:
         self.scores, self.dossiers = Scores(), describe.Dossiers()
@@ -117,6 +118,9 @@ class Overview(View):
         self.picture.title = f"The best, #{run.best.id}" if run.best else ""
         self.picture.show(run.best and describe.picture_of(self.dossiers.of(moment, run.best)))
 
+    def rest(self, moment: Moment) -> None:
+        self.scores.prepare(moment.run)
+
     def _plot(self, moment: Moment) -> None:
         run = moment.run
         axis = self.axis if self.axis in _axes(run) else AXES[0]
@@ -133,7 +137,8 @@ class Overview(View):
         steps, held = np.append(xs[bests], reached), np.append(bests, bests[-1])
         series = [Series(xs, ys, "dots", ACCENT, "each")]
         in_view = ys[held]
-        if self.scores.test_score(moment, run.best.id) is not None:
+        self._has_tests = self.scores.test_score(moment, run.best.id) is not None
+        if self._has_tests:
             tests = np.array([self.scores.test_score(moment, int(each)) for each in numbers[held]], dtype=float)
             series.append(Series(steps, tests, "steps", OTHER, "test", dashed=True))
             in_view = np.append(in_view, tests[~np.isnan(tests)])
@@ -155,7 +160,7 @@ class Overview(View):
 
     def _improvement(self, pair: tuple[Candidate, Candidate | None]) -> Sequence[Cell]:
         (each, before), run = pair, self.moment.run
-        test = self.scores.test_score(self.moment, each.id)
+        test = self.scores.test_score(self.moment, each.id) if self._has_tests else None
         return (
             each.id,
             (text.score(each.score), BEST * (each is run.best)),

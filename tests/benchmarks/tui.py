@@ -48,7 +48,7 @@ KEYS = {
     "Step by candidate, in the Tree": ("2", "<<<<>>"),
     "Step by improvement": ("1", "{{}{}"),
     "Leap a tenth of the run, until done": ("1", "((()"),
-    "Go to an event by its number, until done": ("1", [0.9, 0.2, 0.7, 0.1, 0.5]),
+    "The same, until the panes follow": ("1", [0.9, 0.2, 0.7, 0.1, 0.5]),
 }
 
 
@@ -122,8 +122,13 @@ def size(folder):
                 if isinstance(key, float):
                     terminal.type(f"t{int(key * lasts[count])}")
                     settle(terminal)
+                    terminal.pass_over()
                 began, cpu = time.perf_counter(), terminal.cpu_seconds
                 terminal.type(key if isinstance(key, str) else "\r")
+                if isinstance(key, float):
+                    terminal.expect(f"/{lasts[count]} ")  # The timeline, which is the screen's last row but one.
+                    shown = time.perf_counter() - began, terminal.cpu_seconds - cpu
+                    times["Go to an event by its number"][count].append(shown)
                 painted, spent = settle(terminal)
                 times[name][count].append((painted - began, spent - cpu))
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{terminals[LARGE].process.pid}/status").read_text())[1]

@@ -64,6 +64,10 @@ class Terminal:
             )
         self._seen = found + len(words.encode())
 
+    def pass_over(self):
+        """Expect nothing of what has come so far."""
+        self._seen = len(self.output)
+
     def finish(self):
         """The exit status."""
         give_up = time.monotonic() + 120

@@ -95,6 +95,7 @@ def seed(request, db, monkeypatch, tmp_path):
     monkeypatch.setattr(snapshots, "BYTES_PER_EVENT", 10**6)
     monkeypatch.setattr(moment, "NEAR", 60)
     monkeypatch.setattr(moment, "_BATCH", 15)
+    monkeypatch.setattr(moment, "_LONG_RUN", 100)
     monkeypatch.setattr(frame, "SLICE", 0)
     monkeypatch.setattr(frame.Frame, "launch", refuse)
     RUNS[request.param % len(RUNS)](db)

@@ -129,7 +129,10 @@ class Frame(Screen[None]):
     def travel(self, seq: int | None) -> None:
         """Show the run as of that event, or keep up with its latest."""
         self.moment.go(seq)
-        self._work()
+        if self.moment.far:
+            self._go_on_soon()
+        else:
+            self._work()
 
     def switch(self, run: str, screen: str = "overview") -> None:
         """Show another run."""

@@ -15,6 +15,7 @@ from ...eventlog.reader import Log
 NEAR = 2000
 """Events that are about as quick to fold as a snapshot is to restore."""
 _BATCH = 100
+_LONG_RUN = 200_000
 
 
 class Moment:
@@ -34,6 +35,8 @@ class Moment:
         self._snapshots = Snapshots(log, name)
         self._coming: Fold | None = None
         """An earlier fold on its way to the goal. The screens keep the old one until it is there."""
+        self._jumps = False
+        """The way to the goal starts from a snapshot, which is still to be restored."""
         self._ready: dict[int, Fold] = {}
         """Snapshots that were restored ahead of need, by their event."""
         self._left: Fold | None = None
@@ -108,10 +111,18 @@ class Moment:
     def go(self, seq: int | None) -> None:
         """Aim at the run's last event at or before `seq`. `work` gets there."""
         self.target = None if seq is None or seq >= self.last else self.neighbour(seq + 1, -1) or self.first
-        self._coming = None if self._is_near(self.goal) else self._restored(self.goal)
+        self._coming, self._jumps = None, not self._is_near(self.goal)
+
+    @property
+    def far(self) -> bool:
+        """The next `work` begins by restoring so many candidates that the user should first see that it has begun."""
+        is_ready = self._snapshots.latest(self.goal) in self._ready
+        return self._jumps and not is_ready and self.last - self.first > _LONG_RUN
 
     def work(self, seconds: float = float("inf")) -> None:
         """Fold towards the goal for about that long."""
+        if self._jumps:
+            self._coming, self._jumps = self._restored(self.goal), False
         until, fold = time.monotonic() + seconds, self._coming or self.fold
         records = self.log.records(self.name, fold.run.seq, self.goal)
         while batch := list(islice(records, _BATCH)):

@@ -27,6 +27,7 @@ class MeteredDriver(LinuxDriver):
 def show(moment: Moment, *, started: bool = False, read_only: bool = False, start: str = "overview") -> Evolog:
     """Until the user quits. `started` says that the run's engine is ours, so that quitting asks what to do with it."""
     gc.freeze()  # Or else the collector would look through the whole run, again and again.
+    gc.enable()
     threading.Thread(target=_leave_with_terminal, daemon=True).start()
     app = Evolog(moment, start=start, read_only=read_only, driver=MeteredDriver)
     app.frame.started += [moment.name] * started

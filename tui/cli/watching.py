@@ -1,5 +1,6 @@
 """`watch`."""
 
+import gc
 import os
 import sys
 import time
@@ -57,6 +58,7 @@ def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None 
     from ..app.terminal import show
     from .parting import say_parting, say_where_it_stands
 
+    gc.disable()  # Until `show` has set the run aside from what is collected.
     moment = Moment(log, name)
     moment.notes = notes or []
     app = show(moment, started=notes is not None, read_only=read_only)

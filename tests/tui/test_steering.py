@@ -84,10 +84,11 @@ async def test_each_order_is_an_event_that_the_engine_obeys(live, db):
 async def test_a_dead_engine_shows_and_its_run_is_resumed_and_forked(live, db):
     async with watching(db) as tui:
         await tui.until("#1 improve")
+        await tui.until(lambda: live.requests)  # This call takes one of the three answers, so that none is left over.
         os.kill(engine_of(db, "live"), signal.SIGKILL)
         await tui.until("! interrupted")
         await tui.press("0")
-        assert "live  interrupted" in tui.text
+        await tui.until("live  interrupted")
         live.gate.release(3)
         await tui.press("R", "enter")
         await tui.until(lambda: tui.moment.status == "finished" and tui.app.screen is tui.frame)

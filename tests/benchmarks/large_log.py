@@ -76,22 +76,26 @@ def steps(db, query):
     return len(ticks)
 
 
+def one_round(db):
+    """Every time once, so that those which are compared are taken close together."""
+    with Log(db) as log:
+        reading, full = read_and_replay(log, *log.span("large"))
+        # A jump reads every snapshot before it, so the worst place is the event before the last of them.
+        ((worst,),) = log.rows("SELECT max(seq) - 1 FROM snapshots WHERE run = 'large'")
+        jump, hashing = seconds(replay, log, "large", worst), seconds(require_intact, log, "large")
+    return reading, full, hashing, jump, seconds(lambda: world().resume(db, "large", seed=random.getrandbits(30)))
+
+
 def measure(db):
     with Writer(db) as log:  # A kept log may have the snapshots of other code.
         catch_up(log, Snapshots(log, "large"))
-    with Log(db) as log:
-        first, last = log.span("large")
-        rounds = [read_and_replay(log, first, last) for _ in range(3)]
-        reading, full = (median(times) for times in zip(*rounds, strict=True))
-        print(f"{last - first + 1:,} events: read in {reading:.1f} s, replayed in {full:.1f} s", end=" ")
-        print(f"({full / reading:.1f} times)")
-        print(f"Checking their hashes: {seconds(require_intact, log, 'large'):.1f} s")
-        # The worst place to jump to is the event before a snapshot.
-        worst = [seq - 1 for (seq,) in log.rows("SELECT seq FROM snapshots WHERE run = 'large' ORDER BY seq")]
-        jump = max(median(seconds(replay, log, "large", at) for _ in range(3)) for at in [*worst[-4:], END])
-        print(f"The slowest jump: {jump:.2f} s ({jump / full:.3f} of a full replay)")
-    resumed = median(seconds(lambda: world().resume(db, "large", seed=random.getrandbits(30))) for _ in range(3))
-    print(f"Resuming, until the engine has ended again: {resumed:.2f} s ({resumed / full:.3f} of a full replay)")
+    rounds = [one_round(db) for _ in range(5)]
+    reading, full, hashing, jump, resumed = (median(times) for times in zip(*rounds, strict=True))
+    print(f"Read in {reading:.1f} s, replayed in {full:.1f} s ({full / reading:.1f} times)")
+    print(f"Checking the hashes: {hashing:.1f} s")
+    for name, place, taken in (("The slowest jump", 3, jump), ("Resuming, until the engine has ended", 4, resumed)):
+        shares = [each[place] / each[1] for each in rounds]
+        print(f"{name}: {taken:.2f} s, {median(shares):.3f} of a full replay ({min(shares):.3f} to {max(shares):.3f})")
     queries = resources.files("evolog.eventlog").joinpath("queries.sql").read_text().split("\n\n")
     most = max(steps(db, query) for query in queries)
     print(

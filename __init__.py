@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .engine.api import History, fork, resume, run, run_async
     from .engine.errors import InputError, SetupError
-    from .engine.policy import Options
-    from .engine.search.method import SearchMethod, fresh_start
-    from .engine.state import Candidate, State
+    from .engine.policies.policy import Options
+    from .engine.policies.search.method import SearchMethod, fresh_start
+    from .engine.state.state import Candidate, State
     from .eventlog.errors import LogError
     from .eventlog.events import Choice, PolicyChanged
 

@@ -11,14 +11,14 @@ from ..eventlog.query import query
 from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
 from ..paths import expanded
-from . import launch
-from .dossier import Dossier, dossier
 from .errors import InputError, unknown
-from .loop import Engine
-from .replay import replay
-from .state import State
-from .summary import Summary, summarise
-from .task_changes import TaskPolicy
+from .loop.engine import Engine
+from .loop.replay import replay
+from .reports.dossier import Dossier, dossier
+from .reports.summary import Summary, summarise
+from .runs import launch
+from .runs.task_changes import TaskPolicy
+from .state.state import State
 
 _Path = str | Path | None
 

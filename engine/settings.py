@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from .generators.model import ModelOptions
+from .models.model import ModelOptions
 
 MUTATE = "mutate"
 DEFAULT_BUDGET = 100

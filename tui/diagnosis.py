@@ -2,9 +2,9 @@
 
 from ..analysis.contrasts import Contrast, differs_in
 from ..analysis.landscape import Band, Landscape
-from ..engine.diagnosis.case import Case
-from ..engine.diagnosis.design import Design
-from ..engine.diagnosis.report import Diagnosis
+from ..engine.experiments.diagnosis.case import Case
+from ..engine.experiments.diagnosis.design import Design
+from ..engine.experiments.diagnosis.report import Diagnosis
 from ..words import counted
 from . import text
 

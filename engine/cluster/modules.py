@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from ...eventlog import events as ev
-from ..tasks.bundle import split
+from ..programs.bundle import split
 from ..tasks.contract import Outcome
 
 SURVEY = """import importlib.util, pkgutil

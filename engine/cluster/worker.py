@@ -20,7 +20,7 @@ from typing import Any
 import msgspec
 from distributed import Worker, get_worker, secede
 
-from ..configure import find_interpreter
+from ..config.configure import find_interpreter
 from ..errors import InputError, SetupError
 from ..tasks.bench import count_gpus
 from ..tasks.contract import Evaluator, Outcome, Trial

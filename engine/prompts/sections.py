@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...eventlog.events import Quote, TextId
-from ..state import INITIAL, Candidate, State
+from ..state.state import INITIAL, Candidate, State
 
 MOST_METRICS = 20
 LONGEST_ANALYSIS = 600

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 from ...eventlog.events.base import TextId
 from ...eventlog.events.task import Task
 from ..errors import InputError, SetupError
-from ..generators.secrets import redact
+from ..models.secrets import redact
+from ..programs.bundle import BundleError, program_files, split
 from .bench import Bench
-from .bundle import BundleError, program_files, split
 from .contract import Evaluator, Host, Outcome, Trial
 from .folder import relative_name
 from .formats.foreign import ForeignSpec

@@ -10,7 +10,7 @@ import msgspec
 from ...eventlog.events.task import Task
 from ...paths import expanded
 from ..errors import InputError, unknown
-from ..generators.secrets import redact
+from ..models.secrets import redact
 from .bundled import bundled_tasks, load_bundled
 from .contract import LoadedTask
 from .folder import Folder, list_folder

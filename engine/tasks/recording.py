@@ -13,11 +13,11 @@ from ...eventlog.events.base import TextId
 from ...eventlog.events.task import DataFile, Task
 from ...eventlog.texts import text_id
 from ..errors import InputError
-from ..generators.secrets import REDACTED, redact
-from ..regions import RegionError, marked_regions, split_lines
+from ..models.secrets import REDACTED, redact
+from ..programs.languages import LANGUAGES
+from ..programs.regions import RegionError, marked_regions, split_lines
 from .contract import LoadedTask
 from .folder import MAX_FILES, MAX_TEXT_BYTES, Folder
-from .languages import LANGUAGES
 from .usage import used_files
 
 MAX_STORED_BYTES = 8 << 20

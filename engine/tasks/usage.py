@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import translate
 from pathlib import PurePosixPath
 
-from .languages import LANGUAGES
+from ..programs.languages import LANGUAGES
 
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]{1,200})[ \t]+)?import[ \t]+(\([^()]*\)|[\w., \t]+)", re.M)
 _QUOTED = re.compile(r"""(?=["']([^"'\n]{1,200})["'])""")

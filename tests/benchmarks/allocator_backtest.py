@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from evolog.engine.allocation.backtest import Totals, backtest, settings_for
-from evolog.engine.histories.importing import import_runs
+from evolog.engine.exchange.histories.importing import import_runs
+from evolog.engine.experiments.backtest import Totals, backtest, settings_for
 from evolog.eventlog.reader import Log
 
 

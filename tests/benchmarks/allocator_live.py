@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from scipy import stats
 
-from evolog.engine import launch
+from evolog.engine.runs import launch
 from evolog.eventlog import events as ev
 
 

@@ -25,11 +25,12 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import mutate
 
-from evolog.engine import configure, launch
-from evolog.engine.overrides import parse_assignment
-from evolog.engine.registry import SEARCH_METHODS
+from evolog.engine.config import configure
+from evolog.engine.config.overrides import parse_assignment
+from evolog.engine.experiments.studies.pool import Pool
+from evolog.engine.policies.registry import SEARCH_METHODS
+from evolog.engine.runs import launch
 from evolog.engine.settings import cores
-from evolog.engine.studies.pool import Pool
 from support import terrains
 from support.landscapes import call_here
 from support.simulation import Simulation

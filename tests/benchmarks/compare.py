@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from evolog.analysis.comparison import compare
 from evolog.analysis.traces import read_traces
-from evolog.engine.histories.importing import import_runs
+from evolog.engine.exchange.histories.importing import import_runs
 from evolog.eventlog.reader import Log
 
 

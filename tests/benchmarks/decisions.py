@@ -23,14 +23,14 @@ import msgspec
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from evolog.engine.calls import text_of
-from evolog.engine.decide import _search, decide
-from evolog.engine.edits import fingerprint
-from evolog.engine.fold import Fold
-from evolog.engine.generators.model import Request
-from evolog.engine.overrides import parse_assignment, with_overrides
-from evolog.engine.registry import SEARCH_METHODS, built_in
-from evolog.engine.search.method import SearchMethod
+from evolog.engine.config.overrides import parse_assignment, with_overrides
+from evolog.engine.loop.decide import _search, decide
+from evolog.engine.loop.fold import Fold
+from evolog.engine.models.model import Request
+from evolog.engine.policies.registry import SEARCH_METHODS, built_in
+from evolog.engine.policies.search.method import SearchMethod
+from evolog.engine.programs.edits import fingerprint
+from evolog.engine.prompts.calls import text_of
 from evolog.engine.settings import Settings
 from evolog.eventlog import events as ev
 from evolog.eventlog.records import Record

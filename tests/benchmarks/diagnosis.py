@@ -15,9 +15,9 @@ from statistics import fmean
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from evolog.engine.diagnosis.case import Case
-from evolog.engine.diagnosis.design import design
-from evolog.engine.diagnosis.probe import Probe
+from evolog.engine.experiments.diagnosis.case import Case
+from evolog.engine.experiments.diagnosis.design import design
+from evolog.engine.experiments.diagnosis.probe import Probe
 from evolog.eventlog.reader import Log
 from support.regimes import KINDS, METHODS, MODELS, plant
 

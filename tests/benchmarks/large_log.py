@@ -21,8 +21,8 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from evolog.engine.replay import advance, catch_up, first_step, replay
-from evolog.engine.snapshots import Snapshots
+from evolog.engine.loop.replay import advance, catch_up, first_step, replay
+from evolog.engine.loop.snapshots import Snapshots
 from evolog.eventlog.reader import END, Log
 from evolog.eventlog.verify import require_intact
 from evolog.eventlog.writer import Writer

@@ -12,7 +12,7 @@ import sys
 import time
 import warnings
 
-from evolog.engine.generators.mutate import mutate
+from evolog.engine.generators.mutate.mutations import mutate
 
 CURVE = """
 def f(x):

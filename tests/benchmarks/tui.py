@@ -25,9 +25,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from evolog.engine.generators.model import Reply
-from evolog.engine.replay import catch_up, replay
-from evolog.engine.snapshots import Snapshots
+from evolog.engine.loop.replay import catch_up, replay
+from evolog.engine.loop.snapshots import Snapshots
+from evolog.engine.models.model import Reply
 from evolog.eventlog.reader import Log
 from evolog.eventlog.writer import Writer
 from support.runs import column, spawn, until

@@ -9,9 +9,9 @@ from random import Random
 
 import pytest
 
-from evolog.engine import audit
-from evolog.engine.histories.exporting import save_history, save_log
-from evolog.engine.replay import replay
+from evolog.engine.exchange.histories.exporting import save_history, save_log
+from evolog.engine.loop.replay import replay
+from evolog.engine.reports import audit
 from evolog.eventlog import events as ev
 from evolog.eventlog.errors import LogError
 from evolog.eventlog.listing import list_runs

@@ -5,11 +5,11 @@ import random
 import re
 from contextlib import suppress
 
-from evolog.engine import launch
-from evolog.engine.generators.model import Reply, Terms
-from evolog.engine.genes.importing import import_assets
-from evolog.engine.genes.library import Library
-from evolog.engine.genes.report import overviews
+from evolog.engine.exchange.genes.importing import import_assets
+from evolog.engine.models.model import Reply, Terms
+from evolog.engine.policies.genes.library import Library
+from evolog.engine.reports.gene_library import overviews
+from evolog.engine.runs import launch
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.events import GeneValidated
 from evolog.eventlog.reader import Log

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from evolog.engine.errors import InputError
-from evolog.engine.histories.importing import import_runs
+from evolog.engine.exchange.histories.importing import import_runs
 from evolog.tui.cli import main
 
 quick = settings(

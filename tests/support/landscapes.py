@@ -4,8 +4,8 @@ import random
 import re
 from random import Random
 
-from evolog.engine.registry import SEARCH_METHODS
-from evolog.engine.replay import replay
+from evolog.engine.loop.replay import replay
+from evolog.engine.policies.registry import SEARCH_METHODS
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.events import CandidateChosen
 from evolog.eventlog.reader import Log

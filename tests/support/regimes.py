@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass, replace
 from random import Random
 
-from evolog.engine.generators.model import Reply
+from evolog.engine.models.model import Reply
 from support.landscapes import PROSE, call_here, wants_program
 from support.simulation import Simulation
 

@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import closing
 
-from evolog.engine import audit
+from evolog.engine.reports import audit
 from evolog.eventlog.reader import Log
 from evolog.eventlog.verify import verify
 

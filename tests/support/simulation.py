@@ -12,8 +12,8 @@ import random
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from evolog.engine import launch
-from evolog.engine.generators.model import Reply, Terms
+from evolog.engine.models.model import Reply, Terms
+from evolog.engine.runs import launch
 from evolog.engine.tasks.contract import LoadedTask, Outcome
 from evolog.eventlog.events import Task
 from evolog.eventlog.texts import text_id

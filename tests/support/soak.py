@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evolog.engine.registry import ALLOCATORS, SEARCH_METHODS
+from evolog.engine.policies.registry import ALLOCATORS, SEARCH_METHODS
 from support.model_server import HANG_UP, ModelServer, Response, completion, failure
 from support.processes import descendants, processes
 from support.runs import assert_sound, column, evolog, make_task, reply, rows, spawn, until

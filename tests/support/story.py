@@ -4,7 +4,7 @@ import json
 import random
 import re
 
-from evolog.engine.generators.model import ModelError, Reply
+from evolog.engine.models.model import ModelError, Reply
 from evolog.engine.tasks.contract import Outcome
 from support.simulation import Simulation
 

@@ -13,9 +13,9 @@ from textual import events
 from textual.keys import _character_to_key
 
 from evolog.eventlog.reader import Log
-from evolog.tui.app.app import Evolog
-from evolog.tui.app.moment import Moment
-from evolog.tui.app.typeahead import _caught_up
+from evolog.tui.app.data.moment import Moment
+from evolog.tui.app.shell.app import Evolog
+from evolog.tui.app.shell.typeahead import _caught_up
 
 
 class Tui:

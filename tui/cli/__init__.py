@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ...engine.errors import InputError, SetupError, unknown
-from ...engine.generators.secrets import redact
+from ...engine.models.secrets import redact
 from ...eventlog.errors import LogError, WrongLog
 from ..text import literal
 

@@ -12,7 +12,7 @@ from . import options
 from .output import say, say_json
 
 if TYPE_CHECKING:
-    from ...engine.audit import Check
+    from ...engine.reports.audit import Check
 
 MOST_PROBLEMS = 20
 
@@ -27,9 +27,9 @@ def replay(
     run: str | None, at: int | None, check: bool, search: tuple[str, ...], db: Path | None, as_json: bool
 ) -> None:
     """Show a run as of any event. It calls no model and no sandbox."""
-    from ...engine import audit
-    from ...engine.replay import replay as replay_run
-    from ...engine.summary import summarise
+    from ...engine.loop.replay import replay as replay_run
+    from ...engine.reports import audit
+    from ...engine.reports.summary import summarise
     from ...eventlog.listing import status_of
     from .summary import say_summary
 

@@ -23,8 +23,8 @@ def backtest(runs: tuple[str, ...], db: Path | None, as_json: bool, each: bool, 
     """What an allocator would have saved and missed on recorded runs (default: all)."""
     import msgspec
 
-    from ...engine.allocation.backtest import Totals, settings_for
-    from ...engine.allocation.backtest import backtest as rerun
+    from ...engine.experiments.backtest import Totals, settings_for
+    from ...engine.experiments.backtest import backtest as rerun
     from ...eventlog.reader import Log
 
     settings = settings_for(options.overrides(flags))

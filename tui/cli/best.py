@@ -12,7 +12,7 @@ from . import options
 from .output import say, say_json, say_table
 
 if TYPE_CHECKING:
-    from ...engine.state import Candidate, State
+    from ...engine.state.state import Candidate, State
     from ...eventlog.reader import Log
 
 
@@ -28,9 +28,9 @@ def best(run: str | None, output: str | None, top: int | None, force: bool, db: 
     Candidates are ranked by the score that guided the search. Where the task has a selection split, --top says
     which of them it chooses. A test score never chooses.
     """
-    from ...engine import holdout
-    from ...engine.export import destination
-    from ...engine.replay import replay
+    from ...engine.loop.replay import replay
+    from ...engine.reports import holdout
+    from ...engine.reports.saving import destination
     from ...eventlog.reader import Log
 
     place = destination(output)
@@ -65,7 +65,7 @@ def best(run: str | None, output: str | None, top: int | None, force: bool, db: 
 
 
 def _entry(log: "Log", run: "State", candidate: "Candidate") -> dict[str, Any]:
-    from ...engine import holdout
+    from ...engine.reports import holdout
 
     return {
         "run": run.name,
@@ -83,7 +83,7 @@ def _entry(log: "Log", run: "State", candidate: "Candidate") -> dict[str, Any]:
 def _save(
     run: "State", finalists: list["Candidate"], place: Path, as_folder: bool, by_rank: bool, force: bool
 ) -> list[list[str]]:
-    from ...engine.export import save_program
+    from ...engine.reports.saving import save_program
 
     if by_rank and place.is_file():
         raise InputError(f"{place} is a file, and --top needs a folder.")
@@ -96,7 +96,7 @@ def _save(
 
 def _say_ranking(entries: list[dict[str, Any]]) -> None:
     """The programs first, so that the table stays on the screen."""
-    from ...engine.holdout import SELECTION, TEST
+    from ...engine.reports.holdout import SELECTION, TEST
 
     is_saved = "files" in entries[0]
     for rank, each in enumerate(entries, 1):

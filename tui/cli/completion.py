@@ -29,13 +29,13 @@ def tasks(_: click.Context, __: click.Parameter, typed: str) -> list[str] | list
 
 
 def search_methods(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
-    from ...engine.registry import SEARCH_METHODS
+    from ...engine.policies.registry import SEARCH_METHODS
 
     return _starting(typed, SEARCH_METHODS)
 
 
 def allocators(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
-    from ...engine.registry import ALLOCATORS
+    from ...engine.policies.registry import ALLOCATORS
 
     return _starting(typed, ALLOCATORS)
 

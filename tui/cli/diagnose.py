@@ -17,10 +17,10 @@ from .output import say, say_fields, say_json, say_table
 from .signals import on_interrupt, outlive_terminal
 
 if TYPE_CHECKING:
-    from ...engine.diagnosis.case import Case
-    from ...engine.diagnosis.design import Design
-    from ...engine.diagnosis.probe import Probe
-    from ...engine.diagnosis.report import Diagnosis
+    from ...engine.experiments.diagnosis.case import Case
+    from ...engine.experiments.diagnosis.design import Design
+    from ...engine.experiments.diagnosis.probe import Probe
+    from ...engine.experiments.diagnosis.report import Diagnosis
 
 MOST_ROWS = 8
 _WIDTH = 100
@@ -59,8 +59,8 @@ def diagnose(
     """What limits a run: its assessor, generator, search method or budget."""
     import msgspec
 
-    from ...engine.diagnosis import report
-    from ...engine.diagnosis.case import Case, subject
+    from ...engine.experiments.diagnosis import report
+    from ...engine.experiments.diagnosis.case import Case, subject
     from ...eventlog.reader import Log
 
     given = options.overrides(flags)
@@ -84,8 +84,8 @@ def diagnose(
 def _agree_on(case: "Case", given: dict[str, Any], methods: tuple[str, ...], ask: bool, err: bool) -> "Design":
     import asyncio
 
-    from ...engine.diagnosis.design import design
-    from ...engine.diagnosis.probe import only_probe
+    from ...engine.experiments.diagnosis.design import design
+    from ...engine.experiments.diagnosis.probe import only_probe
     from ..diagnosis import describe_budget
 
     with only_probe(case.log, case.run.run):
@@ -102,8 +102,8 @@ def _carry_out(
 ) -> dict[str, Any]:
     import asyncio
 
-    from ...engine.diagnosis.case import Case
-    from ...engine.diagnosis.probe import Probe, only_probe
+    from ...engine.experiments.diagnosis.case import Case
+    from ...engine.experiments.diagnosis.probe import Probe, only_probe
     from ...eventlog.reader import Log
 
     async def to_its_end(probe: Probe) -> str:

@@ -12,7 +12,7 @@ from . import options
 from .output import say, say_json, say_table
 
 if TYPE_CHECKING:
-    from ...engine.histories.importing import Imported
+    from ...engine.exchange.histories.importing import Imported
 
 MOST_ROWS = 20
 
@@ -28,7 +28,7 @@ def import_(path: Path, name: str | None, task: str | None, db: Path | None, as_
     PATH is a history (JSON Lines, plain or gzipped), an OpenEvolve or SkyDiscover output folder, a ShinkaEvolve
     database or results folder, or an evolog file.
     """
-    from ...engine.histories.importing import import_runs
+    from ...engine.exchange.histories.importing import import_runs
 
     imported = import_runs(path, db, name, task)
     if as_json:
@@ -73,9 +73,9 @@ def export(run: str | None, typed: str | None, form: str | None, force: bool, db
 
     A history is gzipped if PATH ends in .gz. Only the SQLite file has the prompts, the replies and the task.
     """
-    from ...engine.export import destination
-    from ...engine.histories import exporting
-    from ...engine.histories.lines import history_objects
+    from ...engine.exchange.histories import exporting
+    from ...engine.exchange.histories.lines import history_objects
+    from ...engine.reports.saving import destination
     from ...eventlog.reader import Log
 
     output = destination(typed)

@@ -9,17 +9,17 @@ from typing import NoReturn
 import click
 import msgspec
 
-from ...engine import control
-from ...engine.loop import Engine, Observer
-from ...engine.overrides import Overrides
-from ...engine.replay import replay
-from ...engine.state import State
+from ...engine.config.overrides import Overrides
+from ...engine.loop.engine import Engine, Observer
+from ...engine.loop.replay import replay
+from ...engine.runs import control
+from ...engine.state.state import State
 from ...eventlog import events as ev
 from ...eventlog.listing import status_of
 from ...eventlog.reader import Log
 from .background import in_background
+from .next_steps import EXIT, say_parting
 from .output import say
-from .parting import EXIT, say_parting
 from .progress import Progress
 from .signals import on_interrupt, outlive_terminal
 from .summary import say_summary

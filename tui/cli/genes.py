@@ -11,7 +11,7 @@ from .genes_models import distill, trial
 from .output import say, say_fields, say_json, say_table
 
 if TYPE_CHECKING:
-    from ...engine.genes.report import Profile
+    from ...engine.reports.gene_library import Profile
 
 MOST_STEPS = 20
 _SCHEMAS = {"evolver": "evolver", "1.6.0": "evolver", "sdk": "sdk", "1.12.1": "sdk", "1.13.0": "sdk"}
@@ -26,9 +26,9 @@ def genes() -> None:
 @options.common
 def list_(db: Path | None, as_json: bool) -> None:
     """The genes in the log, and their measured effect."""
-    from ...engine.genes.evidence import points
-    from ...engine.genes.library import library_of
-    from ...engine.genes.report import overviews
+    from ...engine.policies.genes.evidence import points
+    from ...engine.policies.genes.library import library_of
+    from ...engine.reports.gene_library import overviews
     from ...eventlog.reader import Log
 
     with Log(db) as log:
@@ -53,8 +53,8 @@ def list_(db: Path | None, as_json: bool) -> None:
 @options.common
 def show(gene: str, db: Path | None, as_json: bool) -> None:
     """A gene's text, lineage, evidence and capsules. GENE is its name, a part of that, or its asset_id."""
-    from ...engine.genes.library import library_of
-    from ...engine.genes.report import overviews, profile
+    from ...engine.policies.genes.library import library_of
+    from ...engine.reports.gene_library import overviews, profile
     from ...eventlog.reader import Log
 
     with Log(db) as log:
@@ -68,7 +68,7 @@ def show(gene: str, db: Path | None, as_json: bool) -> None:
 
 
 def _say_profile(found: "Profile") -> None:
-    from ...engine.genes.evidence import points
+    from ...engine.policies.genes.evidence import points
 
     failures = (
         f"{found.treated_failures} of {found.treated} with it, {found.control_failures} of {found.controls} without"
@@ -100,7 +100,7 @@ def _say_profile(found: "Profile") -> None:
 @options.common
 def import_(path: Path, db: Path | None, as_json: bool) -> None:
     """Add the genes, capsules and events of Evolver's files. PATH is one file, or their folder."""
-    from ...engine.genes.importing import import_assets
+    from ...engine.exchange.genes.importing import import_assets
 
     imported = import_assets(path, db)
     if as_json:
@@ -134,7 +134,7 @@ def export(path: Path, names: tuple[str, ...], schema: str | None, force: bool, 
 
     PATH is a folder, a .json file for the genes alone, or a .jsonl file for one asset a line.
     """
-    from ...engine.genes.exporting import export_assets
+    from ...engine.exchange.genes.exporting import export_assets
     from ...eventlog.reader import Log
 
     with Log(db) as log:
@@ -153,9 +153,9 @@ def export(path: Path, names: tuple[str, ...], schema: str | None, force: bool, 
 @options.common
 def retire(gene: str, db: Path | None, as_json: bool) -> None:
     """Stop every run from using a gene, for good."""
-    from ...engine.genes import report
+    from ...engine.reports import gene_library
 
-    name = report.retire(gene, db)
+    name = gene_library.retire(gene, db)
     if as_json:
         say_json({"gene": name, "standing": "retired"})
     else:

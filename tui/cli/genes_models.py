@@ -11,7 +11,7 @@ from . import options
 from .output import say, say_json, say_table
 
 if TYPE_CHECKING:
-    from ...engine.genes.comparing import Comparison, Plan
+    from ...engine.experiments.gene_trial import Comparison, Plan
 
 _model = click.option("--model", "models", multiple=True, metavar="NAME", help="PROVIDER/NAME or command:…")
 _base_url = click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for the model.")
@@ -32,13 +32,13 @@ def distill(source: str | None, db: Path | None, as_json: bool, **flags: Any) ->
     """
     import asyncio
 
-    from ...engine.genes import distilling
+    from ...engine.experiments.distill import from_document, from_run
 
     given = options.overrides(flags)
     if source is not None and _is_document(source, db):
-        distilled = asyncio.run(distilling.from_document(Path(source), given, db))
+        distilled = asyncio.run(from_document(Path(source), given, db))
     else:
-        distilled = asyncio.run(distilling.from_run(source, given, db))
+        distilled = asyncio.run(from_run(source, given, db))
     if as_json:
         say_json(distilled)
         return
@@ -100,18 +100,18 @@ def trial(
 
     Each TASK gets a run, in which each round asks for one child of the initial program under each condition.
     """
-    from ...engine import configure
-    from ...engine.genes import comparing
-    from ...engine.genes.distilling import read_document
-    from ...engine.genes.library import library_of
+    from ...engine.config import configure
+    from ...engine.experiments import gene_trial
+    from ...engine.experiments.distill import read_document
+    from ...engine.policies.genes.library import library_of
     from ...eventlog.reader import Log
 
     given = options.overrides(flags)
     with Log(db) as log:
         name = library_of(log).find(gene)
-        texts, notes = comparing.conditions_for(log, name, wanted, read_document(document) if document else "")
-    plan = comparing.Plan(name, texts, [configure.load(each, None, None, given) for each in tasks], rounds, given)
-    forecast = comparing.forecast(plan)
+        texts, notes = gene_trial.conditions_for(log, name, wanted, read_document(document) if document else "")
+    plan = gene_trial.Plan(name, texts, [configure.load(each, None, None, given) for each in tasks], rounds, given)
+    forecast = gene_trial.forecast(plan)
     price = "an unknown price" if forecast.cost is None else text.dollars(forecast.cost)
     for note in notes:
         say(f"Note: {note}", err=as_json)
@@ -128,15 +128,15 @@ def trial(
 
 
 def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> None:
-    from ...engine.genes import comparing
+    from ...engine.experiments import gene_trial
     from .foreground import run_engine
-    from .parting import EXIT
+    from .next_steps import EXIT
     from .progress import Progress
 
     runs = []
     for task in plan.tasks:
         run = run_engine(
-            comparing.launching(plan, task, db),
+            gene_trial.launching(plan, task, db),
             lambda engine: say(f"Run {engine.fold.run.name}", err=as_json),
             Progress(err=as_json),
         )
@@ -145,7 +145,7 @@ def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> None:
             say(f"Run {run.name} ended early. {run.reason}", err=True)
         if run.status != "finished":
             break
-    comparison = comparing.conclude(plan, runs, db)
+    comparison = gene_trial.conclude(plan, runs, db)
     if as_json:
         say_json(comparison)
     else:
@@ -154,7 +154,7 @@ def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> None:
 
 
 def _say_comparison(comparison: "Comparison") -> None:
-    from ...engine.genes.evidence import points
+    from ...engine.policies.genes.evidence import points
 
     say()
     say_table(

@@ -97,7 +97,7 @@ changed_task = _all_of(
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, by their `--set` keys."""
-    from ...engine.overrides import Typed, parse_assignment
+    from ...engine.config.overrides import Typed, parse_assignment
 
     given: dict[str, Any] = dict(map(parse_assignment, flags.get("assignments", ())))
     for flag, value in flags.items():

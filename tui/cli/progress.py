@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...engine.state import State
+from ...engine.state.state import State
 from ...eventlog import events as ev
 from ...eventlog.records import Record
 from .. import text

@@ -23,7 +23,7 @@ def report(
     if find_spec("matplotlib") is None:
         raise SetupError("`report` draws with matplotlib. Install evolog's `report` extra, or: pip install matplotlib")
     from ...analysis.report import is_report, render
-    from ...engine.studies.overfitting import held_out_curves
+    from ...engine.experiments.studies.overfitting import held_out_curves
     from ...eventlog.reader import Log
 
     output = output / "report.html" if output.is_dir() else output

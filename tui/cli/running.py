@@ -13,9 +13,9 @@ from .output import say
 from .watching import open_screen, plain_option, wants_screen
 
 if TYPE_CHECKING:
-    from ...engine.loop import Engine
-    from ...engine.overrides import Overrides
-    from ...engine.task_changes import TaskPolicy
+    from ...engine.config.overrides import Overrides
+    from ...engine.loop.engine import Engine
+    from ...engine.runs.task_changes import TaskPolicy
 
 _detach = click.option("--detach", is_flag=True, help="Leave it running in the background.")
 _name = click.option("--name", metavar="NAME", help="The new run's name.")
@@ -43,7 +43,7 @@ def run(
 
     TASK is a folder or a bundled task's name; with EVALUATOR, it is the initial program.
     """
-    from ...engine import launch
+    from ...engine.runs import launch
 
     given = options.overrides(flags)
     launching = launch.start(task, given, db=db, name=name, evaluator=evaluator, config=config)
@@ -68,7 +68,7 @@ def resume(
     **flags: Any,
 ) -> None:
     """Go on with a run. Budgets are totals."""
-    from ...engine import launch
+    from ...engine.runs import launch
     from .foreground import resume_in_place
 
     given, policy = options.overrides(flags), _task_policy(rescore, keep_task)
@@ -100,7 +100,7 @@ def fork(
     **flags: Any,
 ) -> None:
     """Start a run that shares another's history up to an event."""
-    from ...engine import launch
+    from ...engine.runs import launch
 
     given, policy = options.overrides(flags), _task_policy(rescore, keep_task)
     launching = launch.fork(run, at, given, db=db, name=name, changed_task=policy)
@@ -109,7 +109,7 @@ def fork(
 
 @asynccontextmanager
 async def _noting(launching: "AbstractAsyncContextManager[Engine]", given: "Overrides") -> "AsyncIterator[Engine]":
-    from ...engine.overrides import without_effect
+    from ...engine.config.overrides import without_effect
 
     async with launching as engine:
         engine.notes += without_effect(given, engine.fold.run.settings)
@@ -121,7 +121,7 @@ def _carry_out(
 ) -> None:
     """With the TUI, the engine runs apart from it, so that nothing that befalls the terminal can end the run."""
     from ...eventlog.reader import Log
-    from . import foreground, parting
+    from . import foreground, next_steps
 
     if not detach and not wants_screen(plain, as_json):
         foreground.run_to_end(launching, db, as_json)
@@ -130,10 +130,10 @@ def _carry_out(
         if detach:
             for note in started.notes:
                 say(f"Note: {note}", err=True)
-            status = parting.say_where_it_stands(log, started.run, db, as_json)
+            status = next_steps.say_where_it_stands(log, started.run, db, as_json)
         else:
             status = open_screen(log, started.run, db, started.notes)
-    raise click.exceptions.Exit(parting.EXIT.get(status, 0))
+    raise click.exceptions.Exit(next_steps.EXIT.get(status, 0))
 
 
 def _task_policy(rescore: bool, keep_task: bool) -> "TaskPolicy":

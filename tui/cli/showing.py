@@ -11,9 +11,9 @@ from . import options
 from .output import say, say_fields, say_json, say_table
 
 if TYPE_CHECKING:
-    from ...engine.dossier import Dossier
-    from ...engine.holdout import Gap
-    from ...engine.state import State
+    from ...engine.reports.dossier import Dossier
+    from ...engine.reports.holdout import Gap
+    from ...engine.state.state import State
 
 LATEST = 20
 _MARK = " (self-reported)"
@@ -25,10 +25,10 @@ _MARK = " (self-reported)"
 @options.common
 def show(run: str | None, candidate: int | None, db: Path | None, as_json: bool) -> None:
     """Show a run, or all that is known of one candidate."""
-    from ...engine.dossier import dossier
-    from ...engine.holdout import gap_over_time, is_self_reported
-    from ...engine.replay import replay
-    from ...engine.summary import summarise
+    from ...engine.loop.replay import replay
+    from ...engine.reports.dossier import dossier
+    from ...engine.reports.holdout import gap_over_time, is_self_reported
+    from ...engine.reports.summary import summarise
     from ...eventlog.listing import status_of
     from ...eventlog.reader import Log
     from .summary import say_summary

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ...engine.pasting import command
+from ...engine.reports.shell_commands import command
 from . import options
 from .output import say, say_json
 
@@ -14,7 +14,7 @@ from .output import say, say_json
 @options.common
 def pause(run: str | None, db: Path | None, as_json: bool) -> None:
     """Let a live run finish its work in flight, and start no more."""
-    from ...engine import control
+    from ...engine.runs import control
 
     run = control.pause(db, run)
     _confirm(run, "paused", f"is paused. To go on: {command(db, 'resume', run)}", as_json)
@@ -28,7 +28,7 @@ def stop(run: str | None, db: Path | None, as_json: bool) -> None:
 
     Replies in flight get a few seconds, and the winner is checked again. A second `stop` skips both.
     """
-    from ...engine import control
+    from ...engine.runs import control
 
     _confirm(control.stop(db, run), "stopping", "will stop once its winner has been checked.", as_json)
 
@@ -42,7 +42,7 @@ def hint(text: str, run: str | None, db: Path | None, as_json: bool) -> None:
 
     It replaces the last hint, and "" withdraws it.
     """
-    from ...engine import control
+    from ...engine.runs import control
 
     _confirm(control.hint(db, run, text), "hinted", "has the hint." if text.strip() else "has no hint now.", as_json)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...engine.errors import InputError
-from ...engine.pasting import command
+from ...engine.reports.shell_commands import command
 from .. import text
 from . import options
 from .background import in_background, say_if_heard
@@ -18,9 +18,9 @@ from .watching import wants_screen
 
 if TYPE_CHECKING:
     from ...analysis.grid import Study
-    from ...engine.state import State
-    from ...engine.studies.estimate import Estimate
-    from ...engine.studies.planning import Plan
+    from ...engine.experiments.studies.estimate import Estimate
+    from ...engine.experiments.studies.planning import Plan
+    from ...engine.state.state import State
     from ...eventlog.events import StudyExtended
 
 _COUNT = click.IntRange(1, 100_000)
@@ -60,8 +60,8 @@ def study(
     """Run a grid of configurations several times each, and compare them."""
     import asyncio
 
-    from ...engine.studies.estimate import estimate
-    from ...engine.studies.planning import Grid, plan, plan_again
+    from ...engine.experiments.studies.estimate import estimate
+    from ...engine.experiments.studies.planning import Grid, plan, plan_again
 
     grid = Grid(**{key: flags.pop(key) for key in Grid.__dataclass_fields__})
     given = options.overrides(flags)
@@ -115,7 +115,7 @@ def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
 def _carry_out(plan: "Plan", db: Path | None, err: bool, started: Callable[[int], None] = lambda _: None) -> "Study":
     import asyncio
 
-    from ...engine.studies.conducting import conduct
+    from ...engine.experiments.studies.runner import conduct
 
     def tell(line: str) -> None:
         say_if_heard(line, err)
@@ -156,7 +156,7 @@ def _news(study: "Study", news: "State | StudyExtended") -> str:
 def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool) -> None:
     from ...eventlog.reader import Log
     from .compare import compared, say_comparison
-    from .parting import EXIT
+    from .next_steps import EXIT
 
     with Log(db) as log:
         begun = set(log.run_names())

@@ -1,8 +1,8 @@
 """A run's result, as the commands print it."""
 
-from ...engine.holdout import is_self_reported
-from ...engine.state import State
-from ...engine.summary import summarise
+from ...engine.reports.holdout import is_self_reported
+from ...engine.reports.summary import summarise
+from ...engine.state.state import State
 from .. import text
 from .output import say_fields, say_json
 

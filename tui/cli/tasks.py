@@ -45,7 +45,7 @@ def check(task: str, evaluator: Path | None, config: Path | None, db: Path | Non
     """Score a task's initial program, and record nothing."""
     import asyncio
 
-    from ...engine.rehearsal import rehearse
+    from ...engine.runs.dry_run import rehearse
 
     found = asyncio.run(rehearse(task, evaluator, config, options.overrides(flags), lambda line: say(line, err=True)))
     for note in found.notes:

@@ -31,7 +31,7 @@ def watch(run: str | None, read_only: bool, plain: bool, db: Path | None, as_jso
     With no terminal, it prints the run's progress until it ends.
     """
     from ...eventlog.reader import Log
-    from .parting import say_where_it_stands
+    from .next_steps import say_where_it_stands
 
     with Log(db) as log:
         name = log.find_run(run)
@@ -54,9 +54,9 @@ def wants_screen(plain: bool, as_json: bool) -> bool:
 
 def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None = None, read_only: bool = False) -> str:
     """Show the TUI, then sum up the run and return its status. `notes` come only with an engine that we started."""
-    from ..app.moment import Moment
-    from ..app.terminal import show
-    from .parting import say_parting, say_where_it_stands
+    from ..app.data.moment import Moment
+    from ..app.shell.terminal import show
+    from .next_steps import say_parting, say_where_it_stands
 
     gc.disable()  # Until `show` has set the run aside from what is collected.
     moment = Moment(log, name)
@@ -78,7 +78,7 @@ def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None 
 
 
 def _follow(log: "Log", name: str, as_json: bool) -> None:
-    from ...engine.replay import advance, replay
+    from ...engine.loop.replay import advance, replay
     from .progress import Progress
 
     if not log.is_live(name):

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 from rich.console import Group, RenderableType
 
-from ...engine.fold import Fold
-from ...engine.registry import BUILT_IN
+from ...engine.loop.fold import Fold
+from ...engine.policies.registry import BUILT_IN
 from .leaders import leaders
 
 

@@ -3,9 +3,9 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.search.adaevolve.method import AdaEvolve
-from ...engine.search.adaevolve.tactics import Tactic
-from ...engine.state import State
+from ...engine.policies.search.adaevolve.method import AdaEvolve
+from ...engine.policies.search.adaevolve.tactics import Tactic
+from ...engine.state.state import State
 from ..text import counted, one_line, score
 from .drawing import bar, heading, remark, table
 

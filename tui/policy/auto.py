@@ -5,9 +5,9 @@ from importlib import import_module
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.search.auto.ledger import Account
-from ...engine.search.auto.method import Auto
-from ...engine.state import State
+from ...engine.policies.search.auto.ledger import Account
+from ...engine.policies.search.auto.method import Auto
+from ...engine.state.state import State
 from ..text import counted, score
 from . import routing
 from .drawing import bar, heading, remark, table

@@ -3,8 +3,8 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.search.best_of_n import BestOfN
-from ...engine.state import State
+from ...engine.policies.search.best_of_n import BestOfN
+from ...engine.state.state import State
 from ..text import counted, score
 from .drawing import bar, remark
 from .leaders import leaders

@@ -3,7 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from ..app.lines import bar, heading
+from ..app.widgets.lines import bar, heading
 from ..text import one_line
 
 __all__ = ["bar", "heading", "remark", "table"]

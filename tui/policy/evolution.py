@@ -5,9 +5,9 @@ from heapq import nlargest
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.search.evolution import Evolution
-from ...engine.search.sampling import Entry, scaled
-from ...engine.state import State
+from ...engine.policies.search.evolution import Evolution
+from ...engine.policies.search.sampling import Entry, scaled
+from ...engine.state.state import State
 from ..text import score
 from .drawing import table
 from .leaders import ROWS, listing

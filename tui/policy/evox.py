@@ -3,9 +3,9 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from ...engine.policies.search.evox.method import UNGUIDED, EvoX
 from ...engine.prompts.diffs import unified_diff
-from ...engine.search.evox.method import UNGUIDED, EvoX
-from ...engine.state import State
+from ...engine.state.state import State
 from ..text import counted, literal
 from .drawing import heading, remark, table
 

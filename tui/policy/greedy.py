@@ -3,8 +3,8 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.search.greedy import Greedy
-from ...engine.state import ROOT, State
+from ...engine.policies.search.greedy import Greedy
+from ...engine.state.state import ROOT, State
 from ..text import counted
 from .leaders import ROWS, listing
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.state import Candidate, State
+from ...engine.state.state import Candidate, State
 from ..text import one_line, score
 from .drawing import heading, remark, table
 

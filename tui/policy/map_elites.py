@@ -8,10 +8,10 @@ from rich.columns import Columns
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.search.features import Axis
-from ...engine.search.islands import Island
-from ...engine.search.map_elites import MapElites
-from ...engine.state import State
+from ...engine.policies.search.features import Axis
+from ...engine.policies.search.islands import Island
+from ...engine.policies.search.map_elites import MapElites
+from ...engine.state.state import State
 from ..text import counted, one_line, score
 from .drawing import remark, table
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.search.mcts import Mcts
-from ...engine.search.sampling import scaled
-from ...engine.search.tree import Tree
-from ...engine.state import ROOT, State
+from ...engine.policies.search.mcts import Mcts
+from ...engine.policies.search.sampling import scaled
+from ...engine.policies.search.tree import Tree
+from ...engine.state.state import ROOT, State
 from ..text import counted, score
 from .drawing import bar, remark, table
 

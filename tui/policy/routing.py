@@ -3,9 +3,9 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ...engine.adaptive_routing import AdaptiveRouter
-from ...engine.routing import weighted_shares
-from ...engine.state import State
+from ...engine.policies.routing.adaptive import AdaptiveRouter
+from ...engine.policies.routing.router import weighted_shares
+from ...engine.state.state import State
 from ..text import one_line
 from .drawing import bar, heading, remark, table
 

@@ -10,10 +10,10 @@ import msgspec
 from ....eventlog.events.task import Task
 from ....sandbox import Call, Job, Result
 from ...errors import InputError
+from ...programs.languages import language_of
 from ..bench import Bench
 from ..contract import LoadedTask
 from ..folder import Folder, read_text
-from ..languages import language_of
 from ..recording import Recording
 from ..snapshot import inside
 from ..spec import Spec

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from ....eventlog.events.task import Task
 from ....paths import expanded
 from ...errors import InputError, unknown
-from .. import bundle
+from ...programs import bundle
+from ...programs.languages import language_of
 from ..contract import LoadedTask
 from ..folder import Folder, read_text, require_plain_reach, tidy_name
-from ..languages import language_of
 from ..recording import Recording
 from ..spec import MAX_NESTING, parse_spec, require_plain
 from .descriptions import describe

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ..languages import language_of
+from ...programs.languages import language_of
 from ..spec import Score, Spec
 
 MAX_CASES = 10_000

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ...errors import InputError
-from ...generators.endpoints import OPENAI, PROVIDERS
+from ...models.endpoints import OPENAI, PROVIDERS
 from ..contract import LoadedTask
 from ..folder import read_text
 from ..spec import parse_spec

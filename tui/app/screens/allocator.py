@@ -8,18 +8,18 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
-from ....engine.allocation.ledger import Account, Ledger
-from ....engine.state import State
+from ....engine.policies.allocation.ledger import Account, Ledger
+from ....engine.state.state import State
 from ....eventlog import events as ev
 from ... import text
-from ..keys import key
-from ..lines import Line, Part, fields, heading, joined, line, plain, status
-from ..moment import Moment
-from ..reading import TextPane
-from ..rows import Cell, Column
-from ..table import Table
-from ..theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN
-from ..view import View
+from ..data.moment import Moment
+from ..widgets.keys import key
+from ..widgets.lines import Line, Part, fields, heading, joined, line, plain, status
+from ..widgets.rows import Cell, Column
+from ..widgets.table import Table
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN
+from .view import View
 
 _COLUMNS = (
     Column("#", right=True),
@@ -119,9 +119,9 @@ class Allocator(View):
             self.course.show(fields((step.decided, step.reason + _dissent(step)) for step in steps), number)
 
     def _show_policy(self, moment: Moment) -> None:
-        from ....engine.allocation.adaptive import Adaptive
-        from ....engine.allocation.agent import Agent
-        from ....engine.allocation.protocol import Revising
+        from ....engine.policies.allocation.adaptive import Adaptive
+        from ....engine.policies.allocation.agent import Agent
+        from ....engine.policies.allocation.protocol import Revising
 
         run, policy = moment.run, moment.fold.policies["allocator"]
         self.query_one("#side").set_class(not isinstance(policy, Revising), "absent")

@@ -8,16 +8,16 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from ....engine.dossier import Dossier
-from ....engine.state import Candidate
-from .. import describe, lines
-from ..browsing import Browser
-from ..keys import key
-from ..lines import Line, joined
-from ..moment import Moment
-from ..picture import PicturePane, draw_picture
-from ..reading import TextPane
-from ..theme import CURSOR, STRONG
+from ....engine.reports.dossier import Dossier
+from ....engine.state.state import Candidate
+from ..data.moment import Moment
+from ..widgets import describe, lines
+from ..widgets.keys import key
+from ..widgets.lines import Line, joined
+from ..widgets.picture import PicturePane, draw_picture
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import CURSOR, STRONG
+from .browsing import Browser
 
 
 class _Body(TextPane):

@@ -10,22 +10,22 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from ....engine.diagnosis.watch import Watch
+from ....engine.policies.diagnosis.watch import Watch
 from ....eventlog import events as ev
 from ....eventlog.reader import END, Log
-from ..dialogs import REFUSALS, Question
-from ..keys import key
-from ..lines import Line, Part, fields, joined, line
-from ..moment import Moment
-from ..plot import Plot, Series
-from ..reading import TextPane
-from ..rows import Column, Rows
-from ..theme import ACCENT, BAD, FAINT, GOOD, SERIES, STRONG, WARN
-from ..view import View
-from .strips import Strips
+from ..data.moment import Moment
+from ..widgets.dialogs import REFUSALS, Question
+from ..widgets.keys import key
+from ..widgets.lines import Line, Part, fields, joined, line
+from ..widgets.plot import Plot, Series
+from ..widgets.rows import Column, Rows
+from ..widgets.strips import Strips
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import ACCENT, BAD, FAINT, GOOD, SERIES, STRONG, WARN
+from .view import View
 
 if TYPE_CHECKING:
-    from ....engine.diagnosis.report import Diagnosis as Report
+    from ....engine.experiments.diagnosis.report import Diagnosis as Report
 
 PAGES = ("evidence", "landscape", "basins", "history")
 MOST_LISTED = 6
@@ -136,7 +136,7 @@ class Diagnosis(View):
             self._catch_up()
 
     def _fill(self, picture: Picture) -> None:
-        from ....engine.diagnosis.probe import is_probing
+        from ....engine.experiments.diagnosis.probe import is_probing
         from ... import diagnosis as shown
 
         report, evidence = picture.report, picture.report.evidence
@@ -201,8 +201,8 @@ def _marked(regime: str, provisional: bool) -> str:
 
 def _picture(path: Path, run: str, until: int) -> Picture:
     from ....analysis.landscape import offspring
-    from ....engine.diagnosis.case import Case
-    from ....engine.diagnosis.report import diagnose
+    from ....engine.experiments.diagnosis.case import Case
+    from ....engine.experiments.diagnosis.report import diagnose
 
     with Log(path) as log:
         case = Case.read(log, run, until)
@@ -234,8 +234,8 @@ def _series(points: dict[str, list[tuple[float, float]]]) -> list[Series]:
 
 
 def _budget(path: Path, run: str) -> list[str]:
-    from ....engine.diagnosis.case import Case
-    from ....engine.diagnosis.design import design
+    from ....engine.experiments.diagnosis.case import Case
+    from ....engine.experiments.diagnosis.design import design
     from ...diagnosis import describe_budget
 
     with Log(path) as log:

@@ -10,19 +10,19 @@ import msgspec
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from ....engine.state import State
+from ....engine.state.state import State
 from ....eventlog import events as ev
 from ....eventlog.reader import Log
 from ....eventlog.records import Record
 from ... import text
-from ..dialogs import ask
-from ..keys import key
-from ..lines import MOST_CHARACTERS, MOST_LINES, Line, fields, joined, left_out, line, plain
-from ..moment import Moment
-from ..reading import TextPane
-from ..rows import Cell, Column, Rows
-from ..theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN
-from ..view import View
+from ..data.moment import Moment
+from ..widgets.dialogs import ask
+from ..widgets.keys import key
+from ..widgets.lines import MOST_CHARACTERS, MOST_LINES, Line, fields, joined, left_out, line, plain
+from ..widgets.rows import Cell, Column, Rows
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN
+from .view import View
 
 PAGE = 1000
 _COLUMNS = (

@@ -6,21 +6,21 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ....engine.genes import validation
-from ....engine.genes.cycle import STAGES, Cycle
-from ....engine.genes.evidence import Estimate, points
-from ....engine.genes.library import Library, library_of
-from ....engine.genes.policy import Genes as GenePolicy
-from ....engine.genes.report import Overview, Profile, overviews, profile
-from ....engine.state import State
+from ....engine.policies.genes import validation
+from ....engine.policies.genes.cycle import STAGES, Cycle
+from ....engine.policies.genes.evidence import Estimate, points
+from ....engine.policies.genes.library import Library, library_of
+from ....engine.policies.genes.policy import Genes as GenePolicy
+from ....engine.reports.gene_library import Overview, Profile, overviews, profile
+from ....engine.state.state import State
 from ... import text
-from ..lines import Line, fields, heading, joined, line, plain
-from ..moment import Moment
-from ..reading import TextPane
-from ..rows import Cell, Column
-from ..table import Sorted, Table
-from ..theme import ACCENT, BAD, FAINT, GOOD, STRONG, WARN
-from ..view import View
+from ..data.moment import Moment
+from ..widgets.lines import Line, fields, heading, joined, line, plain
+from ..widgets.rows import Cell, Column
+from ..widgets.table import Sorted, Table
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import ACCENT, BAD, FAINT, GOOD, STRONG, WARN
+from .view import View
 
 _COLUMNS = (
     Column("gene", widest=36),

@@ -9,20 +9,20 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from ....engine.state import Candidate, State
+from ....engine.state.state import Candidate, State
 from ... import text
-from .. import describe, lines
-from ..gauges import Activity, Budget, Outcomes, clock
-from ..keys import key
-from ..lines import Line, fields
-from ..moment import Moment
-from ..picture import PicturePane
-from ..plot import Plot, Series, whole
-from ..reading import TextPane
-from ..rows import Cell, Column, Rows
-from ..scores import AXES, Scores, records
-from ..theme import ACCENT, BEST, FAINT, OTHER, WARN
-from ..view import View
+from ..data.moment import Moment
+from ..data.scores import AXES, Scores, records
+from ..widgets import describe, lines
+from ..widgets.gauges import Activity, Budget, Outcomes, clock
+from ..widgets.keys import key
+from ..widgets.lines import Line, fields
+from ..widgets.picture import PicturePane
+from ..widgets.plot import Plot, Series, whole
+from ..widgets.rows import Cell, Column, Rows
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import ACCENT, BEST, FAINT, OTHER, WARN
+from .view import View
 
 LATEST = 200
 """Rows in each list."""

@@ -8,20 +8,20 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from ....engine.fold import Fold
+from ....engine.loop.fold import Fold
 from ....eventlog.events import PolicyChanged
 from ... import text
 from ...policy import panels
-from .. import lines
-from ..dialogs import Page
-from ..lines import Line
-from ..moment import Moment
-from ..reading import TextPane
-from ..rows import Cell, Column, Rows
-from ..table import Table
-from ..theme import ACCENT, OTHER
-from ..view import View
-from ..yields import Yield, Yields
+from ..data.moment import Moment
+from ..data.yields import Yield, Yields
+from ..widgets import lines
+from ..widgets.dialogs import Page
+from ..widgets.lines import Line
+from ..widgets.rows import Cell, Column, Rows
+from ..widgets.table import Table
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import ACCENT, OTHER
+from .view import View
 
 LONGEST_VALUE = 2000
 _YIELDS = (

@@ -15,16 +15,16 @@ from ....eventlog import events as ev
 from ....eventlog.listing import RunInfo, list_runs
 from ....eventlog.reader import Log
 from ... import text
-from .. import lines
-from ..gauges import clock
-from ..lines import fields, line
-from ..moment import Moment
-from ..plot import Plot, Series, whole
-from ..reading import TextPane
-from ..rows import Cell, Column
-from ..table import Sorted, Table
-from ..theme import BEST, FAINT, STRONG
-from ..view import View
+from ..data.moment import Moment
+from ..widgets import lines
+from ..widgets.gauges import clock
+from ..widgets.lines import fields, line
+from ..widgets.plot import Plot, Series, whole
+from ..widgets.rows import Cell, Column
+from ..widgets.table import Sorted, Table
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import BEST, FAINT, STRONG
+from .view import View
 
 _COLUMNS = (
     Column("run", flexible=True),

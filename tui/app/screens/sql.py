@@ -17,16 +17,16 @@ from ....engine.errors import InputError
 from ....eventlog import query as queries
 from ....eventlog.errors import LogError
 from ... import text
-from ..dialogs import Page, ask
-from ..keys import key
-from ..lines import Line, fields, joined
-from ..moment import Moment
-from ..reading import TextPane
-from ..rows import Cell, Column, Rows
-from ..saved import bundled_queries, own_file, own_queries, save_query
-from ..table import Table
-from ..theme import FAINT, WARN
-from ..view import View
+from ..data.moment import Moment
+from ..data.saved import bundled_queries, own_file, own_queries, save_query
+from ..widgets.dialogs import Page, ask
+from ..widgets.keys import key
+from ..widgets.lines import Line, fields, joined
+from ..widgets.rows import Cell, Column, Rows
+from ..widgets.table import Table
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import FAINT, WARN
+from .view import View
 
 MOST_ROWS = 5000
 QUICK = 0.2

@@ -15,14 +15,14 @@ from ....analysis.grid import has_study, read_studies
 from ....analysis.traces import read_trace
 from ....eventlog.listing import RunInfo, list_runs
 from ... import text
-from .. import lines
-from ..keys import key
-from ..lines import line
-from ..moment import Moment
-from ..rows import Cell, Column
-from ..table import Sorted, Table
-from ..theme import FAINT, STRONG, status_style
-from ..view import View
+from ..data.moment import Moment
+from ..widgets import lines
+from ..widgets.keys import key
+from ..widgets.lines import line
+from ..widgets.rows import Cell, Column
+from ..widgets.table import Sorted, Table
+from ..widgets.theme import FAINT, STRONG, status_style
+from .view import View
 
 _SIGNS = {"finished": "●", "running": "◐", "paused": "◐", "failed": "x"}
 _GRID = (

@@ -7,20 +7,20 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 
-from ....engine.state import ROOT
+from ....engine.state.state import ROOT
 from ... import text
-from .. import describe, lines
-from ..browsing import Browser
-from ..dialogs import ask
-from ..frame import WIDE
-from ..keys import key
-from ..lines import joined, line
-from ..moment import Moment
-from ..outline import Row, Trunk, outline
-from ..reading import TextPane
-from ..rows import Cell, Column, Rows
-from ..sieve import Sieve
-from ..theme import BEST, FAINT, GOOD, OTHER, WARN, status_style
+from ..data.filter import Sieve
+from ..data.moment import Moment
+from ..data.outline import Row, Trunk, outline
+from ..shell.frame import WIDE
+from ..widgets import describe, lines
+from ..widgets.dialogs import ask
+from ..widgets.keys import key
+from ..widgets.lines import joined, line
+from ..widgets.rows import Cell, Column, Rows
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import BEST, FAINT, GOOD, OTHER, WARN, status_style
+from .browsing import Browser
 
 NEWEST, LEADERS, IMPROVEMENTS = 10, 5, 25
 """How many of each stay unfolded."""

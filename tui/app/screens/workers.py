@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from textual.app import ComposeResult
 
-from ....engine.cluster.state import WorkerState
+from ....engine.state.cluster import WorkerState
 from ... import text
-from ..lines import Line, Part, fields, joined, line, plain
-from ..moment import Moment
-from ..reading import TextPane
-from ..rows import Cell, Column
-from ..table import Sorted, Table
-from ..theme import BAD, FAINT, GOOD, WARN
-from ..view import View
+from ..data.moment import Moment
+from ..widgets.lines import Line, Part, fields, joined, line, plain
+from ..widgets.rows import Cell, Column
+from ..widgets.table import Sorted, Table
+from ..widgets.text_pane import TextPane
+from ..widgets.theme import BAD, FAINT, GOOD, WARN
+from .view import View
 
 _COLUMNS = (
     Column("worker", widest=28),

@@ -1,0 +1,85 @@
+"""A run in the log as a recording. It undoes `recorder`, and works on evolog's own runs too."""
+
+import msgspec
+from msgspec.structs import replace
+
+from ....eventlog import events as ev
+from ....eventlog.reader import Log
+from ...loop.replay import replay
+from ...programs.bundle import program_files
+from ...reports.holdout import hidden_scores, is_self_reported, results_behind_verdicts
+from ...state.state import Candidate, State
+from .model import Details, Entry, Heading, Id, Nature, Recording
+from .recorder import IMPORTED, SOURCE_ID, presumed_operator, presumed_status
+
+
+def recall(log: Log, name: str) -> Recording:
+    """Candidates that have no verdict yet are left out, and their children pass to the nearest ancestor."""
+    run = replay(log, name).run
+    types = (ev.Allocated.type, ev.EvaluationFinished.type, ev.CandidateSettled.type)
+    results = results_behind_verdicts(log.records(name, until=run.seq, types=types))
+    times: dict[int, float] = {}
+    contexts: dict[int, tuple[int, ...]] = {}
+    for record in log.records(name, until=run.seq, types=(ev.CandidateChosen.type, ev.CandidateSettled.type)):
+        if isinstance(event := record.event, ev.CandidateChosen):
+            contexts[event.candidate] = event.choice.context
+        elif isinstance(event, ev.CandidateSettled):
+            times.setdefault(event.candidate, record.time)
+    is_timed = run.task.format != IMPORTED or run.elapsed > 0
+    heading = _heading(run)
+    ids: dict[int | None, Id | None] = {None: None}
+    entries: list[Entry] = []
+    for candidate in run.candidates:
+        if candidate.status == "pending":
+            ids[candidate.id] = ids[candidate.parent]
+            continue
+        own = candidate.tags.get(SOURCE_ID) if run.task.format == IMPORTED else None
+        ids[candidate.id] = own = own if isinstance(own, Id) else candidate.id
+        measured = results.get(candidate.id, [])
+        details = replace(
+            _details(run, candidate),
+            hidden=hidden_scores(measured),
+            model=None if candidate.model == heading.generator else candidate.model,
+            mates=tuple(mate for each in candidate.parents[1:] if (mate := ids[each]) is not None),
+            context=tuple(shown for each in contexts[candidate.id] if (shown := ids[each]) is not None),
+            time=times[candidate.id] if is_timed else None,
+        )
+        code = run.texts[candidate.code] if candidate.code else None
+        entry = Entry(
+            own, ids[candidate.parent], candidate.score, measured[-1].cases if measured else (), code, details
+        )
+        if candidate.operator != presumed_operator(entry, not entries):
+            entry = replace(entry, details=replace(details, operator=candidate.operator))
+        entries.append(entry)
+    return Recording(name, heading, entries, _nature(run.task))
+
+
+def _heading(run: State) -> Heading:
+    task = run.task
+    if task.format == IMPORTED:
+        return msgspec.convert(task.spec.get("heading", {}), Heading)
+    return Heading(
+        task=task.name,
+        generator=", ".join(run.settings.models),
+        search=run.settings.search,
+        direction=task.direction,
+        max_score=task.max_score,
+    )
+
+
+def _nature(task: ev.Task) -> Nature:
+    files = tuple(program_files(task))
+    return Nature(programs=() if files == ("program.py",) else files, self_reported=is_self_reported(task))
+
+
+def _details(run: State, candidate: Candidate) -> Details:
+    assert candidate.status != "pending"
+    return Details(
+        status=None if candidate.status == presumed_status(candidate.score) else candidate.status,
+        seconds=candidate.seconds or None,
+        spread=candidate.spread,
+        metrics=candidate.metrics,
+        plan=run.texts[candidate.plan],
+        feedback=run.texts[candidate.feedback],
+        tags={key: value for key, value in candidate.tags.items() if key != SOURCE_ID},
+    )

@@ -1,0 +1,168 @@
+"""ShinkaEvolve's database. Nothing in it or beside it is written, and nothing is unpickled."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...errors import InputError
+from ...tasks.outcomes import MAX_OUTPUT, clip, number, numbers, rejection
+from .lineage import Kept, in_order
+from .model import Call, Details, Entry, Heading, Nature, Reading, Recording, Verdict
+from .values import amount, embedded, names, printable, program_name, table, whole, words
+
+FILE_NAMES = ("programs.sqlite", "evolution_db.sqlite")
+LARGEST = 2**32
+"""Characters in the columns that are read."""
+LARGEST_VALUE = 2**26
+MOST_ROWS = 2_000_000
+_NEEDED = ("id", "code", "parent_id", "combined_score", "correct")
+_WANTED = (
+    *("language", "generation", "timestamp", "island_idx", "metadata", "text_feedback"),
+    *("public_metrics", "private_metrics", "archive_inspiration_ids", "top_k_inspiration_ids"),
+)
+_OPERATORS = {"cross": "crossover", "fix": "debug"}
+_COSTS = ("api_costs", "embed_cost", "novelty_cost", "meta_cost")
+_MATE_HEADING = "# Crossover Inspiration"
+
+Row = dict[str, Any]
+
+
+def connect_untouched(path: Path) -> sqlite3.Connection:
+    """Even a reader of a closed WAL database leaves files beside it, unless it is opened as immutable."""
+    path = path.resolve()
+    is_live = any(path.with_name(path.name + ending).exists() for ending in ("-wal", "-journal"))
+    connection = sqlite3.connect(f"{path.as_uri()}?{'mode=ro' if is_live else 'immutable=1'}", uri=True)
+    connection.text_factory = lambda raw: raw.decode(errors="replace")
+    return connection
+
+
+def read_database(path: Path) -> Reading:
+    rows = _rows(path)
+    codes = {words(row["id"]): words(row["code"]) for row in rows}
+    entries, notes = in_order(_kept(row, codes) for row in rows)
+    name = printable(path.resolve().parent.name if path.name in FILE_NAMES else path.stem)
+    nature = Nature(programs=(program_name(words(rows[0].get("language")) or "python"),))
+    return Reading("shinkaevolve", [Recording(name, Heading(search="shinkaevolve"), entries, nature)], notes)
+
+
+def _rows(path: Path) -> list[Row]:
+    try:
+        with closing(connect_untouched(path)) as connection:
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_VALUE)
+            programs = _select(connection, "programs", _NEEDED, _WANTED)
+            attempts = _select(connection, "attempt_log", ("id", "generation", "details", "created_at"))
+    except sqlite3.DataError as error:
+        raise InputError(
+            f"{path} is too large. A table may have {MOST_ROWS:,} rows and {LARGEST:,} characters,"
+            f" and a value {LARGEST_VALUE:,} bytes."
+        ) from error
+    if programs is None:
+        raise InputError(f"{path} is a database of neither evolog nor ShinkaEvolve.")
+    if not programs:
+        raise InputError(f"{path} holds no program yet.")
+    rows = [row | {"id": str(row["id"])} for row in programs] + list(_failed_proposals(attempts or []))
+    if len({row["id"] for row in rows} - {""}) < len(rows):
+        raise InputError(f"{path} is damaged: not every program has an id of its own. Nothing was imported.")
+    return rows
+
+
+def _select(
+    connection: sqlite3.Connection, name: str, needed: tuple[str, ...], wanted: tuple[str, ...] = ()
+) -> list[Row] | None:
+    """A table's rows, with whichever wanted columns this version of the tool has.
+
+    A view or a virtual table has no root page, and is not read: it could compute for ever.
+    """
+    described = "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.rootpage AND t.name = ?"
+    present = {column for (column,) in connection.execute(described, (name,))}
+    if not present >= set(needed):
+        return None
+    columns = [column for column in (*needed, *wanted) if column in present]
+    select, size = f"SELECT {', '.join(columns)} FROM {name}", 0
+    for count, row in enumerate(connection.execute(select), 1):  # A column's default can outgrow the file by far.
+        size += sum(len(value) for value in row if isinstance(value, str | bytes))
+        if count > MOST_ROWS or size > LARGEST:
+            raise sqlite3.DataError
+    return [dict(zip(columns, row, strict=True)) for row in connection.execute(select)]
+
+
+def _failed_proposals(attempts: list[Row]) -> Iterator[Row]:
+    """Replies that gave no program were paid for too. These rows look like those of `programs`."""
+    for attempt in attempts:
+        details = table(embedded(attempt["details"]))
+        if details.get("node_kind") == "failed_proposal":
+            yield dict.fromkeys(_NEEDED) | {
+                "id": f"attempt-{attempt['id']}",
+                "parent_id": details.get("parent_id"),
+                "generation": attempt["generation"],
+                "timestamp": attempt["created_at"],
+                "metadata": attempt["details"],
+                "text_feedback": details.get("failure_reason"),
+            }
+
+
+def _kept(row: Row, codes: dict[str, str]) -> Kept:
+    metadata = table(embedded(row.get("metadata")))
+    result = table(metadata.get("llm_result"))
+    score = number(row["combined_score"]) if row["correct"] else None
+    errors = words(metadata.get("stderr_log"))
+    context = names(embedded(row.get("archive_inspiration_ids"))) + names(embedded(row.get("top_k_inspiration_ids")))
+    counters = {"island": row.get("island_idx"), "generation": row.get("generation")}
+    private = numbers(embedded(row.get("private_metrics")))
+    details = Details(
+        status="scored" if score is not None else _failure(metadata, errors),
+        operator=_OPERATORS.get(words(metadata.get("patch_type"))),
+        model=words(metadata.get("model_name")) or words(result.get("model_name")) or None,
+        mates=_mate(result, context, codes),
+        context=context,
+        time=amount(row.get("timestamp")),
+        seconds=amount(metadata.get("compute_time")),
+        metrics=numbers(embedded(row.get("public_metrics"))),
+        hidden={f"private.{name}": value for name, value in private.items()},
+        plan=clip(": ".join(filter(None, (words(metadata.get(key)) for key in ("patch_name", "patch_description"))))),
+        feedback=clip(words(row.get("text_feedback")) or errors * (score is None)),
+        output=clip(f"{words(metadata.get('stdout_log'))}\n{errors}", MAX_OUTPUT),
+        tags={name: found for name, value in counters.items() if (found := whole(value)) is not None},
+    )
+    entry = Entry(row["id"], words(row["parent_id"]) or None, score, (), words(row["code"]) or None, details)
+    if result or metadata.get("api_costs") or details.status == "unparsable":
+        entry = replace(entry, calls=(_call(result, metadata),))
+    return Kept(entry, may_be_copy=bool(metadata.get("_is_island_copy") or metadata.get("_spawned_island")))
+
+
+def _failure(metadata: Row, errors: str) -> Verdict:
+    if metadata.get("node_kind") == "failed_proposal":
+        cause = words(metadata.get("failure_class"))
+        return "discarded" if cause in ("novelty_rejected", "evaluation_submit_failed") else "unparsable"
+    status = rejection("", errors, "").status
+    return status if status in ("timeout", "crashed") else "invalid"
+
+
+def _mate(result: Row, context: tuple[str, ...], codes: dict[str, str]) -> tuple[str, ...]:
+    """A crossover's second parent is recorded nowhere but in its prompt."""
+    history = result.get("new_msg_history")
+    messages = [table(each).get("content") for each in history] if isinstance(history, list) else []
+    prompt = next((each for each in map(words, (result.get("msg"), *messages)) if _MATE_HEADING in each), "")
+    shown = prompt.rpartition(_MATE_HEADING)[2]
+    found = [each for each in context if codes.get(each) and codes[each] in shown]
+    return (max(found, key=lambda each: len(codes[each])),) if found else ()
+
+
+def _call(result: Row, metadata: Row) -> Call:
+    """The last exchange, at the cost of all that was spent on the candidate."""
+    costs = [cost for key in _COSTS if (cost := amount(metadata.get(key))) is not None]
+    output = whole(result.get("output_tokens"))
+    return Call(
+        system=words(result.get("system_msg")),
+        user=words(result.get("msg")),
+        reply=words(result.get("content")),
+        reasoning=words(result.get("thought")),
+        seconds=amount(metadata.get("sampling_seconds")) or 0.0,
+        input_tokens=whole(result.get("input_tokens")),
+        output_tokens=None if output is None else output + (whole(result.get("thinking_tokens")) or 0),
+        cost=sum(costs) if costs else amount(result.get("cost")),
+    )

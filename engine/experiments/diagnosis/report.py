@@ -1,0 +1,44 @@
+"""A diagnosis as users get it."""
+
+import msgspec
+
+from ....analysis.basins import Basin
+from ....analysis.evidence import Evidence
+from ....analysis.findings import findings
+from ....analysis.regimes import also
+from ....eventlog.events import Regime
+from .advice import advise
+from .case import Case
+from .planning import Experiment
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    run: str
+    regime: Regime
+    provisional: bool
+    summary: str
+    also: list[Regime]
+    next_step: str
+    advice: str
+    """The command that takes the next step."""
+    experiment: Experiment | None
+    basins: list[Basin]
+    findings: dict[str, str]
+    evidence: Evidence
+
+
+def diagnose(case: Case) -> Diagnosis:
+    evidence, verdict, advice = case.evidence, case.verdict, advise(case)
+    return Diagnosis(
+        run=case.run.run,
+        regime=verdict.regime,
+        provisional=verdict.provisional,
+        summary=verdict.summary,
+        also=also(evidence, verdict),
+        next_step=advice.text,
+        advice=advice.command,
+        experiment=advice.experiment,
+        basins=evidence.basins,
+        findings=dict(findings(evidence)),
+        evidence=evidence,
+    )

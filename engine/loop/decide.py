@@ -1,0 +1,182 @@
+"""What happens next. A pure function of the fold, which is what lets `replay --check` derive a run again."""
+
+from random import Random
+
+import msgspec
+
+from ...eventlog import events as ev
+from ..policies.allocation.allocator import Allocator, in_full
+from ..policies.genes.policy import Genes
+from ..policies.policy import Action, Ask, Policy, Script
+from ..policies.routing.router import Router
+from ..policies.search.briefing import briefed
+from ..policies.search.method import SearchMethod
+from ..prompts import calls
+from ..settings import MUTATE
+from ..state import limits
+from ..state.state import ANALYZE, FULL_DOUBT, GENE_TRIAL, INITIAL, RECHECK, State, Work
+from . import ending, evaluating, validation, writing
+from .fold import Fold
+from .warnings import warning
+
+
+def decide(fold: Fold) -> ev.Event | None:
+    """The next decision, or None if the run must wait for a result or for its user."""
+    run = fold.run
+    if not run.going:
+        return None
+    if event := _take_stock(run):
+        return event
+    if (genes := _genes(fold)) and (event := genes.conclude(run)):
+        return event
+    if run.ending:
+        return ending.finish(run, run.ending)
+    if event := limits.must_end(run):
+        return event
+    if run.status == "paused" or run.winding_down_since is not None or (run.settings.sequential and run.flight):
+        return None
+    if not run.candidates and run.task.initial:
+        return ev.CandidateChosen(0, INITIAL, None, ev.Choice(operator=INITIAL, reason="the task's own program"))
+    if run.doubt >= FULL_DOUBT and run.best and limits.spare_evaluations(run) > 0:
+        return None if run.flight.evaluations else evaluating.sound_out(run, run.best.id)
+    return _advance_work(fold) or _search(fold)
+
+
+def _rng(run: State, purpose: str) -> Random:
+    return Random(f"{run.settings.seed} {run.decisions} {purpose}")
+
+
+def _take_stock(run: State) -> ev.Event | None:
+    """Draw the conclusions that cost nothing. They go on even in a pause, so that no result lies unread."""
+    best = run.best
+    if run.announced != (standing := (best.id, best.score) if best else (None, None)):
+        return ev.BestChanged(*standing)
+    event: ev.Event | None
+    for work in run.work.values():
+        candidate = run.candidates[work.candidate]
+        if candidate.code:
+            event = None if candidate.id in run.flight.evaluations else evaluating.verdict(run, work)
+        else:
+            due = work.replies or work.refusal or candidate.model in (None, MUTATE)
+            event = (
+                writing.conclude(run, work, _rng(run, "write")) if due and candidate.id not in _calling(run) else None
+            )
+        if event:
+            return event
+    return ending.judge_recheck(run) or warning(run)
+
+
+def _advance_work(fold: Fold) -> ev.Event | None:
+    """Fill free slots, oldest candidate first."""
+    run = fold.run
+    free_worker = len(run.flight.evaluations) < run.settings.workers
+    free_call = calls.has_slot(run) and not _awaiting_initial(run)
+    calling = _calling(run)
+    for work in run.work.values():
+        candidate, event = run.candidates[work.candidate], None
+        if candidate.code and free_worker and candidate.id not in run.flight.evaluations:
+            event = _evaluate(fold, work)
+        elif not candidate.code and free_call and candidate.id not in calling:
+            event = _call(fold, work)
+        if event:
+            return event
+    return None
+
+
+def _call(fold: Fold, work: Work) -> ev.Event | None:
+    run = fold.run
+    assert work.chosen
+    if run.candidates[work.candidate].model not in run.settings.models:
+        model = fold.policy("router", Router).route(run, work.chosen.choice, _rng(run, "route"))
+        return ev.CandidateRerouted(work.candidate, model)
+    return writing.next_call(run, work)
+
+
+def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
+    run = fold.run
+    if work.allocation or evaluating.wants_repeat(run, work):
+        return evaluating.next_evaluation(run, work)
+    if run.candidates[work.candidate].operator == INITIAL:
+        return in_full(work, "the initial program is always evaluated", "warm-up")
+    if work.chosen is None:
+        return in_full(work, "the checker has changed", RECHECK)
+    if work.chosen.method == GENE_TRIAL:
+        return in_full(work, "both sides of a gene's trial are evaluated alike", "gene trial")
+    allocator = fold.policy("allocator", Allocator)
+    allocation = allocator.allocate(run, work, _rng(run, "allocate"))
+    if not isinstance(allocation, Ask):
+        return allocation
+    request = _carry_out(run, allocator, allocation)
+    return request or (None if run.flight.calls else in_full(work, "--max-cost allows no further question"))
+
+
+def _search(fold: Fold) -> ev.Event | None:
+    """Let the policies act, then propose. With nothing in flight and nothing to do, the search is over."""
+    run = fold.run
+    spent, short_of_money = limits.spent(run), False
+    if not _awaiting_initial(run) and not run.backlog:
+        for role, policy in fold.policies.items():
+            idle = type(policy).act is Policy.act or policy.busy(run)
+            action = None if idle else policy.act(run, _rng(run, role))
+            if isinstance(action, ev.Event):
+                return validation.readable(run, policy, action)
+            if action and not spent:
+                if request := _carry_out(run, policy, action):
+                    return request
+                short_of_money = True
+        if not spent and _has_room(run) and (chosen := _propose(fold)):
+            if writing.affordable(run, chosen):
+                return chosen
+            short_of_money = True
+    if run.flight:
+        return None
+    if spent is None and (short_of_money or run.work):
+        return limits.out_of_money(run)
+    return spent or ev.SearchEnded("search", "The search method has nothing more to try.")
+
+
+def _has_room(run: State) -> bool:
+    """Candidates may wait for a worker while others are written, but only as many as there are call slots."""
+    settings = run.settings
+    if settings.sequential:
+        return not run.work
+    unwritten = sum(run.candidates[each].code is None for each in run.work)
+    analysing = sum(call.purpose == ANALYZE for call in run.flight.calls.values())
+    return unwritten + analysing < settings.call_slots and len(run.work) < settings.call_slots + settings.workers
+
+
+def _propose(fold: Fold) -> ev.CandidateChosen | None:
+    run, method, genes = fold.run, fold.policy("search", SearchMethod), _genes(fold)
+    if genes and (trial := genes.trial(run, _rng(run, "trial"))):
+        return trial
+    choice = method.choose(run, _rng(run, "choose"))
+    if choice is None:
+        return None
+    choice = briefed(run, method, validation.sound_choice(run, method, choice))
+    model = choice.model or fold.policy("router", Router).route(run, choice, _rng(run, "route"))
+    guidance = genes.guidance(run, model, _rng(run, "guidance")) if genes else None
+    return ev.CandidateChosen(len(run.candidates), method.name, model, choice, guidance)
+
+
+def _genes(fold: Fold) -> Genes | None:
+    return fold.policy("genes", Genes) if "genes" in fold.policies else None
+
+
+def _carry_out(run: State, policy: Policy, action: Action) -> ev.Event | None:
+    """The request for a policy's question or script, if there is a slot and money for it."""
+    if isinstance(action, Script):
+        code, args = run.texts.put(action.code), run.texts.put(msgspec.json.encode(action.args))
+        seed = _rng(run, "script").getrandbits(31)
+        return ev.ScriptRequested(run.requests, policy.name, action.purpose, code, action.function, args, seed)
+    assert isinstance(action, Ask)
+    return calls.request(run, action, policy.name) if calls.has_slot(run) else None
+
+
+def _calling(run: State) -> set[int | None]:
+    """The candidates that a model is writing now."""
+    return {call.candidate for call in run.flight.calls.values() if call.asker is None}
+
+
+def _awaiting_initial(run: State) -> bool:
+    """No money is spent before the initial program has shown that the set-up works."""
+    return run.initial is not None and run.initial.status == "pending"

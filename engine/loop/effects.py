@@ -1,0 +1,183 @@
+"""Doing what the log requests: calling models and running the sandbox. Each result goes back as an event."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from ...eventlog import events as ev
+from ...eventlog.texts import Texts, text_id
+from ..models.model import ModelError
+from ..models.model import Request as Prompt
+from ..models.retry import PatientModel
+from ..prompts.calls import text_of
+from ..state.state import Request, State
+from ..tasks.contract import Evaluator, Outcome, Reporter, Trial
+
+
+class _Attachments(list[bytes]):
+    """Texts on their way to the log."""
+
+    def put(self, text: str) -> ev.TextId:
+        self.append(_storable(text).encode())
+        return text_id(self[-1])
+
+    def put_any(self, text: str) -> ev.TextId | None:
+        return self.put(text) if text else None
+
+
+@dataclass(frozen=True)
+class _Tracker:
+    candidate: int
+    post: Callable[[ev.Event], None]
+
+    def placed(self, worker: str) -> None:
+        self.post(ev.EvaluationPlaced(self.candidate, worker))
+
+    def lost(self, worker: str, cause: str) -> None:
+        self.post(ev.EvaluationLost(self.candidate, worker, cause))
+
+
+class Effects:
+    def __init__(self, models: Mapping[str, PatientModel], evaluator: Evaluator, wake: Callable[[], None]) -> None:
+        self._models = models
+        self._evaluator = evaluator
+        self._wake = wake
+        self._tasks: dict[int, tuple[Request, asyncio.Task[None]]] = {}
+        """By the identity of the request, since one that is dropped and made again looks the same."""
+        self._dying: set[asyncio.Task[None]] = set()
+        self._results: list[tuple[ev.Event, list[bytes]]] = []
+        self.error: BaseException | None = None
+        """A fault of the machinery, which ends the run."""
+        self._reports = ExitStack()
+        if isinstance(evaluator, Reporter):
+            self._reports.enter_context(evaluator.reporting(self._post))
+
+    def take_results(self, texts: Texts) -> list[ev.Event]:
+        results, self._results = self._results, []
+        for _, attachments in results:
+            for attachment in attachments:
+                texts.put(attachment)
+        return [event for event, _ in results]
+
+    def follow(self, run: State) -> None:
+        """Start what is newly in flight, and cancel what no longer is. Tasks get copies and never read the state."""
+        wanted = {id(request): request for request in run.flight.requests()}
+        for key in self._tasks.keys() - wanted.keys():
+            self._cancel(key)
+        for key, request in wanted.items():
+            if key not in self._tasks:
+                task = asyncio.create_task(self._work(run, request))
+                task.add_done_callback(self._ended)
+                self._tasks[key] = request, task
+
+    async def close(self) -> None:
+        self._reports.close()
+        for key in list(self._tasks):
+            self._cancel(key)
+        await asyncio.gather(*self._dying, return_exceptions=True)
+
+    def _cancel(self, key: int) -> None:
+        _, task = self._tasks.pop(key)
+        if task.cancel():
+            self._dying.add(task)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._dying.discard(task)
+        if not task.cancelled() and task.exception():
+            self.error = self.error or task.exception()
+            self._wake()
+
+    def _post(self, event: ev.Event, texts: list[bytes] | None = None) -> None:
+        self._results.append((event, texts or []))
+        self._wake()
+
+    def _work(self, run: State, request: Request) -> Coroutine[Any, Any, None]:
+        if isinstance(request, ev.CallRequested):
+            prompt = Prompt(text_of(run, request.system), text_of(run, request.user), request.max_tokens)
+            return self._call(request, prompt)
+        if isinstance(request, ev.ScriptRequested):
+            return self._script(request, run.texts[request.code], msgspec.json.decode(run.texts[request.args]))
+        return self._evaluate(request, _trial(run, request))
+
+    async def _call(self, call: ev.CallRequested, prompt: Prompt) -> None:
+        def delayed(cause: str, wait: float) -> None:
+            self._post(ev.CallDelayed(call.call, _storable(cause), wait))
+
+        try:
+            reply, seconds = await self._models[call.model].complete(prompt, delayed, call.reserved > 0)
+        except ModelError as error:
+            kind = error.kind if error.kind != "retry" else "lost" if error.maybe_billed else "outage"
+            self._post(ev.CallFailed(call.call, kind, _storable(str(error)), error.context))
+            return
+        texts = _Attachments()
+        answer = ev.CallAnswered(
+            call=call.call,
+            candidate=call.candidate,
+            reply=texts.put(reply.text),
+            reasoning=texts.put_any(reply.reasoning),
+            finish=reply.finish,
+            seconds=round(seconds, 4),
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            cost=reply.cost,
+            notes=tuple(map(_storable, reply.notes)),
+        )
+        self._post(answer, texts)
+
+    async def _script(self, script: ev.ScriptRequested, code: str, args: list[Any]) -> None:
+        value, error = await self._evaluator.call(code, script.function, args, script.seed)
+        try:
+            value = msgspec.json.decode(msgspec.json.encode(value))  # As a replay will read it.
+        except (ValueError, OverflowError, msgspec.MsgspecError) as problem:
+            value, error = None, f"Its result is not plain JSON: {problem}"
+        self._post(ev.ScriptFinished(script.script, value, _storable(error)))
+
+    async def _evaluate(self, request: ev.EvaluationRequested, trial: Trial) -> None:
+        began = time.monotonic()
+        outcome = await self._evaluator.evaluate(replace(trial, tracker=_Tracker(request.candidate, self._post)))
+        texts = _Attachments()
+        result = ev.EvaluationFinished(
+            candidate=request.candidate,
+            kind=request.kind,
+            reason=request.reason,
+            status=outcome.status,
+            seconds=round(outcome.seconds or time.monotonic() - began, 4),
+            score=None if outcome.score is None else float(outcome.score),
+            metrics=_finite(outcome.metrics),
+            cases=outcome.cases,
+            stage=outcome.stage,
+            feedback=texts.put_any(outcome.feedback),
+            output=texts.put_any(outcome.output),
+            picture=texts.put_any(outcome.picture),
+            fault=_storable(outcome.fault),
+            hidden=_finite(outcome.hidden),
+        )
+        self._post(result, texts)
+
+
+def _trial(run: State, request: ev.EvaluationRequested) -> Trial:
+    work = run.work.get(request.candidate)
+    last = work.results[-1] if work and work.results else None
+    earlier = _outcome(run.texts, last) if last and last.kind == "partial" else None
+    code = run.texts[run.candidates[request.candidate].code]
+    return Trial(code, request.seed, request.cases, request.stage, earlier)
+
+
+def _outcome(texts: Texts, result: ev.EvaluationFinished) -> Outcome:
+    feedback, output, picture = texts[result.feedback], texts[result.output], texts[result.picture]
+    return Outcome("scored", result.score, result.metrics, result.cases, feedback, output, picture, result.stage)
+
+
+def _storable(text: str) -> str:
+    """Without NUL, at which SQL would cut it short, and without halves of surrogate pairs."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def _finite(numbers: dict[str, float]) -> dict[str, float]:
+    return {_storable(name): float(value) for name, value in numbers.items() if math.isfinite(value)}

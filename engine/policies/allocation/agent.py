@@ -1,0 +1,180 @@
+"""The allocator in which a model decides, keeps experiences and rewrites its own strategy (EvoAlloc)."""
+
+from functools import partial
+from random import Random
+from typing import ClassVar
+
+import msgspec
+
+from ....eventlog import events as ev
+from ...prompts.calls import text_of
+from ...prompts.templates import render
+from ...settings import Count, Share
+from ...state.state import Candidate, State, Work
+from ..policy import Action, Ask
+from . import questions
+from .allocator import in_full
+from .experiences import Edit, Experience, Refused, edited, edits_in
+from .probes import Yardstick, fixed_probe
+from .protocol import PROMOTED, STARTED, Course, Revising, TrialOptions, Wish, is_new_best
+from .questions import CONSOLIDATE, DECIDE, DECIDE_AS_SHADOW, REFLECT, Case
+
+REFUSED, UNUSABLE = "experience refused", "reflection unusable"
+EDITED = {"ADD": "experience added", "UPDATE": "experience updated", "DELETE": "experience deleted"}
+MOST_CASES = 40
+
+
+class AgentOptions(TrialOptions, frozen=True):
+    counterfactual: Share = 0.3
+    share: Share = 0.125
+    """Of the cases, in a partial evaluation of a task that has no stages."""
+    experiences_every: Count = 5
+    """Full evaluations between updates of the experiences."""
+    warm_up: Count = 10
+    """Full evaluations after which warm-up ends, even if there has not been both a new best and another."""
+    strategy: str = ""
+    """The strategy to start from, in place of evolog's own."""
+
+
+class Agent(Revising):
+    name: ClassVar[str] = "agent"
+    options: AgentOptions = AgentOptions()
+    strategy: ev.TextId | None = None
+    shadow: ev.TextId | None = None
+    experiences: dict[str, Experience] = {}
+    cases: list[Case] = []
+    yardstick: Yardstick = msgspec.field(default_factory=Yardstick)
+    answers: dict[int, dict[str, Wish]] = {}
+    """For each candidate's next decision, by the question's purpose."""
+    remarks: dict[int, list[str]] = {}
+    """How each candidate in flight has been dealt with."""
+    edits: list[Edit | None] = []
+    """Proposed by the model, and not yet judged."""
+    proposal: str | None = None
+    """A strategy that the model has written, and whose trial has not yet begun."""
+    consolidated: int = 0
+    """The run's full evaluations at the last update of the experiences."""
+    evaluated: int = 0
+    new_bests: int = 0
+
+    def notes(self, run: State) -> list[str]:
+        if run.settings.guide_model:
+            return []
+        return ["`agent` needs a model, so every candidate is evaluated in full. Name one with --guide."]
+
+    def warming_up(self, run: State) -> bool:
+        return self.evaluated < self.options.warm_up and not 0 < self.new_bests < self.evaluated
+
+    def allocate(self, run: State, work: Work, rng: Random) -> ev.Allocated | Ask | None:
+        if run.settings.guide_model is None:
+            return in_full(work, "there is no model to ask")
+        probe = None if work.results else fixed_probe(run, work, self.options.share)
+        hearing, answers = self.hearing(work), self.answers.get(work.candidate, {})
+        asked = {call.purpose for call in run.flight.calls.values() if call.candidate == work.candidate}
+        parties = {DECIDE: (hearing.incumbent, self.strategy)}
+        if self.shadowed(work):
+            parties[DECIDE_AS_SHADOW] = (hearing.shadow or Course(), self.shadow)
+        wishes = []
+        for purpose, (course, strategy) in parties.items():
+            if wish := course.final_wish() or answers.get(purpose):
+                wishes.append(wish)
+            elif purpose not in asked:
+                allowed, known = questions.choices(work, bool(probe)), partial(self._knowledge, run, strategy)
+                return questions.to_decide(run, purpose, work, allowed, self._partial_result(run, work), known)
+        return self.arbitrate(run, work, probe, *wishes) if len(wishes) == len(parties) else None
+
+    def act(self, run: State, rng: Random) -> Action | None:
+        if self.edits:
+            return self._judge_edit(run, self.edits[0])
+        if self.proposal is not None:
+            return self._judge_proposal(run, self.proposal)
+        if verdict := self.judge_trial(run):
+            return verdict
+        if run.settings.guide_model is None or not self.cases:
+            return None
+        known = partial(self._knowledge, run, self.strategy)
+        if run.usage.full_evaluations - self.consolidated >= self.options.experiences_every:
+            return questions.to_revise(run, CONSOLIDATE, known)
+        return questions.to_revise(run, REFLECT, known) if self.trial_due(run) else None
+
+    def written_strategy(self, run: State, strategy: ev.TextId | None) -> str:
+        return run.texts[strategy] or self.options.strategy or text_of(run, render(run, "allocate-strategy"))
+
+    def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:
+        if call.purpose == CONSOLIDATE:
+            self.edits, self.consolidated = edits_in(reply), run.usage.full_evaluations
+        elif call.purpose == REFLECT:
+            self.proposal = questions.strategy_in(reply)
+        elif call.candidate is not None and (work := run.work.get(call.candidate)):
+            allowed = questions.choices(work, fixed_probe(run, work, self.options.share) is not None)
+            self.answers.setdefault(call.candidate, {})[call.purpose] = questions.wish_in(reply, allowed)
+
+    def changed(self, run: State, change: ev.PolicyChanged) -> None:
+        if change.change in (REFUSED, *EDITED.values()):
+            del self.edits[:1]
+            if "experience" in change.detail:
+                self.experiences[change.detail["id"]] = msgspec.convert(change.detail["experience"], Experience)
+            elif change.change != REFUSED:
+                self.experiences.pop(change.detail["id"], None)
+            return
+        if change.change == STARTED:
+            self.shadow, self.proposal = change.text, None
+        elif change.change == UNUSABLE:
+            self.proposal, self.last_trial = None, run.usage.full_evaluations
+        elif change.change == PROMOTED and self.trial:
+            self.strategy = self.shadow
+        for answers in self.answers.values():
+            answers.pop(DECIDE_AS_SHADOW, None)
+        super().changed(run, change)
+
+    def observe(self, run: State, event: ev.Event) -> None:
+        super().observe(run, event)
+        self.yardstick.observe(run, event)
+        if isinstance(event, ev.Allocated):
+            self.answers.pop(event.candidate, None)
+            if "incumbent" in event.detail:
+                overruled = f" (for {event.grounds})" * (event.grounds != "incumbent")
+                self.remarks.setdefault(event.candidate, []).append(f"{event.decided}{overruled}")
+        elif isinstance(event, ev.EvaluationFinished) and event.kind == "partial" and event.candidate in self.remarks:
+            self.remarks[event.candidate].append(self._partial_result(run, run.work[event.candidate]))
+
+    def settled(self, run: State, candidate: Candidate) -> None:
+        hearing, new_best = self.hearings.get(candidate.id), is_new_best(run, candidate)
+        super().settled(run, candidate)
+        self.yardstick.settled(run, candidate)
+        self.answers.pop(candidate.id, None)
+        if (remarks := self.remarks.pop(candidate.id, None)) and hearing:
+            parties = (("the strategy", hearing.incumbent), ("the shadow", hearing.shadow))
+            wanted = [f"{party} chose {course.ending}" for party, course in parties if course and course.ending]
+            decisions = "; ".join([*wanted, "done: " + ", ".join(filter(None, remarks))])
+            self.cases = [*self.cases, questions.case_of(run, candidate, decisions, new_best)][-MOST_CASES:]
+            self.evaluated += hearing.evaluated
+            self.new_bests += new_best
+
+    def _knowledge(self, run: State, strategy: ev.TextId | None, size: int) -> dict[str, str]:
+        return questions.knowledge(self.written_strategy(run, strategy), self.experiences, self.cases, size)
+
+    def _partial_result(self, run: State, work: Work) -> str:
+        if not work.results or (last := work.results[-1]).score is None:
+            return ""
+        what, theirs = self.yardstick.compare(run, last)
+        return f"{what} gave {last.score:.6g}" + ("" if theirs is None else f" where the best program got {theirs:.6g}")
+
+    def _judge_edit(self, run: State, edit: Edit | None) -> ev.PolicyChanged:
+        detail = msgspec.to_builtins(edit) or {}
+        try:
+            record = edited(self.experiences, edit, run)
+        except Refused as refusal:
+            subject = f"{edit.op[:20]} {edit.id[:40]}: " if edit else ""
+            return ev.PolicyChanged(self.name, REFUSED, f"{subject}{refusal}", detail)
+        assert edit
+        if record is None:
+            return ev.PolicyChanged(self.name, EDITED[edit.op], edit.id, detail)
+        detail["experience"] = msgspec.to_builtins(record)
+        return ev.PolicyChanged(self.name, EDITED[edit.op], f"{edit.id} ({record.status}): {record.statement}", detail)
+
+    def _judge_proposal(self, run: State, proposal: str) -> ev.PolicyChanged:
+        if proposal.split() in ([], self.written_strategy(run, self.strategy).split()):
+            return ev.PolicyChanged(self.name, UNUSABLE, "the model wrote no new strategy")
+        reason = "reflection has proposed a new strategy"
+        return ev.PolicyChanged(self.name, STARTED, reason, text=run.texts.put(proposal))

@@ -1,0 +1,235 @@
+"""What every allocator that rejects candidates has to follow: warm-up, counterfactuals and shadow trials.
+
+An allocator says what its incumbent policy wishes for a candidate, and what its shadow does if one is on trial.
+`arbitrate` makes one decision of the two, and records both wishes, from which the hooks judge the trial.
+"""
+
+from random import Random
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import msgspec
+
+from ....eventlog import events as ev
+from ...settings import Count, Share
+from ...state.state import Candidate, State, Work
+from ..policy import Options
+from .allocator import Allocator
+
+STARTED, PROMOTED, REJECTED = "trial started", "shadow promoted", "shadow rejected"
+MOST_REJECTIONS = 200
+"""In a row. The next is evaluated anyway, so that `max_evals` ends a run whatever the allocator does."""
+
+
+class Wish(NamedTuple):
+    action: Literal["full", "partial", "reject"]
+    reason: str
+
+
+class Probe(NamedTuple):
+    """A partial evaluation."""
+
+    cases: tuple[int, ...] | None = None
+    stage: int | None = None
+
+
+class ProtocolOptions(Options, frozen=True):
+    counterfactual: Share = 0.05
+    """The chance that a rejected candidate is evaluated anyway."""
+
+
+class TrialOptions(ProtocolOptions, frozen=True):
+    reflect_every: Count = 10
+    """Full evaluations from the end of one trial to the start of the next."""
+    disagreements: Count = 2
+    """Observed disagreements that a verdict needs."""
+    proof: Count = 2
+    """New bests that a shadow must have let through before it can win by being cheaper alone."""
+    trial_length: Count = 40
+    """Full evaluations after which an undecided trial ends."""
+
+    def __post_init__(self) -> None:
+        if self.disagreements < 2:
+            raise ValueError("a verdict needs at least two disagreements")
+
+
+class Course(msgspec.Struct):
+    """What one policy has asked for one candidate."""
+
+    partials: int = 0
+    ending: str = ""
+    """`full` or `reject`, once it has made up its mind."""
+    reason: str = ""
+
+    def follow(self, action: str, reason: str) -> None:
+        if action == "partial":
+            self.partials += 1
+        elif not self.ending:
+            self.ending, self.reason = action, reason
+
+    def final_wish(self) -> Wish | None:
+        return Wish("full" if self.ending == "full" else "reject", self.reason) if self.ending else None
+
+
+class Hearing(msgspec.Struct):
+    """A candidate that has no verdict yet."""
+
+    incumbent: Course = msgspec.field(default_factory=Course)
+    shadow: Course | None = None
+    evaluated: bool = False
+
+
+class Tally(msgspec.Struct):
+    missed: int = 0
+    full: int = 0
+    partial: int = 0
+
+    def add(self, course: Course, new_best: bool) -> None:
+        self.missed += new_best and course.ending != "full"
+        self.full += course.ending == "full"
+        self.partial += course.partials
+
+    def key(self) -> tuple[int, int, int]:
+        return self.missed, self.full, self.partial
+
+
+class Trial(msgspec.Struct):
+    began: int
+    """The run's full evaluations at its start."""
+    disagreements: int = 0
+    kept: int = 0
+    """New bests for which the shadow asked for a full evaluation."""
+    incumbent: Tally = msgspec.field(default_factory=Tally)
+    shadow: Tally = msgspec.field(default_factory=Tally)
+
+
+class Rejecting(Allocator):
+    """An allocator that may reject a candidate."""
+
+    observes: ClassVar[tuple[type[ev.Event], ...]] = (ev.Allocated, ev.EvaluationFinished, ev.WinnerChecked)
+    options: ProtocolOptions = ProtocolOptions()
+    hearings: dict[int, Hearing] = {}
+    rejections: int = 0
+    """In a row."""
+
+    def arbitrate(
+        self, run: State, work: Work, probe: Probe | None, incumbent: Wish, shadow: Wish | None = None, **detail: Any
+    ) -> ev.Allocated:
+        """`probe` is the next partial evaluation, which the two policies share."""
+        wishes = {"incumbent": incumbent} | ({"shadow": shadow} if shadow else {})
+        detail |= {party: wish.action for party, wish in wishes.items()}
+        if shadow:
+            detail |= {f"{party}_reason": wish.reason for party, wish in wishes.items()}
+        if incumbent.action == "partial" or (shadow and shadow.action == "partial"):
+            assert probe
+            grounds, reason = "incumbent", incumbent.reason
+            if shadow and incumbent.action != "partial":
+                grounds, reason = "shadow", f"for the shadow: {shadow.reason}"
+            return ev.Allocated(work.candidate, "partial", reason, grounds, *probe, detail)
+        if incumbent.action == "full":
+            grounds, reason = "incumbent", incumbent.reason
+        elif self.warming_up(run):
+            grounds, reason = "warm-up", f"warm-up is not over, although {incumbent.reason}"
+        elif shadow and shadow.action == "full":
+            grounds, reason = "shadow", f"for the shadow: {shadow.reason}"
+        elif self._drawn(run, work):
+            grounds, reason = "counterfactual", f"evaluated to check the allocator, although {incumbent.reason}"
+        else:
+            return ev.Allocated(work.candidate, "stop" if work.results else "discard", incumbent.reason, detail=detail)
+        return ev.Allocated(work.candidate, "continue" if work.results else "full", reason, grounds, detail=detail)
+
+    def warming_up(self, run: State) -> bool:
+        return run.best is None
+
+    def hearing(self, work: Work) -> Hearing:
+        return self.hearings.get(work.candidate) or Hearing()
+
+    def observe(self, run: State, event: ev.Event) -> None:
+        if isinstance(event, ev.Allocated):
+            self._allocated(self.hearings.setdefault(event.candidate, Hearing()), event)
+            if event.decided != "partial":
+                self.rejections = self.rejections + 1 if event.decided in ("discard", "stop") else 0
+        elif isinstance(event, ev.EvaluationFinished) and event.kind == "full" and event.candidate in self.hearings:
+            self.hearings[event.candidate].evaluated = True
+
+    def settled(self, run: State, candidate: Candidate) -> None:
+        self.hearings.pop(candidate.id, None)
+
+    def _allocated(self, hearing: Hearing, event: ev.Allocated) -> None:
+        if action := event.detail.get("incumbent"):
+            hearing.incumbent.follow(action, event.detail.get("incumbent_reason", event.reason))
+
+    def _drawn(self, run: State, work: Work) -> bool:
+        draw = Random(f"{run.settings.seed} counterfactual {work.candidate}").random()
+        return draw < self.options.counterfactual or self.rejections >= MOST_REJECTIONS
+
+
+class Revising(Rejecting):
+    """An allocator that tries out changes to itself."""
+
+    options: TrialOptions = TrialOptions()
+    trial: Trial | None = None
+    last_trial: int = 0
+    """The run's full evaluations when the last one ended."""
+
+    def shadowed(self, work: Work) -> bool:
+        """A shadow has a say only on candidates that it has followed from their first decision."""
+        return self.trial is not None and (not work.results or self.hearing(work).shadow is not None)
+
+    def trial_due(self, run: State) -> bool:
+        rested = run.usage.full_evaluations - self.last_trial >= self.options.reflect_every
+        return self.trial is None and rested and not self.warming_up(run)
+
+    def judge_trial(self, run: State) -> ev.PolicyChanged | None:
+        trial, options = self.trial, self.options
+        if trial is None:
+            return None
+        ours, theirs = trial.incumbent.key(), trial.shadow.key()
+        counts = f"(missed new bests, full, partial) {theirs} against {ours} in {trial.disagreements} disagreements"
+        enough = trial.disagreements >= options.disagreements
+        # A few disagreements rarely hold a new best, so on them alone the stingier policy would always win.
+        proven = theirs[0] < ours[0] or trial.kept >= options.proof
+        if enough and theirs >= ours:
+            change, reason = REJECTED, f"no better: {counts}"
+        elif enough and proven:
+            change, reason = PROMOTED, f"better: {counts}"
+        elif run.usage.full_evaluations - trial.began < options.trial_length:
+            return None
+        elif enough:
+            change, reason = REJECTED, f"only stingier: it let {trial.kept} of the {options.proof} new bests through"
+            reason += f" that would show it safe; {counts}"
+        else:
+            change, reason = REJECTED, f"too few disagreements in {options.trial_length} full evaluations"
+        return ev.PolicyChanged(self.name, change, reason, msgspec.to_builtins(trial))
+
+    def changed(self, run: State, change: ev.PolicyChanged) -> None:
+        if change.change == STARTED:
+            self.trial = Trial(run.usage.full_evaluations)
+        elif change.change in (PROMOTED, REJECTED):
+            self.trial, self.last_trial = None, run.usage.full_evaluations
+            for hearing in self.hearings.values():
+                hearing.shadow = None
+
+    def settled(self, run: State, candidate: Candidate) -> None:
+        hearing, trial = self.hearings.pop(candidate.id, None), self.trial
+        if not (trial and hearing and hearing.shadow and hearing.evaluated):
+            return
+        ours, theirs, new_best = hearing.incumbent, hearing.shadow, is_new_best(run, candidate)
+        if not (ours.ending and theirs.ending):
+            return  # The engine overruled them, for want of money for a question.
+        trial.kept += new_best and theirs.ending == "full"
+        if (ours.partials, ours.ending) != (theirs.partials, theirs.ending):
+            trial.disagreements += 1
+            trial.incumbent.add(ours, new_best)
+            trial.shadow.add(theirs, new_best)
+
+    def _allocated(self, hearing: Hearing, event: ev.Allocated) -> None:
+        super()._allocated(hearing, event)
+        if self.trial and (action := event.detail.get("shadow")):
+            hearing.shadow = hearing.shadow or Course()
+            hearing.shadow.follow(action, event.detail.get("shadow_reason", ""))
+
+
+def is_new_best(run: State, candidate: Candidate) -> bool:
+    """Whether a candidate that has just been settled beat all before it. One that ties and is older did not."""
+    top = run.top(2)
+    return bool(top) and top[0].id == candidate.id and all(run.beats(candidate.score, each.score) for each in top[1:])

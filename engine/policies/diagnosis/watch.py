@@ -1,0 +1,75 @@
+"""Provisional diagnoses while a run goes on."""
+
+from random import Random
+from typing import ClassVar
+
+import msgspec
+
+from ....analysis.likeness import COMPARED, variety
+from ....analysis.reading import NO_SIGNAL, Progress, interpret
+from ....eventlog import events as ev
+from ....eventlog.events.diagnoses import Diagnosed, ProbeFinished, Regime
+from ...state.state import INITIAL, Candidate, State
+from ..policy import Policy
+
+REST = 0.2
+"""The share by which a run must grow before its diagnosis changes again, so that a long run records few."""
+
+
+class Watch(Policy):
+    name: ClassVar[str] = "diagnosis"
+    observes: ClassVar = (Diagnosed, ProbeFinished, ev.GeneCompared, ev.WinnerChecked)
+    progress: Progress = msgspec.field(default_factory=Progress)
+    tied: list[ev.TextId] = []
+    reading: str = "early"
+    read_at: int = 0
+    regime: Regime | None = None
+    """The latest that was recorded."""
+    provisional: bool = True
+    trial: bool = False
+    """The run is the trial of a gene, which is no search."""
+
+    def act(self, run: State, rng: Random) -> Diagnosed | None:
+        progress = self.progress
+        reading = progress.read()
+        urgent = reading == "saturated" or (self.reading in NO_SIGNAL and reading not in NO_SIGNAL)
+        resting = progress.proposed < self.read_at * (1 + REST) and not urgent
+        if reading in (self.reading, "early") or resting or self.trial:
+            return None
+        tied = variety((run.texts[code] for code in self.tied if reading == "flat"), run.task.language)
+        regime, summary = interpret(progress, reading, tied)
+        records, gain = progress.late()
+        evidence = {
+            "best_score": run.best_score,
+            "scored": progress.scored,
+            "failed": progress.failed,
+            "repeated": progress.repeated,
+            "since_best": progress.idle,
+            "late_bests": records,
+            "late_gain": gain,
+        }
+        if reading == "flat":
+            evidence |= {"tied": progress.tied, **msgspec.structs.asdict(tied)}
+        return Diagnosed(regime, reading, summary, progress.proposed, evidence)
+
+    def settled(self, run: State, candidate: Candidate) -> None:
+        progress, maximum = self.progress, run.task.max_score
+        merit = None if candidate.score is None else run.merit(candidate.score)
+        progress.maximum = None if maximum is None else run.merit(maximum)
+        commonest = progress.commonest
+        progress.add(candidate.status, merit, candidate.spread, initial=candidate.operator == INITIAL)
+        if progress.commonest != commonest:
+            self.tied = []
+        if merit is not None and merit == progress.commonest and candidate.code:
+            self.tied = [*self.tied[1 - COMPARED :], candidate.code]
+
+    def observe(self, run: State, event: ev.Event) -> None:
+        if isinstance(event, Diagnosed):
+            self.reading, self.read_at = event.reading, event.candidates
+            self.regime, self.provisional = event.regime, True
+        elif isinstance(event, ProbeFinished):
+            self.regime, self.provisional = event.regime, event.provisional
+        elif isinstance(event, ev.GeneCompared):
+            self.trial, self.regime = True, None
+        elif isinstance(event, ev.WinnerChecked) and not event.held:
+            self.progress.withdraw(run.merit(event.recorded))

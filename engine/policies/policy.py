@@ -1,0 +1,90 @@
+"""What search methods, allocators and the other policies have in common.
+
+A policy is a Struct whose fields are its memory. Its hooks fold events into that memory, and nothing else may
+change it. Its other methods decide: they read the run and their own fields, draw on `rng`, and do no I/O.
+"""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any, ClassVar
+
+import msgspec
+
+from ...eventlog import events as ev
+from ...eventlog.reader import Log
+from ..state.state import Candidate, State
+
+Pieces = Sequence[str | ev.Quote]
+
+
+class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A policy's settings, which users reach as `--set NAME.FIELD=VALUE`."""
+
+
+class Ask(msgspec.Struct, frozen=True):
+    """A question for a model. The policy's `answered` gets the reply; if the engine dies first, nothing does."""
+
+    purpose: str
+    model: str
+    system: Pieces
+    user: Pieces
+    candidate: int | None = None
+
+
+class Script(msgspec.Struct, frozen=True):
+    """A function of untrusted Python to call in the sandbox. The policy's `computed` gets the result."""
+
+    purpose: str
+    code: str
+    function: str
+    args: list[Any]
+
+
+Action = ev.Event | Ask | Script
+
+
+class Policy(msgspec.Struct):
+    name: ClassVar[str] = ""
+    observes: ClassVar[tuple[type[ev.Event], ...]] = (ev.Event,)
+    """The events that `observe` is given. Naming fewer makes a replay quicker."""
+    options: Options = Options()
+
+    def notes(self, run: State) -> list[str]:
+        """What to tell the user at the start, such as a part that is off for want of a model."""
+        return []
+
+    def act(self, run: State, rng: Random) -> Action | None:
+        """A decision of the policy's own accord. It is asked again after every event, so this must be cheap.
+
+        A question that the budget does not allow is dropped.
+        """
+        return None
+
+    def busy(self, run: State) -> bool:
+        """Whether `act` must wait. A policy that overrides this must not ask again what it has in flight."""
+        return run.awaits(self.name)
+
+    def sense(self, log: Log, run: State) -> ev.Event | None:
+        """What the policy needs from other runs, as an event, so that a replay sees the same.
+
+        It is the one method that may read the log. It is called once a turn, and never in a replay.
+        """
+        return None
+
+    def chosen(self, run: State, candidate: Candidate, choice: ev.Choice) -> None:
+        """A candidate was chosen, by any method."""
+
+    def settled(self, run: State, candidate: Candidate) -> None:
+        """A candidate got its verdict. A policy that joins late gets this for all earlier ones, and no other hook."""
+
+    def changed(self, run: State, change: ev.PolicyChanged) -> None:
+        """A change that bears this policy's name was recorded."""
+
+    def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:
+        """The policy's question was answered. The reply is empty if the model turned it down."""
+
+    def computed(self, run: State, script: ev.ScriptRequested, result: ev.ScriptFinished) -> None:
+        """The policy's script has run."""
+
+    def observe(self, run: State, event: ev.Event) -> None:
+        """Any event of the kinds in `observes`, for what the other hooks do not cover."""

@@ -1,0 +1,80 @@
+"""Asking the guide model for advice: what it may see, how often it is asked again, and how much it may cost."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from ....eventlog import events as ev
+from ...prompts.operators import about_task, first_to_fit
+from ...state.state import Candidate, State
+from ..policy import Ask, Pieces
+
+TRIES = 3
+"""Answers that one question may take."""
+_OPEN_FORMATS = ("openevolve", "skydiscover")
+"""Their evaluator loads the candidate, which can therefore read it. Shinka's computes private metrics."""
+
+
+class Consultations(msgspec.Struct):
+    """A method's dealings with the guide. A round is one question, with its retries and the use of its answer."""
+
+    tries: int = 0
+    fault: str = ""
+    """What was wrong with the last answer."""
+    in_vain: int = 0
+    """Rounds since one last paid off."""
+    since_round: int = 0
+    calls: int = 0
+    dollars: float = 0.0
+    last_call: int | None = None
+    candidates: int = 0
+    candidate_dollars: float = 0.0
+
+    def within(self, share: float) -> bool:
+        """Whether guidance has taken no more than its share of the calls, and of the dollars if candidates cost any."""
+        if self.calls > share * (self.calls + self.candidates):
+            return False
+        return not self.candidate_dollars or self.dollars <= share * (self.dollars + self.candidate_dollars)
+
+    def rested(self, window: int, least: int = 0) -> bool:
+        """Each round in vain puts the next off by another half window, so a long stall is not paid for evenly."""
+        return self.since_round >= least + window * self.in_vain / 2
+
+    @property
+    def exhausted(self) -> bool:
+        return self.tries >= TRIES
+
+    def complaint(self) -> str:
+        return f"\n\nYour last answer could not be used. {self.fault}" if self.fault else ""
+
+    def reject(self, fault: str) -> None:
+        self.tries, self.fault = self.tries + 1, fault
+
+    def end_round(self, paid_off: bool = False) -> None:
+        self.tries, self.fault, self.since_round = 0, "", 0
+        self.in_vain = 0 if paid_off else self.in_vain + 1
+
+    def answered(self, call: ev.CallRequested) -> None:
+        self.calls, self.last_call = self.calls + 1, call.call
+
+    def observe(self, event: ev.Event) -> None:
+        if isinstance(event, ev.CallAnswered) and event.call == self.last_call:
+            self.dollars += event.cost or 0.0
+
+    def settled(self, candidate: Candidate) -> None:
+        self.candidates += 1
+        self.since_round += 1
+        self.candidate_dollars += candidate.cost
+
+
+def ask_guide(run: State, purpose: str, fullest_first: Iterable[Pieces]) -> Ask:
+    model, system = run.settings.guide_model, about_task(run, "guide-system")
+    assert model
+    return Ask(purpose, model, system, first_to_fit(run, model, system, fullest_first))
+
+
+def open_evaluator(run: State) -> Pieces:
+    """The evaluator's source, only where candidates can read it too: advice ends up in their prompts."""
+    task = run.task
+    source = task.files.get(task.spec.get("settings", {}).get("evaluator")) if task.format in _OPEN_FORMATS else None
+    return ["## How programs are scored\n\n````python\n", ev.Quote(source), "\n````\n\n"] if source else []

@@ -1,0 +1,32 @@
+"""What a search method is."""
+
+from random import Random
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from ....eventlog.events import Choice
+from ...state.state import State
+from ..policy import Policy
+
+Amount = Annotated[int, Meta(ge=0, le=2**62)]
+"""A count that may be 0. A larger one would not fit in a snapshot."""
+
+
+class SearchMethod(Policy):
+    cued: ClassVar[bool] = False
+    """Whether its prompts carry the complexity cue unless the user says otherwise."""
+    remembers: ClassVar[bool] = True
+    """False keeps earlier attempts and the complexity cue out of its prompts, whatever the settings."""
+
+    def choose(self, run: State, rng: Random) -> Choice | None:
+        """Name the next candidate's operator, parents and context. None waits for work in flight."""
+        raise NotImplementedError
+
+
+def fresh_start(run: State) -> Choice:
+    """What to try while nothing has a score."""
+    if run.initial is None:
+        return Choice(operator="draft", reason="nothing has a score yet")
+    operator = "debug" if run.initial.buggy and not run.settings.only_mutate else "improve"
+    return Choice(operator=operator, parents=(run.initial.id,), reason="nothing has a score yet")

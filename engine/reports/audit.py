@@ -1,0 +1,94 @@
+"""The check that a run's decisions follow from its history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from ...eventlog.errors import damage
+from ...eventlog.events import CallRequested, Event, RunStarted, SettingsChanged
+from ...eventlog.reader import END, Log
+from ...eventlog.records import Record
+from ...eventlog.verify import require_intact
+from ..config.plugins import load_plugins, locate
+from ..config.trust import is_trusted
+from ..errors import InputError
+from ..loop.decide import decide
+from ..loop.fold import Fold
+from ..loop.replay import advance, first_step
+from ..policies.policy import Policy
+from ..policies.registry import SEARCH_METHODS, Plugins
+from ..prompts.calls import text_of
+from ..prompts.diffs import unified_diff
+from ..settings import Settings
+from ..state.state import State
+
+
+@dataclass(frozen=True)
+class Difference:
+    recorded: Record
+    derived: Event | None
+
+    def explain(self, run: State) -> str:
+        old, new = (_spelled_out(run, event).splitlines() for event in (self.recorded.event, self.derived))
+        return unified_diff(old, new, "recorded", "derived")
+
+
+@dataclass(frozen=True)
+class Check:
+    fold: Fold
+    decisions: int
+    difference: Difference | None
+
+
+def check(log: Log, run: str, at: int = END, plugins: Plugins | None = None) -> Check:
+    """Derive each decision again, prompts included, and stop at the first that is not the recorded one."""
+    require_intact(log, run, until=at)
+    fold, decisions = first_step(log, run, at, plugins or {}), 0
+    for record in log.records(run, fold.run.seq, at):
+        # Another tool made an imported run's decisions, so its events are only checked to fit together.
+        if record.event.decision and fold.run.task.format != "imported":
+            derived = decide(fold)
+            if type(derived) is not type(record.event) or _plain(derived) != _plain(record.event):
+                return Check(fold, decisions, Difference(record, derived))
+            decisions += 1
+            log.texts.forget_unwritten()
+        advance(fold, [record])
+    return Check(fold, decisions, None)
+
+
+def plugins_of(log: Log, run: str, given: Sequence[str] = ()) -> Plugins:
+    """The users' own methods that the run has used. Each is loaded only on this user's word, then or now."""
+    plugins: dict[str, type[Policy]] = {}
+    offered = {Path(name).name: locate(name) for name in given}
+    for record in log.records(run, types=(RunStarted.type, SettingsChanged.type)):
+        assert isinstance(record.event, RunStarted | SettingsChanged)
+        if isinstance(record.event, RunStarted) and record.event.task.format == "imported":
+            break
+        try:
+            settings = msgspec.convert(record.event.settings, Settings)
+        except msgspec.ValidationError as error:
+            raise damage(f"the settings in event {record.seq} cannot be read ({error})") from error
+        name = settings.search
+        if name not in SEARCH_METHODS and name not in plugins:
+            source = offered.get(Path(name).name) or (name if is_trusted(log, run, settings) else None)
+            if source is None:
+                raise InputError(
+                    f"Checking '{run}' runs the search method {name}. If you trust it, add --search {name}"
+                )
+            (plugins[name],) = load_plugins(source).values()
+    return plugins
+
+
+def _spelled_out(run: State, event: Event | None) -> str:
+    if event is None:
+        return "(no decision)"
+    fields = msgspec.json.format(msgspec.json.encode(event)).decode()
+    if isinstance(event, CallRequested):
+        return "\n".join((event.type, text_of(run, event.system), text_of(run, event.user), fields))
+    return "\n".join((event.type, fields, *(run.texts[key] for key in event.texts())))
+
+
+def _plain(event: Event | None) -> object:
+    return msgspec.json.decode(msgspec.json.encode(event))

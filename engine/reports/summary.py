@@ -1,0 +1,74 @@
+"""A run's state as plain data, for `--json` and the Python API."""
+
+import msgspec
+
+from ...eventlog.events import WinnerChecked
+from ..state.state import State
+
+
+class Summary(msgspec.Struct, frozen=True):
+    run: str
+    task: str
+    search: str
+    models: tuple[str, ...]
+    status: str
+    reason: str
+    seq: int
+    candidates: int
+    """All of them, the initial program included."""
+    proposed: int
+    """Those that count against the budget."""
+    statuses: dict[str, int]
+    direction: str
+    initial_score: float | None
+    best_candidate: int | None
+    best_score: float | None
+    best_spread: float | None
+    recheck: WinnerChecked | None
+    evaluations: int
+    partial_evaluations: int
+    model_calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    """None if any call's cost is unknown, and likewise the tokens."""
+    known_cost: float
+    gene_trials: int
+    gene_calls: int
+    gene_cost: float
+    seconds: float
+    warnings: list[str]
+
+
+def summarise(run: State, status: str | None = None) -> Summary:
+    best, usage = run.best, run.usage
+    return Summary(
+        run=run.name,
+        task=run.task.name,
+        search=run.settings.search,
+        models=run.settings.models,
+        status=status or run.status,
+        reason=run.reason,
+        seq=run.seq,
+        candidates=len(run.candidates),
+        proposed=usage.proposed,
+        statuses={status: count for status, count in run.statuses.items() if count},
+        direction=run.task.direction,
+        initial_score=run.initial.score if run.initial else None,
+        best_candidate=best.id if best else None,
+        best_score=run.best_score,
+        best_spread=best.spread if best else None,
+        recheck=run.checks.get(best.id) if best else None,
+        evaluations=usage.full_evaluations,
+        partial_evaluations=usage.partial_evaluations,
+        model_calls=usage.calls,
+        input_tokens=None if usage.uncounted_calls else usage.input_tokens,
+        output_tokens=None if usage.uncounted_calls else usage.output_tokens,
+        cost=None if usage.unpriced_calls else usage.cost,
+        known_cost=usage.cost,
+        gene_trials=usage.gene_trials,
+        gene_calls=usage.gene_calls,
+        gene_cost=usage.gene_cost,
+        seconds=round(run.elapsed, 3),
+        warnings=list(run.warnings.values()),
+    )

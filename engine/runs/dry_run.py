@@ -1,0 +1,47 @@
+"""Scoring a task's initial program as a run would, without a log."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..cluster.opening import on_waiting, open_evaluator
+from ..config import configure
+from ..config.overrides import Overrides, split_task
+from ..tasks.contract import Trial
+
+
+class Rehearsal(msgspec.Struct, frozen=True):
+    task: str
+    format: str
+    direction: str
+    sandbox: dict[str, Any]
+    notes: list[str]
+    status: str = "absent"
+    """That of a candidate, or `absent` if the task has no initial program."""
+    score: float | None = None
+    seconds: float = 0.0
+    metrics: dict[str, float] = {}
+    cases: tuple[float | None, ...] = ()
+    feedback: str = ""
+    output: str = ""
+    fault: str = ""
+
+
+async def rehearse(
+    source: str, evaluator: Path | None, config: Path | None, given: Overrides, tell: Callable[[str], None]
+) -> Rehearsal:
+    loaded = configure.load(source, evaluator, config, given)
+    task, (settings, _) = loaded.task, configure.for_new_run(loaded.settings, split_task(given)[1])
+    async with open_evaluator(task, loaded.contents.__getitem__, configure.host_of(settings)) as scorer:
+        found = Rehearsal(task.name, task.format, task.direction, scorer.sandbox, loaded.notes)
+        if task.initial is None:
+            return found
+        began = time.monotonic()
+        with on_waiting(scorer, tell):
+            outcome = await scorer.evaluate(Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0))
+        shared = {name: value for name, value in vars(outcome).items() if name in Rehearsal.__struct_fields__}
+        shared["seconds"] = round(outcome.seconds or time.monotonic() - began, 4)
+        return msgspec.structs.replace(found, **shared)

@@ -1,0 +1,112 @@
+"""The stop rules. Work in flight counts against each, so that none is overshot."""
+
+from ...eventlog.events import SearchEnded
+from ...words import plural
+from .state import State
+
+GRACE = 5.0
+"""Seconds that replies in flight, which are paid for, may still take once the run is told to stop."""
+MOST_REFUSALS = 5
+MOST_BARREN = 200
+"""With no budget in force, a model that never writes a new program would otherwise be paid for ever."""
+FEWEST_MUTATIONS = 10
+
+
+def must_end(run: State) -> SearchEnded | None:
+    """A rule that ends the search at once, whatever is in flight."""
+    settings = run.settings
+    if (first := run.work.get(0)) and run.initial and first.results and (fault := first.results[-1].fault):
+        return SearchEnded("setup", f"The initial program could not be scored: {fault}", "failed")
+    if run.winding_down_since is not None:
+        expected = len(run.flight.calls) > len(run.flight.delays) and run.stops < 2
+        if expected and run.elapsed < run.winding_down_since + GRACE:
+            return None
+        if run.failure:
+            return SearchEnded("failure", run.failure, "failed")
+        return SearchEnded("stop", "Stopped on request.", "stopped")
+    if reached_target(run) and not _rescoring(run):
+        return SearchEnded("target", f"Reached the target of {settings.target:g}.")
+    if (end := _end_of_search(run)) is not None and run.elapsed >= end:
+        return SearchEnded("max_time", f"Used the {settings.max_time:g} s of --max-time.")
+    return None
+
+
+def spent(run: State) -> SearchEnded | None:
+    """A rule that allows no further candidate. Those under way are finished first."""
+    settings, usage = run.settings, run.usage
+    limit = settings.candidate_limit
+    if spare_evaluations(run) <= 0:
+        most = settings.max_evals or 0
+        return SearchEnded("max_evals", f"Used the {most} {plural(most, 'evaluation')} of --max-evals.")
+    if limit is not None and usage.proposed >= limit:
+        already = f" Budgets are totals, and {usage.proposed} were made already." * (usage.proposed > limit)
+        return SearchEnded("budget", f"Used the budget of {limit} {plural(limit, 'candidate')}.{already}")
+    seconds = settings.proposing_seconds
+    if seconds is not None and run.elapsed >= seconds and usage.proposed >= FEWEST_MUTATIONS:
+        return SearchEnded("budget", "Used the minute that `mutate` gets by default.")
+    if run.refusals >= MOST_REFUSALS:
+        cause = next(run.texts[each.feedback] for each in reversed(run.candidates) if each.status == "discarded")
+        return SearchEnded("model", f"The model turned down {run.refusals} prompts in a row: {cause}", "failed")
+    if limit is None and run.barren >= MOST_BARREN:
+        return SearchEnded("model", f"The last {run.barren} candidates brought no new program.", "stopped")
+    return None
+
+
+def out_of_money(run: State) -> SearchEnded:
+    reason = "Another call could cost more than is left of --max-cost."
+    if held := run.usage.assumed_cost:
+        reason += f" ${held:.2f} of it is held for calls whose bill is unknown."
+    return SearchEnded("max_cost", reason, "failed" if run.lost_calls else "finished")
+
+
+def reached_target(run: State) -> bool:
+    return run.settings.target is not None and bool(run.ranking) and not run.beats(run.settings.target, run.best_score)
+
+
+def evaluations_left(run: State) -> float:
+    """Full evaluations that may still start, besides the one that is kept for the winner's re-check."""
+    if run.settings.max_evals is None:
+        return float("inf")
+    running = sum(request.kind == "full" for request in run.flight.evaluations.values())
+    return run.settings.max_evals - run.usage.full_evaluations - running - 1
+
+
+def spare_evaluations(run: State) -> float:
+    """Those that are left once every candidate under way has had its own."""
+    if run.settings.max_evals is None:
+        return float("inf")
+    begun = run.flight.evaluations
+    owed = len(run.backlog) + sum(each not in begun or begun[each].kind != "full" for each in run.work)
+    return evaluations_left(run) - owed
+
+
+def money_left(run: State) -> float:
+    if run.settings.max_cost is None:
+        return float("inf")
+    held = sum(call.reserved for call in run.flight.calls.values())
+    return run.settings.max_cost - run.usage.cost - run.usage.assumed_cost - held
+
+
+def out_of_time(run: State) -> bool:
+    return run.settings.max_time is not None and run.elapsed >= run.settings.max_time
+
+
+def next_deadline(run: State) -> float | None:
+    """The value of `run.elapsed` at which a decision falls due even if nothing else happens."""
+    if run.status != "running":
+        return None
+    if run.ending:
+        return run.settings.max_time
+    return _end_of_search(run) if run.winding_down_since is None else run.winding_down_since + GRACE
+
+
+def _end_of_search(run: State) -> float | None:
+    """Early enough that the winner's re-check fits into `max_time` too."""
+    limit, best = run.settings.max_time, run.best
+    if limit is None:
+        return None
+    return limit - (min(limit / 2, 1.5 * best.seconds + 0.25) if best else 0)
+
+
+def _rescoring(run: State) -> bool:
+    return bool(run.backlog) or any(work.chosen is None for work in run.work.values())

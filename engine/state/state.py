@@ -1,0 +1,251 @@
+"""What is known of a run. Only `apply` changes it; policies and screens read it."""
+
+from typing import Literal, cast
+
+import msgspec
+
+from ...eventlog import events as ev
+from ...eventlog.events import TextId
+from ...eventlog.texts import Texts
+from ..settings import Settings
+from .cluster import ClusterState
+
+INITIAL = "initial"
+"""The operator and the method of the program that the task came with."""
+RECHECK = "re-check"
+ROOT = -1
+"""Stands for the parent of drafts and of the initial program."""
+ANALYZE = "analyze"
+"""The purpose of a call whose reply becomes its candidate's `analysis`."""
+FULL_DOUBT = 4
+"""At this `doubt`, the best program is evaluated again before anything more is spent."""
+GENES = "genes"
+GENE_TRIAL = "gene-trial"
+"""The method of a candidate that tests a gene."""
+BUGGY = frozenset({"invalid", "crashed", "timeout", "out_of_memory"})
+
+Request = ev.CallRequested | ev.EvaluationRequested | ev.ScriptRequested
+RunStatus = Literal["running", "paused", "finished", "stopped", "failed", "interrupted"]
+
+
+class Candidate(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Its texts are ids: `run.texts[candidate.code]` gives the program."""
+
+    id: int
+    seq: int
+    method: str
+    operator: str
+    parents: tuple[int, ...]
+    depth: int
+    model: str | None
+    tags: ev.Tags
+    gene: str | None
+    code: TextId | None = None
+    plan: TextId | None = None
+    status: ev.Status = "pending"
+    score: float | None = None
+    spread: float | None = None
+    metrics: dict[str, float] = {}
+    feedback: TextId | None = None
+    output: TextId | None = None
+    analysis: TextId | None = None
+    """A model's summary of its output. It never sets a score."""
+    seconds: float = 0.0
+    """Spent on evaluating it."""
+    cost: float = 0.0
+    """Of the model calls made for it, as far as their prices are known."""
+    settled_at: tuple[int, float, float] = (0, 0.0, 0.0)
+    """The run's full evaluations, seconds and cost when it got its verdict."""
+
+    @property
+    def parent(self) -> int | None:
+        return self.parents[0] if self.parents else None
+
+    @property
+    def buggy(self) -> bool:
+        """It ran and failed. One that was stopped early, or never ran, is not known to have a bug."""
+        return self.status in BUGGY
+
+
+class Work(msgspec.Struct):
+    """A candidate on its way to a verdict."""
+
+    candidate: int
+    chosen: ev.CandidateChosen | None = None
+    """Absent for an old program that is being scored again."""
+    replies: list[tuple[ev.CallRequested, ev.CallAnswered]] = []
+    refusal: tuple[ev.CallRequested, ev.CallFailed] | None = None
+    """The last call, if the model turned it down."""
+    twin: int | None = None
+    """An earlier candidate with the same program."""
+    allocation: ev.Allocated | None = None
+    """Decided, and not yet carried out."""
+    results: list[ev.EvaluationFinished] = []
+
+
+class Flight(msgspec.Struct):
+    """Requests that have no result yet."""
+
+    calls: dict[int, ev.CallRequested] = {}
+    delays: dict[int, ev.CallDelayed] = {}
+    """The calls that are waiting out an outage or a rate limit."""
+    evaluations: dict[int, ev.EvaluationRequested] = {}
+    """By candidate."""
+    scripts: dict[int, ev.ScriptRequested] = {}
+    since: dict[str, float] = {}
+    """When each was requested, by `call 3`, `evaluation 7` or `script 1`."""
+
+    def __bool__(self) -> bool:
+        return bool(self.since)
+
+    def requests(self) -> list[Request]:
+        return [*self.calls.values(), *self.evaluations.values(), *self.scripts.values()]
+
+
+class Usage(msgspec.Struct):
+    proposed: int = 0
+    """Candidates that count against the budget, those in flight included."""
+    full_evaluations: int = 0
+    partial_evaluations: int = 0
+    evaluation_seconds: float = 0.0
+    calls: int = 0
+    call_seconds: float = 0.0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    uncounted_calls: int = 0
+    """Calls whose tokens are unknown."""
+    cost: float = 0.0
+    unpriced_calls: int = 0
+    """Calls whose cost is unknown."""
+    assumed_cost: float = 0.0
+    """The worst case of those, and of calls that were cut off, held against `max_cost`."""
+    gene_trials: int = 0
+    """Candidates that tested a gene."""
+    gene_calls: int = 0
+    """Their calls, and those that wrote genes."""
+    gene_cost: float = 0.0
+
+
+class State(msgspec.Struct):
+    name: str
+    texts: Texts
+    task: ev.Task
+    settings: Settings
+
+    seq: int = 0
+    time: float = 0.0
+    events: int = 0
+    decisions: int = 0
+    """The decision number, which seeds the next. A request that a crash makes us repeat does not count."""
+    elapsed: float = 0.0
+    """Seconds that an engine has spent on the run, less pauses."""
+    status: RunStatus = "running"
+    reason: str = ""
+    engine: ev.EngineStarted | None = None
+    hint: str = ""
+    warnings: dict[str, str] = {}
+
+    candidates: list[Candidate] = []
+    children: dict[int, list[int]] = {}
+    """By first parent, or `ROOT`."""
+    ranking: list[int] = []
+    """Scored candidates, worst first."""
+    announced: tuple[int | None, float | None] = (None, None)
+    improvements: list[int] = []
+    statuses: dict[str, int] = {}
+    programs: dict[str, int] = {}
+    """The first candidate with each digest."""
+    work: dict[int, Work] = {}
+    backlog: list[int] = []
+    """Old programs that wait to be scored by a new checker, last first."""
+
+    flight: Flight = msgspec.field(default_factory=Flight)
+    usage: Usage = msgspec.field(default_factory=Usage)
+    cluster: ClusterState = msgspec.field(default_factory=ClusterState)
+    requests: int = 0
+    """How many calls and scripts have been requested, and so the number of the next."""
+    contexts: dict[str, int] = {}
+    """Context sizes that servers have named in refusals."""
+    prompt_limits: dict[str, int] = {}
+    """Bytes that each model's prompts must stay under, learnt from refusals."""
+    refusals: int = 0
+    """Candidates in a row whose prompts were turned down."""
+    barren: int = 0
+    """Candidates in a row that brought no new program."""
+
+    lost_calls: int = 0
+    """Calls in a row that may have been billed and brought no reply."""
+    doubt: int = 0
+    """Signs that the environment is broken, since a program last scored in it."""
+
+    stops: int = 0
+    failure: str = ""
+    winding_down_since: float | None = None
+    ending: ev.SearchEnded | None = None
+    recheck: ev.EvaluationFinished | None = None
+    """A re-check that has run, and not yet been judged."""
+    overturned: ev.EvaluationFinished | None = None
+    """One that was judged a failure, and has not yet changed its candidate's verdict."""
+    checks: dict[int, ev.WinnerChecked] = {}
+    checks_made: int = 0
+    """Since the search ended."""
+
+    def __repr__(self) -> str:
+        """Short, since `asyncio.run` takes the repr of what it returns, and a whole run's would take seconds."""
+        return f"<State of {self.name!r} at event {self.seq}: {self.status}, {len(self.candidates)} candidates>"
+
+    def merit(self, score: float) -> float:
+        """A score turned so that more is better. Nothing else may compare scores."""
+        return -score if self.task.direction == "minimize" else score
+
+    def rank(self, candidate: int) -> tuple[float, int]:
+        """The sort key of a scored candidate: the greater is the better, and the earlier wins a tie."""
+        score = self.candidates[candidate].score
+        assert score is not None
+        return self.merit(score), -candidate
+
+    def ranked(self, candidates: list[Candidate]) -> list[int]:
+        """The scored ones among a run's candidates in the order of `rank`, quickly even if they are many."""
+        sign = self.merit(1)
+        merits = [each.score and sign * each.score for each in candidates]
+        scored = [each for each in range(len(merits) - 1, -1, -1) if merits[each] is not None]
+        return sorted(scored, key=cast(list[float], merits).__getitem__)
+
+    def beats(self, score: float | None, other: float | None) -> bool:
+        """Whether `score` is strictly better. Any score beats none."""
+        return score is not None and (other is None or self.merit(score) > self.merit(other))
+
+    @property
+    def going(self) -> bool:
+        """It has not ended, as far as its events say."""
+        return self.status in ("running", "paused")
+
+    @property
+    def best(self) -> Candidate | None:
+        return self.candidates[self.ranking[-1]] if self.ranking else None
+
+    @property
+    def best_score(self) -> float | None:
+        return self.candidates[self.ranking[-1]].score if self.ranking else None
+
+    def top(self, count: int) -> list[Candidate]:
+        """The best scored candidates, best first."""
+        return [self.candidates[each] for each in self.ranking[: -count - 1 : -1]]
+
+    @property
+    def initial(self) -> Candidate | None:
+        return self.candidates[0] if self.candidates and self.candidates[0].operator == INITIAL else None
+
+    def lineage(self, candidate: int) -> list[Candidate]:
+        """The candidate, its first parent, and so on to the root."""
+        line = [self.candidates[candidate]]
+        while line[-1].parents:
+            line.append(self.candidates[line[-1].parents[0]])
+        return line
+
+    def awaits(self, asker: str) -> bool:
+        """Whether that policy has a call or a script in flight."""
+        flight = self.flight
+        return any(call.asker == asker for call in flight.calls.values()) or any(
+            script.asker == asker for script in flight.scripts.values()
+        )

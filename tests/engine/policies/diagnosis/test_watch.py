@@ -1,0 +1,51 @@
+"""Diagnoses while a run goes on."""
+
+import subprocess
+import sys
+
+import pytest
+
+from evolog.engine.policies.diagnosis.watch import Watch
+from support.regimes import plant
+from support.runs import assert_sound, rows
+from support.simulation import Simulation
+
+
+@pytest.mark.parametrize(
+    ("kind", "regime", "reading"),
+    [
+        ("cliff", "assessor-limited", "flat"),
+        ("broken", "generator-limited", "barren"),
+        ("patience", "budget-limited", "rising"),
+        ("easy", "saturated", "saturated"),
+    ],
+)
+def test_a_run_says_early_what_it_looks_like(db, kind, regime, reading):
+    world = plant(kind, 1)
+    world.run(db, models=[world.model], budget=20, workers=3)
+    assert (regime, 1, reading) in rows(db, "SELECT regime, provisional, reading FROM diagnoses")
+    assert_sound(db)
+
+
+def test_one_program_with_new_comments_is_the_generators_doing(db):
+    attempts = iter(range(99))
+    world = Simulation(lambda trial: 0, lambda model, request: f"```python\nx = 2.0  # {next(attempts)}\n```")
+    world.run(db, budget=40)
+    assert rows(db, "SELECT regime, reading, candidates FROM diagnoses") == [("generator-limited", "flat", 12)]
+
+
+def test_diagnoses_do_not_change_the_search(tmp_path, monkeypatch):
+    def history(name):
+        plant("level", 1).run(tmp_path / name, models=["ant"], budget=25, search="map-elites")
+        return rows(tmp_path / name, "SELECT parent, score FROM candidates"), rows(
+            tmp_path / name, "SELECT 1 FROM diagnoses"
+        )
+
+    watched, recorded = history("watched.db")
+    monkeypatch.setattr(Watch, "act", lambda *_: None)
+    assert history("unwatched.db") == (watched, []) and recorded
+
+
+def test_watching_imports_no_heavy_library():
+    code = "import sys, evolog.engine.diagnosis.watch; sys.exit(bool({'numpy', 'scipy'} & sys.modules.keys()))"
+    assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0

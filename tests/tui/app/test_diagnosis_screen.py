@@ -1,0 +1,79 @@
+"""The Diagnosis screen, and the regime in the header."""
+
+import pytest
+
+from evolog.engine.experiments.diagnosis.probe import is_probing
+from evolog.engine.runs import launch
+from evolog.eventlog.events import HintGiven
+from evolog.eventlog.locks import hold_run
+from evolog.eventlog.reader import Log
+from evolog.eventlog.writer import Writer
+from evolog.tui.app.screens import diagnosis as screen
+from support.regimes import plant
+from support.runs import column, make_task
+from support.simulation import finish
+from support.tui import watching
+
+
+@pytest.fixture
+def stalled(db):
+    world = plant("ceiling", 1)
+    world.run(db, "run", models=[world.model], budget=24)
+    world.run(db, "rival", models=[world.landscape.better], budget=24)
+    return db
+
+
+@pytest.fixture
+def real(db, tmp_path):
+    task = make_task(
+        tmp_path / "task", checker="def check(answer):\n    return int(answer != 1)\n", toml="max_score = 1"
+    )
+    finish(launch.start(str(task), {"budget": 12, "workers": 1, "seed": 1}, db=db, name="run"))
+    return db
+
+
+async def test_a_small_terminal_shows_each_view_in_turn_and_the_past_as_it_was(stalled):
+    (first,) = column(stalled, "SELECT min(seq) FROM diagnoses")
+    async with watching(stalled, "run", start="diagnosis") as tui:
+        await tui.until("generator-limited (provisional)")
+        assert "evolog diagnose run --probe" in tui.text and "Of 24 candidates" in tui.text
+        assert "undetermined ·" in tui.text and "the header's regime is older, from event" in tui.text
+        for words in ("no change", "this configuration", "History"):
+            assert words not in tui.text
+            await tui.press("v")
+            assert words in tui.text
+        await tui.press("g", "enter")
+        await tui.until(lambda: "generator-limited" not in tui.text)
+        assert tui.moment.run.seq == first and "--probe" not in tui.text
+
+
+async def test_going_back_on_a_live_run_is_marked_and_does_not_wait_for_the_next_reading(stalled, monkeypatch):
+    monkeypatch.setattr(screen, "REST", 10**6)
+    with hold_run(stalled, "run"):
+        async with watching(stalled, "run", start="diagnosis") as tui:
+            await tui.until("Of 24 candidates")
+            with Writer(stalled) as log, log.transaction():
+                log.append("run", HintGiven("News."))
+            tui.view.refill()
+            await tui.settle()
+            tui.frame.travel(3)
+            assert "as of the latest event; reading…" in tui.text
+            await tui.until("Of 0 candidates", 25)
+            assert "reading…" not in tui.text
+
+
+async def test_the_probe_shows_its_budget_and_starts_only_when_told_to(real):
+    async with watching(real, size=(160, 48), start="diagnosis") as tui:
+        await tui.until("saturated (provisional)")
+        assert "saturated?" in tui.text.split("\n")[0]
+        assert all(title in tui.text for title in ("Evidence", "Landscape", "Basins", "History"))
+        await tui.press("p")
+        await tui.until("at most 144 candidates")
+        await tui.press("escape")
+        with Log(real) as log:
+            assert log.run_names() == ["run"] and not is_probing(log, "run")
+        await tui.press("p")
+        await tui.until("at most 144 candidates")
+        await tui.press("y")
+        await tui.until("3 of 3 runs reached the maximum")
+        await tui.until(lambda: "saturated ·" in tui.text.split("\n")[0])

@@ -1,0 +1,71 @@
+"""A run's scores as arrays to plot, kept up to date at the cost of what has changed."""
+
+from collections.abc import Callable
+from operator import attrgetter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....engine.loop.changes import Changes
+from ....engine.reports.holdout import TEST, held_out
+from ....engine.state.state import Candidate, State
+from .moment import Moment
+
+AXES = ("candidates", "evaluations", "time", "cost")
+
+
+class _Column:
+    """A number for each candidate. It is brought up to date only when it is asked for."""
+
+    def __init__(self, value: Callable[[Candidate], float | None]) -> None:
+        self._value, self._changes, self._values = value, Changes(), np.empty(0)
+        self.is_read = False
+
+    def of(self, run: State) -> NDArray[np.float64]:
+        changed, size = self._changes.since(run.candidates), len(run.candidates)
+        if size != len(self._values):
+            self._values = np.append(self._values[:size], np.empty(max(0, size - len(self._values))))
+        places = np.fromiter(map(attrgetter("id"), changed), int, len(changed))
+        self._values[places] = np.fromiter(map(self._value, changed), float, len(changed))
+        self.is_read = True
+        return self._values
+
+
+class Scores:
+    def __init__(self) -> None:
+        self._scores = _Column(attrgetter("score"))
+        self._places = {
+            "evaluations": _Column(lambda each: each.settled_at[0]),
+            "time": _Column(lambda each: each.settled_at[1]),
+            "cost": _Column(lambda each: each.settled_at[2]),
+        }
+        self._tests: dict[object, float | None] = {}
+
+    def points(self, run: State, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        """The scored candidates' numbers, places and scores, in the order of the axis."""
+        scores = self._scores.of(run)
+        numbers = np.flatnonzero(~np.isnan(scores))
+        if axis == "candidates":
+            return numbers, numbers.astype(float), scores[numbers]
+        places = self._places[axis].of(run)[numbers]
+        order = np.argsort(places, kind="stable")
+        return numbers[order], places[order], scores[numbers[order]]
+
+    def prepare(self, run: State) -> None:
+        """Read one more axis for the first time, so that turning to it is quick."""
+        if column := next((each for each in self._places.values() if not each.is_read), None):
+            column.of(run)
+
+    def test_score(self, moment: Moment, candidate: int) -> float | None:
+        """On the hidden test set. The fold drops it, so it comes from the log."""
+        each = moment.run.candidates[candidate]
+        key = candidate, each.score, each.settled_at
+        if key not in self._tests:
+            self._tests[key] = held_out(moment.log, moment.run, candidate).get(TEST)
+        return self._tests[key]
+
+
+def records(run: State, scores: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The places of the scores that beat all before them."""
+    merits = scores * run.merit(1)
+    return np.flatnonzero(np.append(True, merits[1:] > np.maximum.accumulate(merits)[:-1])[: len(scores)])

@@ -1,0 +1,102 @@
+"""The app, and how it is left."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.driver import Driver
+from textual.message_pump import MessagePump
+
+from ....engine.errors import InputError
+from ....engine.runs import control
+from ....eventlog.errors import LogError
+from ..data.moment import Moment
+from ..widgets.dialogs import Question
+from ..widgets.keys import key
+from ..widgets.theme import THEME, WARN
+from .help import Guide
+from .steering import Steering
+from .travel import Travel
+from .typeahead import OrderlyApp
+
+
+class Main(Guide, Steering, Travel):
+    BINDINGS: ClassVar[list[BindingType]] = [key("q,ctrl+c", "leave", "quit", "Quit", show=False, group="Screens")]
+    _leaving = False
+
+    def _going(self) -> list[str]:
+        return [run for run in dict.fromkeys(self.started) if self.moment.log.is_live(run)]
+
+    def action_leave(self) -> None:
+        going = self._going()
+        if self._leaving or not going:
+            self.app.exit()
+            return
+        them = "it" if len(going) == 1 else "them"
+        answers: list[tuple[str, str, Callable[[], object]]] = [
+            ("d,q,enter", f"Detach, and leave {them} going. `evolog watch` comes back.", self.app.exit),
+            ("s", f"Stop {them}, and quit. `evolog resume` goes on.", self._stop_and_leave),
+        ]
+        self.app.push_screen(Question("Quit", f"Still going: {', '.join(going)}.", answers))
+
+    def _stop_and_leave(self) -> None:
+        self._leaving = True
+        for run in self._going():
+            with suppress(InputError):  # It has ended meanwhile.
+                control.stop(self.moment.log.path, run)
+        self.tell("Stopping, once the winner has been checked. q quits without waiting.", WARN)
+
+    def step(self) -> None:
+        super().step()
+        if self._leaving and not self._going():
+            self.app.exit()
+
+
+class Evolog(OrderlyApp):
+    TITLE = "evolog"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+q", "leave", priority=True, show=False)]
+    CSS = """
+    Main { overflow: hidden; }
+    Main.-maximized-view { hatch: none !important; }
+    Main .-maximized { width: 1fr !important; height: 1fr !important; }
+    Main .-maximized { max-width: 100% !important; max-height: 100% !important; }
+    Input > .input--cursor, TextArea .text-area--cursor {
+        color: ansi_default !important; background: ansi_default !important; text-style: reverse !important;
+    }
+    Input > .input--selection, TextArea .text-area--selection {
+        color: ansi_cyan !important; background: ansi_default !important; text-style: underline !important;
+    }
+    Main .absent, Main.-narrow .wide-only, Main.-short .tall-only, Main.-wide .narrow-only { display: none; }
+    """
+
+    damage: LogError | None = None
+
+    def __init__(
+        self, moment: Moment, *, start: str = "overview", read_only: bool = False, driver: type[Driver] | None = None
+    ) -> None:
+        super().__init__(driver_class=driver, ansi_color=True)
+        self.theme, self.animation_level = THEME, "none"
+        self.frame = Main(moment, lambda: getattr(self._driver, "sent", 0), start, read_only)
+
+    def get_default_screen(self) -> Main:
+        return self.frame
+
+    def _handle_exception(self, error: Exception) -> None:
+        """A damaged log gets its message, as in any command, rather than a traceback."""
+        if isinstance(error, LogError):
+            self.damage = error
+            self.exit()
+        else:
+            super()._handle_exception(error)
+
+    def way_of_keys(self) -> list[MessagePump]:
+        return [self.frame.view, *super().way_of_keys()]  # A new screen takes the focus once it is mounted.
+
+    def action_leave(self) -> None:
+        if isinstance(self.screen, Question):
+            self.exit()
+        else:
+            self.frame.action_leave()

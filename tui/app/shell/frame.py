@@ -1,0 +1,256 @@
+"""The frame: which run, moment and screen are shown, and keeping them up to date."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.timer import Timer
+
+from ....engine.errors import SetupError
+from ...text import one_line
+from ..data.moment import Moment
+from ..data.pace import Pace
+from ..screens.view import View, discover
+from ..widgets.dialogs import Page
+from ..widgets.keys import key
+from ..widgets.lines import line, plain
+from ..widgets.theme import GOOD, WARN
+from .chrome import Bottom, Top
+
+WIDE, TALL = 120, 36
+TICK = 0.1
+FRAME = 0.025
+SLICE = 0.2
+"""Seconds of folding before keys and the screen get their turn."""
+
+
+class Frame(Screen[None]):
+    AUTO_FOCUS = ""
+    ESCAPE_TO_MINIMIZE = False
+    ALLOW_IN_MAXIMIZED_VIEW = "Bar"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (TALL, "-tall")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(digit, f"open('{digit}')", show=False) for digit in "0123456789"),
+        key("right_square_bracket", "turn(1)", "next", "The next screen", show=False, group="Screens"),
+        key("left_square_bracket", "turn(-1)", "previous", "The screen before", show=False, group="Screens"),
+        key("tab", "pane(1)", "pane", "The next pane", show=False, group="Screens"),
+        Binding("shift+tab", "pane(-1)", show=False),
+        key("z", "zoom", "zoom", "Enlarge this pane, or put it back", show=False, group="Screens"),
+        key("ctrl+z", "app.suspend_process", "", "Suspend the TUI, to the shell", show=False, group="Screens"),
+        key("escape", "back", "back", "Back", show=False, group="Screens"),
+    ]
+
+    def __init__(self, moment: Moment, sent: Callable[[], int], start: str, read_only: bool) -> None:
+        super().__init__()
+        self.moment, self.read_only = moment, read_only
+        moment.work(SLICE)
+        self.kinds = discover()
+        self.view = (self._kind(start) or self.kinds[1])(self)
+        self.speed = 0
+        """Events a second, while the run is played back."""
+        self.message = Text()
+        self.started: list[str] = []
+        """The runs whose engines were started from here."""
+        self._views = {type(self.view): self.view}
+        self._trail: list[str] = []
+        self._top, self._bottom, self._pace = Top(self), Bottom(self), Pace(sent)
+        self._shown: object = None
+        self._painted = False
+        self._pending: Timer | None = None
+        self._fading: Timer | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._top, self._bottom, self.view)
+
+    def on_mount(self) -> None:
+        self._work()
+        self.set_interval(TICK, self.tick)
+        self.bindings_updated_signal.subscribe(self, lambda _: self._bottom.redraw())
+
+    # Keeping up
+
+    def tick(self) -> None:
+        moment = self.moment
+        if self._painted and self._pace.since > 2 * FRAME and not self.speed and not moment.behind:
+            self.rest()
+        if moment.behind and self._pace.since > 1:  # A starved process may skip the timer that was to do this.
+            self._work()
+        elif not moment.behind and self._pace.due(news=True, hurry=bool(self.speed)):
+            moment.poll()
+            self.step()
+            if self._news() != self._shown or (self._pace.due(news=False) and (moment.live or self.view.whole_log)):
+                self._work()
+
+    def step(self) -> None:
+        """Called at each look at the log."""
+
+    def rest(self) -> None:
+        """Called while the screen is up to date and nothing is to be done."""
+        if self.view.is_mounted:
+            self.view.rest(self.moment)
+
+    def _news(self) -> object:
+        return self.moment.goal, self.moment.last, self.moment.live
+
+    def _work(self) -> None:
+        self.moment.work(SLICE)
+        if not self.moment.behind or (not self.moment.rewound and self._pace.due(news=True)):
+            self.redraw()
+        if self.moment.behind:
+            self._go_on_soon()
+
+    def _go_on_soon(self) -> None:
+        """First show that the run is being read."""
+        self._bottom.redraw()
+        if self._pending:
+            self._pending.stop()
+        self._pending = self.set_timer(FRAME, self._catch_up)
+
+    def _catch_up(self) -> None:
+        if self.moment.behind:
+            self._work()
+
+    def redraw(self) -> None:
+        self._pace.drawn()
+        self._shown, self._painted = self._news(), False
+        self.call_after_refresh(setattr, self, "_painted", True)
+        if self.view.is_mounted:
+            self.view.show(self.moment)
+        self._top.redraw()
+        self._bottom.redraw()
+
+    def travel(self, seq: int | None) -> None:
+        """Show the run as of that event, or keep up with its latest."""
+        self.moment.go(seq)
+        if self.moment.far:
+            self._go_on_soon()
+        else:
+            self._work()
+
+    def switch(self, run: str, screen: str = "overview") -> None:
+        """Show another run."""
+        if run != self.moment.name:
+            self.minimize()
+            self.moment, self.speed = Moment(self.moment.log, run), 0
+            for kind in [kind for kind in self._views if not kind.whole_log]:
+                self._views.pop(kind).remove()
+        self.open(screen)
+        self._work()
+
+    # Screens
+
+    def offered(self) -> list[type[View]]:
+        return [kind for kind in self.kinds if kind is type(self.view) or kind.applies(self.moment)]
+
+    def _kind(self, name: str) -> type[View] | None:
+        return next((kind for kind in self.kinds if name.lower() in (kind.title.lower(), kind.digit)), None)
+
+    def open(self, name: str) -> None:
+        """Go to a screen, in a way that Esc undoes."""
+        kind = self._kind(name)
+        if kind is None or self._views.get(kind) is self.view:
+            return
+        self._trail = [*self._trail[-20:], self.view.title]
+        self.minimize()
+        self.view.resting, self.view.display = self.focused, False
+        self.set_focus(None)
+        if kind in self._views:
+            self.view = self._views[kind]
+            self.enter(self.view)
+        else:
+            self.view = self._views[kind] = kind(self)
+            self.mount(self.view)
+
+    def enter(self, view: View) -> None:
+        if view is self.view:
+            view.display = True
+            self.redraw()
+            self.set_focus(view.resting if view.resting in self.focus_chain else view.first_pane())
+
+    def inspect(self, candidate: int | None) -> None:
+        """Open the Candidate screen on it."""
+        if candidate is not None and 0 <= candidate < len(self.moment.run.candidates):
+            self.moment.selected = candidate
+            self.open("candidate")
+            self.redraw()
+
+    def action_open(self, name: str) -> None:
+        kind = self._kind(name)
+        if kind in self.offered():
+            self.open(name)
+        elif kind:
+            self.tell(f"The {kind.title} screen has nothing to show of this run.", WARN)
+
+    def action_turn(self, direction: int) -> None:
+        kinds = self.offered()
+        self.open(kinds[(kinds.index(type(self.view)) + direction) % len(kinds)].title)
+
+    def action_pane(self, direction: int) -> None:
+        self._refresh_layout()  # Panes are taken in the order in which they lie, which the last key may have changed.
+        (self.focus_next if direction > 0 else self.focus_previous)()
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
+
+    def action_back(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self._trail:
+            *earlier, last = self._trail
+            self.action_open(last)
+            self._trail = earlier
+
+    # Telling the user
+
+    def tell(self, words: str, style: str = GOOD) -> None:
+        """A short message in place of the keys, for a few seconds."""
+        self.message = line((f" {one_line(words)}", style)) if words else Text()
+        self._bottom.redraw()
+        if self._fading:
+            self._fading.stop()
+        self._fading = self.set_timer(4, lambda: self.tell("")) if words else None
+
+    def complain(self, error: Exception) -> None:
+        self.app.push_screen(Page("That did not work", plain(str(error))))
+
+    async def launch(self, *arguments: str) -> str:
+        """Start an engine apart from this process, as `evolog COMMAND --detach` does, and show its run."""
+        command, *rest = arguments
+        process = await asyncio.create_subprocess_exec(
+            *(
+                sys.executable,
+                "-P",
+                "-m",
+                "evolog",
+                command,
+                "--detach",
+                "--json",
+                f"--db={self.moment.log.path}",
+                *rest,
+            ),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,
+        )
+        output, errors = await process.communicate()
+        if process.returncode and not output:
+            raise SetupError(errors.decode(errors="replace").strip().rpartition("Error: ")[2])
+        if not output.startswith(b"{"):
+            raise SetupError("No run was started.")
+        run = self.moment.log.find_run(json.loads(output)["run"])
+        self.started.append(run)
+        self.switch(run)
+        self.moment.poll()
+        self.travel(None)
+        return run

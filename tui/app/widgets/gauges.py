@@ -1,0 +1,174 @@
+"""The small panes of the Overview: what is spent, what is going on, and what has come of the candidates."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.text import Text
+
+from ....engine.state.state import RECHECK, State
+from ... import text
+from ..data.moment import Moment
+from . import lines
+from .describe import change
+from .lines import Line, bar, fields, fit, joined, line, spread
+from .panes import Pane
+from .text_pane import TextPane
+from .theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN, status_style
+
+
+class Meter(NamedTuple):
+    name: str
+    used: float
+    limit: float | None
+    reading: str
+
+
+def meters(moment: Moment) -> list[Meter]:
+    run, elapsed = moment.run, moment.elapsed
+    settings, usage = run.settings, run.usage
+    limit, seconds = settings.candidate_limit if run.engine else None, settings.max_time or settings.proposing_seconds
+    made = usage.proposed if run.engine else len(run.candidates)
+    found = [
+        Meter("candidates", made, limit, f"{made:,}" + (f"/{limit:,}" if limit else "")),
+        Meter(
+            "evaluations",
+            usage.full_evaluations,
+            settings.max_evals,
+            f"{usage.full_evaluations:,}" + (f"/{settings.max_evals:,}" if settings.max_evals else ""),
+        ),
+    ]
+    if run.engine:
+        found.append(Meter("time", elapsed, seconds, clock(elapsed) + (f"/{clock(seconds)}" if seconds else "")))
+    if usage.calls or settings.max_cost:
+        cap = f"/{text.dollars(settings.max_cost)}" if settings.max_cost else ""
+        spent = text.dollars(usage.cost, usage.unpriced_calls)
+        found.append(Meter("cost", usage.cost + usage.assumed_cost, settings.max_cost, spent + cap))
+    return found
+
+
+def clock(seconds: float) -> str:
+    """In whole seconds."""
+    return text.duration(int(seconds)).replace(".0s", "s")
+
+
+def time_left(moment: Moment) -> float | None:
+    """Until the first limit is reached, at the pace so far."""
+    shares = [each.used / each.limit for each in meters(moment) if each.limit and each.used]
+    return moment.elapsed * max(0, 1 / max(shares) - 1) if shares else None
+
+
+def compact(number: int) -> str:
+    return f"{number / 1e6:.1f}M" if number >= 1e6 else f"{number / 1e3:.0f}k" if number >= 1e4 else f"{number:,}"
+
+
+class Gauge(Pane, can_focus=False):
+    """As high as its lines need."""
+
+    moment: Moment | None = None
+
+    def show(self, moment: Moment) -> None:
+        self.moment = moment
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        rows = list(self.readings(self.moment, width)) if self.moment else []
+        self.styles.height = 2 + max(1, len(rows))
+        return rows
+
+    def readings(self, moment: Moment, width: int) -> Iterator[Text]:
+        raise NotImplementedError
+
+
+class Budget(Gauge):
+    def readings(self, moment: Moment, width: int) -> Iterator[Text]:
+        run, usage = moment.run, moment.run.usage
+        left = time_left(moment) if moment.status in ("running", "paused") else None
+        self.title = "Budget" if run.engine else "Size"
+        self.note = "" if left is None else f"about {clock(left)} left"
+        found = meters(moment)
+        room = width - 13 - max((len(each.reading) for each in found if each.limit), default=0)
+        for each in found:
+            gauge = bar(each.used / each.limit, room) if each.limit and room > 2 else ""
+            yield spread(line((f"{each.name:<12}", FAINT), gauge), line(each.reading), width)
+        if usage.calls > usage.uncounted_calls:
+            tokens = (
+                "over " * bool(usage.uncounted_calls)
+                + f"{compact(usage.input_tokens)} in, {compact(usage.output_tokens)} out"
+            )
+            yield spread(line(("tokens", FAINT)), line(tokens), width)
+        if run.settings.target is not None:
+            yield spread(line(("target", FAINT)), line(text.score(run.settings.target)), width)
+
+
+class Outcomes(Gauge):
+    def readings(self, moment: Moment, width: int) -> Iterator[Text]:
+        counts = {name: count for name, count in moment.run.statuses.items() if count and name != "pending"}
+        total, ordered = sum(counts.values()), sorted(counts.items(), key=lambda each: -each[1])
+        most = 4 if self.app.size.height < 30 else 9
+        if len(ordered) > most:
+            ordered[most - 1 :] = [("other", sum(count for _, count in ordered[most - 1 :]))]
+        digits, letters = len(f"{total:,}"), max((len(name) for name, _ in ordered), default=0) + 1
+        for name, count in ordered:
+            share = bar(count / total, width - letters - digits - 6, status_style(name))
+            yield line(
+                fit(lines.status(name), letters), share, f" {count:>{digits},}", (f"{count / total:>5.0%}", FAINT)
+            )
+
+
+class Activity(TextPane):
+    """What each worker is doing, or how the run ended."""
+
+    def tell(self, moment: Moment) -> None:
+        run = moment.run
+        if moment.status not in ("running", "paused", "stopping"):
+            self.title, self.note = "Result", ""
+            self.show(_ending(moment))
+            return
+        flight, settings = run.flight, run.settings
+        self.title = "Workers"
+        calls = f"{len(flight.calls)}/{settings.call_slots} calls" * (not settings.only_mutate)
+        self.note = joined([(calls, FAINT), (f"{len(flight.evaluations)}/{settings.workers} evals", FAINT)])
+        doing = sorted(_work(run), key=lambda each: flight.since[each[0]])
+        rows: list[Line] = [
+            lines.Hanging(line((f"{clock(moment.now - flight.since[name]):>3} ", FAINT)), words)
+            for name, words in doing
+        ]
+        busy = {*flight.evaluations, *(call.candidate for call in flight.calls.values())}
+        rows += [line((f"    #{each} waiting", FAINT)) for each in run.work if each not in busy]
+        if run.status == "paused":
+            rows.insert(0, line(("Paused. R resumes.", WARN)))
+        self.show(rows or [line(("Nothing in flight.", FAINT))])
+
+
+def _work(run: State) -> Iterator[tuple[str, Text]]:
+    flight = run.flight
+    for number, call in flight.calls.items():
+        subject = "" if call.candidate is None else f"#{call.candidate} "
+        doing = ("held up", WARN) if number in flight.delays else (call.purpose, OTHER)
+        yield f"call {number}", line(subject, doing, (f" {text.one_line(call.model.rpartition('/')[2], 14)}", FAINT))
+    for number, each in flight.evaluations.items():
+        verb = "re-checking" if each.reason == RECHECK else "evaluating" + " in part" * (each.kind == "partial")
+        yield f"evaluation {number}", line(f"#{number} ", (verb, ACCENT))
+    for number, script in flight.scripts.items():
+        yield f"script {number}", line((script.purpose, ACCENT), (f" for {script.asker}", FAINT))
+
+
+def _ending(moment: Moment) -> list[Line]:
+    run = moment.run
+    reason = run.reason if run.status == moment.status else "Its engine is gone. R resumes it."
+    check, recheck = run.checks.get(run.best.id) if run.best else None, None
+    if check:
+        recheck = ("held", GOOD) if check.held else (f"fell from {text.score(check.recorded)}", BAD)
+    start = run.initial.score if run.initial else None
+    return [
+        *[reason] * bool(reason),
+        *fields([
+            ("initial", None if start is None else text.score(start)),
+            ("best", line((text.score(run.best_score), BEST), f" #{run.best.id}") if run.best else None),
+            ("gain", change(run, run.best_score, start)),
+            ("re-check", recheck),
+            ("models", ", ".join(run.settings.models)),
+            ("seed", str(run.settings.seed) if run.engine else None),
+            ("sandbox", str(run.engine.sandbox.get("backend")) if run.engine else None),
+        ]),
+    ]  # fmt: skip

@@ -1,0 +1,36 @@
+"""What is printed on leaving a run: its summary, and the command that comes next."""
+
+from pathlib import Path
+
+from ...engine.loop.replay import replay
+from ...engine.reports.shell_commands import command
+from ...engine.state.state import State
+from ...eventlog.listing import status_of
+from ...eventlog.reader import Log
+from .output import say, with_remedy
+from .summary import say_summary
+
+EXIT = {"failed": 1, "interrupted": 130}
+
+
+def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> str:
+    """Returns its status."""
+    status, run = status_of(log, name), replay(log, name).run
+    status = status if run.going else run.status
+    say_parting(run, status, db, as_json)
+    return status
+
+
+def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None:
+    say_summary(run, as_json, status, with_reason=status != "failed")
+    resume, watch, stop, best = (command(db, name, run.name) for name in ("resume", "watch", "stop", "best"))
+    if status == "failed":
+        say(f"Error: {with_remedy(run.reason, run.settings.python)}\nOnce that is mended: {resume}", err=True)
+    elif status == "interrupted":
+        say(f"\nTo go on: {resume}", err=True)
+    elif as_json:
+        return
+    elif status in ("running", "paused"):
+        say(f"\nIt is {status} in the background.\nTo watch it: {watch}\nTo end it: {stop}")
+    elif run.best and run.best.code:
+        say(f"\nThe best program: {best}")

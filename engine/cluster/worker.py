@@ -20,11 +20,11 @@ from typing import Any
 import msgspec
 from distributed import Worker, get_worker, secede
 
-from ..config.configure import find_interpreter
 from ..errors import InputError, SetupError
 from ..tasks.bench import count_gpus
 from ..tasks.contract import Evaluator, Outcome, Trial
 from ..tasks.evaluators import open_evaluator, spec_of
+from ..tasks.interpreter import find_interpreter
 from . import modules
 from .parcel import Store
 from .wire import GPU, Answer, Chunk, Opened, Order, encode

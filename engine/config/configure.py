@@ -1,9 +1,6 @@
 """A run's settings, from the defaults, the task, the user's file and the user's flags, in rising order."""
 
-import os
 import secrets
-import shutil
-import sys
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,6 +12,7 @@ from ..models.providers import provider_of
 from ..policies.registry import SEARCH_METHODS, Plugins
 from ..settings import MUTATE, Settings
 from ..tasks.contract import Host, LoadedTask
+from ..tasks.interpreter import find_interpreter
 from ..tasks.loading import load_task
 from .overrides import Overrides, split_task, user_settings, with_overrides
 from .plugins import load_plugins, locate
@@ -84,15 +82,3 @@ def _leaves_server(old: Settings, new: Settings) -> bool:
     """Whether the new models all name a provider that no old one did, so that the old server is not theirs."""
     providers = {provider_of(name) for name in new.models if name != MUTATE and not name.startswith("command:")}
     return bool(providers) and providers.isdisjoint({None, *map(provider_of, old.models)})
-
-
-def find_interpreter(python: str) -> str:
-    """A path that is not resolved, since a virtual environment's interpreter is a link."""
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    if not python:
-        return (active and shutil.which("python", path=f"{active}/bin")) or sys.executable
-    path = expanded(python)
-    found = shutil.which(str(path / "bin" / "python") if path.is_dir() else str(path))
-    if found is None:
-        raise InputError(f"There is no Python at '{python}'. Give --python an interpreter or a virtual environment.")
-    return str(Path(found).absolute())

@@ -18,9 +18,10 @@ from ..loop.replay import replay
 from ..models.model import ModelError, Request
 from ..models.retry import PatientModel
 from ..policies.allocation.allocator import Allocator, in_full
-from ..policies.policy import Action, Ask
+from ..policies.policy import Action
 from ..policies.registry import built_in, create
 from ..prompts import calls
+from ..prompts.calls import Ask
 from ..runs.launch import REAL, Outside
 from ..settings import STOP_RULES, Settings
 from ..state.state import INITIAL, Candidate, State

@@ -23,8 +23,8 @@ from ..policies.genes.assets import encode
 from ..policies.genes.gene import Gene, one_line
 from ..policies.genes.library import library_of
 from ..policies.genes.scanning import Watch
-from ..policies.policy import Ask
 from ..prompts import calls
+from ..prompts.calls import Ask
 from ..runs.launch import REAL, Outside
 from ..settings import Settings
 from ..state.apply import apply

@@ -10,12 +10,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...eventlog.events import CallAnswered
-from ..policies.policy import Ask, Pieces
 from ..programs.edits import Edit, EditError, apply_reply, fingerprint
 from ..programs.statements import is_python, parse
 from ..prompts import sections
 from ..prompts.answers import LONGEST_ANSWER
-from ..prompts.calls import room, size_of, text_of
+from ..prompts.calls import Ask, Pieces, room, size_of, text_of
 from ..prompts.diffs import unified_diff
 from ..prompts.operators import about_task, prompt_for
 from ..prompts.templates import render

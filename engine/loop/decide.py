@@ -7,11 +7,12 @@ import msgspec
 from ...eventlog import events as ev
 from ..policies.allocation.allocator import Allocator, in_full
 from ..policies.genes.policy import Genes
-from ..policies.policy import Action, Ask, Policy, Script
+from ..policies.policy import Action, Policy, Script
 from ..policies.routing.router import Router
 from ..policies.search.briefing import briefed
 from ..policies.search.method import SearchMethod
 from ..prompts import calls
+from ..prompts.calls import Ask
 from ..settings import MUTATE
 from ..state import limits
 from ..state.state import ANALYZE, FULL_DOUBT, GENE_TRIAL, INITIAL, RECHECK, State, Work

@@ -4,7 +4,6 @@ A policy is a Struct whose fields are its memory. Its hooks fold events into tha
 change it. Its other methods decide: they read the run and their own fields, draw on `rng`, and do no I/O.
 """
 
-from collections.abc import Sequence
 from random import Random
 from typing import Any, ClassVar
 
@@ -12,23 +11,12 @@ import msgspec
 
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
+from ..prompts.calls import Ask
 from ..state.state import Candidate, State
-
-Pieces = Sequence[str | ev.Quote]
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A policy's settings, which users reach as `--set NAME.FIELD=VALUE`."""
-
-
-class Ask(msgspec.Struct, frozen=True):
-    """A question for a model. The policy's `answered` gets the reply; if the engine dies first, nothing does."""
-
-    purpose: str
-    model: str
-    system: Pieces
-    user: Pieces
-    candidate: int | None = None
 
 
 class Script(msgspec.Struct, frozen=True):

@@ -1,11 +1,12 @@
 """Making a prompt into a request that fits the model's context and the money left."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import msgspec
 
 from ...eventlog.events import CallRequested, ModelTerms, Prompt, Quote
 from ..errors import InputError
-from ..policies.policy import Ask, Pieces
 from ..settings import Settings
 from ..state.limits import money_left
 from ..state.state import State
@@ -19,6 +20,19 @@ FEWEST_REPLY_TOKENS = 1024
 UNKNOWN_CONTEXT = 32_768
 LONGEST_LITERAL = 120
 """A longer piece of a prompt is stored as a text, so that it takes room only once."""
+
+
+Pieces = Sequence[str | Quote]
+
+
+class Ask(msgspec.Struct, frozen=True):
+    """A question for a model. The policy's `answered` gets the reply; if the engine dies first, nothing does."""
+
+    purpose: str
+    model: str
+    system: Pieces
+    user: Pieces
+    candidate: int | None = None
 
 
 def terms(run: State, model: str) -> ModelTerms:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from ...eventlog.events import CandidateChosen, Choice, Quote
-from ..policies.policy import Ask, Pieces
 from ..programs.bundle import program_files
 from ..programs.regions import find_regions, has_markers
 from ..state.state import State
 from . import sections
-from .calls import room, size_of
+from .calls import Ask, Pieces, room, size_of
 from .templates import render
 
 OPERATORS = {"draft": 0, "improve": 1, "debug": 1, "crossover": 2}

@@ -8,8 +8,8 @@ from importlib import resources
 
 from ...eventlog.events import Quote, Task, TextId
 from ..errors import InputError, unknown
-from ..policies.policy import Pieces
 from ..state.state import State
+from .calls import Pieces
 
 MOST_PLACEHOLDERS = 200
 """In one template. Each may stand for a whole program."""

@@ -13,7 +13,7 @@ from ..config.overrides import Overrides, split_task
 from ..tasks.contract import Trial
 
 
-class Rehearsal(msgspec.Struct, frozen=True):
+class DryRun(msgspec.Struct, frozen=True):
     task: str
     format: str
     direction: str
@@ -30,18 +30,18 @@ class Rehearsal(msgspec.Struct, frozen=True):
     fault: str = ""
 
 
-async def rehearse(
+async def dry_run(
     source: str, evaluator: Path | None, config: Path | None, given: Overrides, tell: Callable[[str], None]
-) -> Rehearsal:
+) -> DryRun:
     loaded = configure.load(source, evaluator, config, given)
     task, (settings, _) = loaded.task, configure.for_new_run(loaded.settings, split_task(given)[1])
     async with open_evaluator(task, loaded.contents.__getitem__, configure.host_of(settings)) as scorer:
-        found = Rehearsal(task.name, task.format, task.direction, scorer.sandbox, loaded.notes)
+        found = DryRun(task.name, task.format, task.direction, scorer.sandbox, loaded.notes)
         if task.initial is None:
             return found
         began = time.monotonic()
         with on_waiting(scorer, tell):
             outcome = await scorer.evaluate(Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0))
-        shared = {name: value for name, value in vars(outcome).items() if name in Rehearsal.__struct_fields__}
+        shared = {name: value for name, value in vars(outcome).items() if name in DryRun.__struct_fields__}
         shared["seconds"] = round(outcome.seconds or time.monotonic() - began, 4)
         return msgspec.structs.replace(found, **shared)

@@ -22,8 +22,8 @@ def doctor(python: str, db: Path | None, as_json: bool) -> None:
     """Report on the sandbox, API keys and the log's file system."""
     import asyncio
 
-    from ...engine.config.configure import find_interpreter
     from ...engine.models.providers import key_status
+    from ...engine.tasks.interpreter import find_interpreter
     from ...sandbox import probe
 
     path, python = resolved(db), find_interpreter(python)

@@ -45,9 +45,9 @@ def check(task: str, evaluator: Path | None, config: Path | None, db: Path | Non
     """Score a task's initial program, and record nothing."""
     import asyncio
 
-    from ...engine.runs.dry_run import rehearse
+    from ...engine.runs.dry_run import dry_run
 
-    found = asyncio.run(rehearse(task, evaluator, config, options.overrides(flags), lambda line: say(line, err=True)))
+    found = asyncio.run(dry_run(task, evaluator, config, options.overrides(flags), lambda line: say(line, err=True)))
     for note in found.notes:
         say(f"Note: {note}", err=True)
     if as_json:

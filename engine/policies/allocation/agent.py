@@ -7,11 +7,11 @@ from typing import ClassVar
 import msgspec
 
 from ....eventlog import events as ev
-from ...prompts.calls import text_of
+from ...prompts.calls import Ask, text_of
 from ...prompts.templates import render
 from ...settings import Count, Share
 from ...state.state import Candidate, State, Work
-from ..policy import Action, Ask
+from ..policy import Action
 from . import questions
 from .allocator import in_full
 from .experiences import Edit, Experience, Refused, edited, edits_in

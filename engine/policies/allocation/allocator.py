@@ -4,8 +4,9 @@ from random import Random
 from typing import ClassVar
 
 from ....eventlog.events import Allocated
+from ...prompts.calls import Ask
 from ...state.state import State, Work
-from ..policy import Ask, Policy
+from ..policy import Policy
 
 
 class Allocator(Policy):

@@ -7,13 +7,12 @@ from typing import Literal
 import msgspec
 
 from ...prompts.answers import LONGEST_ANSWER, printable
-from ...prompts.calls import room, size_of
+from ...prompts.calls import Ask, Pieces, room, size_of
 from ...prompts.diffs import unified_diff
 from ...prompts.operators import goal
 from ...prompts.sections import block, clip
 from ...prompts.templates import render
 from ...state.state import Candidate, State, Work
-from ..policy import Ask, Pieces
 from .experiences import MOST_LIVE, MOST_STALE, Experience
 from .protocol import Wish
 

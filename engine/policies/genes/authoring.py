@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from ....eventlog import events as ev
 from ...prompts import sections
-from ...prompts.calls import room, size_of
+from ...prompts.calls import Ask, Pieces, room, size_of
 from ...prompts.diffs import unified_diff
 from ...prompts.operators import goal
 from ...prompts.templates import render
 from ...state.state import State
-from ..policy import Ask, Pieces
 from .evidence import original
 from .gene import Gene, one_line
 from .scanning import LIMITS, task_signal

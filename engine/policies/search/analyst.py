@@ -5,12 +5,12 @@ from typing import ClassVar
 
 from ....eventlog.events import CallRequested
 from ...prompts import sections
-from ...prompts.calls import has_slot
+from ...prompts.calls import Ask, has_slot
 from ...prompts.operators import DETAIL, about_task, first_to_fit
 from ...prompts.templates import render
 from ...settings import MUTATE
 from ...state.state import ANALYZE, Candidate, State
-from ..policy import Ask, Policy
+from ..policy import Policy
 
 MOST_WAITING = 16
 """Memory favours recent candidates, so older ones that are still waiting are not worth a call."""

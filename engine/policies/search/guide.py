@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import msgspec
 
 from ....eventlog import events as ev
+from ...prompts.calls import Ask, Pieces
 from ...prompts.operators import about_task, first_to_fit
 from ...state.state import Candidate, State
-from ..policy import Ask, Pieces
 
 TRIES = 3
 """Answers that one question may take."""

@@ -172,7 +172,7 @@ def test_the_users_file_has_limits():
     write_own("")
     causes = capped("""
 from evolog.engine.errors import InputError
-from evolog.engine.overrides import user_settings
+from evolog.engine.config.overrides import user_settings
 from evolog.paths import config_folder
 deep = "[" + "a." * 200 + "a]\\n" + "".join(f"{'b.' * 200}c{i} = 1\\n" for i in range(20))
 for text in ("#" * 2**16, "#" * (2**16 + 1), "a." * 30_000 + "a = 1", "a = " + "[" * 60_000, deep):

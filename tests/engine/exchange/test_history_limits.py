@@ -16,7 +16,7 @@ def outcomes(*paths):
     return capped(f"""
 from pathlib import Path
 from evolog.engine.errors import InputError
-from evolog.engine.histories.sources import read_source
+from evolog.engine.exchange.histories.sources import read_source
 
 for path in {list(map(str, paths))!r}:
     try:

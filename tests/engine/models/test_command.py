@@ -92,8 +92,8 @@ async def test_a_cancel_during_the_start_is_prompt(tmp_path, turns):
 async def test_children_end_when_the_engine_is_killed(tmp_path):
     program = (
         "import asyncio, sys\n"
-        "from evolog.engine.generators.model import *\n"
-        "from evolog.engine.generators.providers import connect\n"
+        "from evolog.engine.models.model import *\n"
+        "from evolog.engine.models.providers import connect\n"
         "asyncio.run(connect(sys.argv[1], ModelOptions()).complete(Request('', '')))"
     )
     name = "command:sh -c " + shlex.quote(lingering(tmp_path / "pid") + "; wait")

@@ -334,7 +334,7 @@ def test_fingerprint():
 
 def test_nasty_replies_within_the_limits_take_little_time_and_memory():
     outcomes = capped(f"""
-from evolog.engine.edits import EditError, apply_reply
+from evolog.engine.programs.edits import EditError, apply_reply
 patch, fence, inner, tall = {patch("{}", "{}")!r}.format, {fence("{}")!r}.format, {INNER!r}, "z\\n" * 29_000
 wide = " " * 400_000
 for parent, reply in [

@@ -12,14 +12,13 @@ from ... import text
 from ..data.filter import Sieve
 from ..data.moment import Moment
 from ..data.outline import Row, Trunk, outline
-from ..shell.frame import WIDE
 from ..widgets import describe, lines
 from ..widgets.dialogs import ask
 from ..widgets.keys import key
 from ..widgets.lines import joined, line
 from ..widgets.rows import Cell, Column, Rows
 from ..widgets.text_pane import TextPane
-from ..widgets.theme import BEST, FAINT, GOOD, OTHER, WARN, status_style
+from ..widgets.theme import BEST, FAINT, GOOD, OTHER, WARN, WIDE, status_style
 from .browsing import Browser
 
 NEWEST, LEADERS, IMPROVEMENTS = 10, 5, 25

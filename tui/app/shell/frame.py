@@ -20,10 +20,9 @@ from ..screens.view import View, discover
 from ..widgets.dialogs import Page
 from ..widgets.keys import key
 from ..widgets.lines import line, plain
-from ..widgets.theme import GOOD, WARN
+from ..widgets.theme import GOOD, TALL, WARN, WIDE
 from .chrome import Bottom, Top
 
-WIDE, TALL = 120, 36
 TICK = 0.1
 FRAME = 0.025
 SLICE = 0.2

@@ -22,6 +22,9 @@ _STATUSES = {
 
 THEME = "ansi-dark"
 
+WIDE, TALL = 120, 36
+"""From this size on, a screen has room for its full layout."""
+
 
 def status_style(status: str) -> str:
     """Of a run or a candidate."""

@@ -7,10 +7,9 @@ import msgspec
 from .....eventlog.events import PolicyChanged
 from ....prompts import sections
 from ....prompts.answers import objects_in, printable
-from ....prompts.calls import text_of
+from ....prompts.calls import Ask, Pieces, text_of
 from ....prompts.templates import render
 from ....state.state import Candidate, State
-from ...policy import Ask, Pieces
 from ..guide import TRIES, Consultations, ask_guide, open_evaluator
 from .island import AdaEvolveOptions
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from random import Random
 
 from ....prompts.answers import LONGEST_ANSWER, printable
+from ....prompts.calls import Ask, Pieces
 from ....prompts.sections import fence_for
 from ....prompts.templates import render
 from ....state.state import State
-from ...policy import Ask, Pieces
 from ..guide import ask_guide, open_evaluator
 from .strategies import MOST_CONTEXT, Strategy
 

@@ -47,5 +47,5 @@ def test_diagnoses_do_not_change_the_search(tmp_path, monkeypatch):
 
 
 def test_watching_imports_no_heavy_library():
-    code = "import sys, evolog.engine.diagnosis.watch; sys.exit(bool({'numpy', 'scipy'} & sys.modules.keys()))"
+    code = "import sys, evolog.engine.policies.diagnosis.watch; sys.exit(bool({'numpy', 'scipy'} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0

@@ -26,8 +26,8 @@ def test_past_a_limit_is_refused_and_under_it_is_cheap(tmp_path):
 import json, os
 from pathlib import Path
 from evolog.engine.errors import InputError
-from evolog.engine.genes.distilling import read_document
-from evolog.engine.genes.importing import import_assets
+from evolog.engine.experiments.distill import read_document
+from evolog.engine.exchange.genes.importing import import_assets
 from support.genes import asset
 
 path = Path({str(tmp_path / "g.json")!r})

@@ -65,13 +65,13 @@ def test_an_answer_is_read_up_to_its_limit():
 
 RUNAWAYS = r"""
 from contextlib import suppress
-from evolog.engine.allocation.experiences import edits_in
-from evolog.engine.allocation.questions import strategy_in, wish_in
+from evolog.engine.policies.allocation.experiences import edits_in
+from evolog.engine.policies.allocation.questions import strategy_in, wish_in
 from evolog.engine.prompts.answers import LONGEST_ANSWER
 from evolog.engine.prompts.diffs import unified_diff
-from evolog.engine.search.adaevolve.tactics import read_advice
-from evolog.engine.search.evox.rewriting import read_cues
-from evolog.engine.search.evox.strategies import Unfit, read_strategy
+from evolog.engine.policies.search.adaevolve.tactics import read_advice
+from evolog.engine.policies.search.evox.rewriting import read_cues
+from evolog.engine.policies.search.evox.strategies import Unfit, read_strategy
 
 shapes = [("", '{"op":'), ('{"op":' * 200 + '"', "ab"), ('{"op":1,"support":[', "9"), ("[", " "), ("", "refine:\n")]
 for start, filling in shapes:

@@ -52,7 +52,7 @@ def test_the_page_lists_every_option():
     [
         ("Odd name.v2.PY", ("\ufeff" + EXAMPLE).replace("\n", "\r\n")),
         ("base.py", f"{HEAD}class Base(SearchMethod):\n{CHOOSE}class Mine(Base): pass\n"),
-        ("heir.py", "from evolog.engine.search.greedy import Greedy\nclass Mine(Greedy): pass\n"),
+        ("heir.py", "from evolog.engine.policies.search.greedy import Greedy\nclass Mine(Greedy): pass\n"),
     ],
 )
 def test_files_as_people_write_them(db, tmp_path, name, source):

@@ -33,9 +33,9 @@ __all__ = [
 _HOMES = {
     "engine.api": ("History", "fork", "resume", "run", "run_async"),
     "engine.errors": ("InputError", "SetupError"),
-    "engine.policy": ("Options",),
-    "engine.search.method": ("SearchMethod", "fresh_start"),
-    "engine.state": ("Candidate", "State"),
+    "engine.policies.policy": ("Options",),
+    "engine.policies.search.method": ("SearchMethod", "fresh_start"),
+    "engine.state.state": ("Candidate", "State"),
     "eventlog.errors": ("LogError",),
     "eventlog.events": ("Choice", "PolicyChanged"),
 }

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Meta
 
 from .models.model import ModelOptions
+from .registry import DEFAULT_GENERATOR, is_model, reads_prompts
 
-MUTATE = "mutate"
 DEFAULT_BUDGET = 100
-DEFAULT_MUTATE_SECONDS = 55
+DEFAULT_UNPROMPTED_SECONDS = 55
 STOP_RULES = ("budget", "max_evals", "max_cost", "max_time", "target")
 
 HOST_SETTINGS = (
@@ -32,7 +32,7 @@ def cores() -> int:
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1)] = (MUTATE,)
+    models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1)] = (DEFAULT_GENERATOR,)
     guide: str | None = None
     """The model for guidance and reflection. By default, the first of `models`."""
     mixture: Literal["weighted", "adaptive"] = "weighted"
@@ -103,15 +103,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def language_models(self) -> list[str]:
         """Every model that the run may call."""
-        return [name for name in dict.fromkeys((self.guide, *self.models)) if name and name != MUTATE]
+        return [name for name in dict.fromkeys((self.guide, *self.models)) if name and is_model(name)]
 
     @property
     def guide_model(self) -> str | None:
         return next(iter(self.language_models), None)
 
     @property
-    def only_mutate(self) -> bool:
-        return all(name == MUTATE for name in self.models)
+    def prompted(self) -> bool:
+        """Whether any of its generators reads prompts."""
+        return any(map(reads_prompts, self.models))
 
     @property
     def sequential(self) -> bool:
@@ -124,14 +125,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def candidate_limit(self) -> int | None:
         """The budget in force: the user's, or the default if nothing else bounds the run."""
-        return DEFAULT_BUDGET if self._unbounded and not self.only_mutate else self.budget
+        return DEFAULT_BUDGET if self._unbounded and self.prompted else self.budget
 
     @property
     def proposing_seconds(self) -> float | None:
         """For how long `mutate` proposes if nothing else bounds the run."""
-        return DEFAULT_MUTATE_SECONDS if self._unbounded and self.only_mutate else None
+        return DEFAULT_UNPROMPTED_SECONDS if self._unbounded and not self.prompted else None
 
     @property
     def _unbounded(self) -> bool:
-        capped_cost = self.max_cost is not None and not self.only_mutate
+        capped_cost = self.max_cost is not None and self.prompted
         return self.budget is None and self.max_evals is None and self.max_time is None and not capped_cost

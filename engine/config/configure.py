@@ -10,7 +10,8 @@ from ..cluster.settings import cluster_of, settled
 from ..errors import InputError, unknown
 from ..models.providers import provider_of
 from ..policies.registry import SEARCH_METHODS, Plugins
-from ..settings import MUTATE, Settings
+from ..registry import is_model
+from ..settings import Settings
 from ..tasks.contract import Host, LoadedTask
 from ..tasks.interpreter import find_interpreter
 from ..tasks.loading import load_task
@@ -80,5 +81,5 @@ def host_of(settings: Settings) -> Host:
 
 def _leaves_server(old: Settings, new: Settings) -> bool:
     """Whether the new models all name a provider that no old one did, so that the old server is not theirs."""
-    providers = {provider_of(name) for name in new.models if name != MUTATE and not name.startswith("command:")}
+    providers = {provider_of(name) for name in new.models if is_model(name) and not name.startswith("command:")}
     return bool(providers) and providers.isdisjoint({None, *map(provider_of, old.models)})

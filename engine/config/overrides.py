@@ -126,7 +126,7 @@ def without_effect(given: Overrides, settings: Settings) -> list[str]:
         for key, section in sections.items()
         if section in BUILT_IN and section in settings.options and section not in in_use
     ]
-    if "model.base_url" in given and settings.model.get("base_url") and settings.only_mutate and not settings.guide:
+    if "model.base_url" in given and settings.model.get("base_url") and not settings.prompted and not settings.guide:
         notes.append("--base-url has no effect, as this run calls no model. Name the server's model with --model.")
     return notes
 

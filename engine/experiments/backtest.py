@@ -16,7 +16,7 @@ from ..loop import evaluating
 from ..loop.fold import Fold
 from ..loop.replay import replay
 from ..models.model import ModelError, Request
-from ..models.retry import PatientModel
+from ..models.retry import RetryingModel
 from ..policies.allocation.allocator import Allocator, in_full
 from ..policies.policy import Action
 from ..policies.registry import built_in, create
@@ -72,7 +72,7 @@ def backtest(log: Log, name: str, settings: Settings, outside: Outside = REAL) -
         options = settings.model_options(settings.guide_model)
         model = outside.connect(settings.guide_model, options)
         try:
-            return await _Rerun(log, name, settings, PatientModel(model, options.patience)).run()
+            return await _Rerun(log, name, settings, RetryingModel(model, options.patience)).run()
         finally:
             await model.aclose()
 
@@ -85,7 +85,7 @@ def backtest(log: Log, name: str, settings: Settings, outside: Outside = REAL) -
 
 
 class _Rerun:
-    def __init__(self, log: Log, name: str, settings: Settings, model: PatientModel | None) -> None:
+    def __init__(self, log: Log, name: str, settings: Settings, model: RetryingModel | None) -> None:
         self._recorded = recorded = replay(log, name).run
         self._results = _full_results(log, recorded)
         self._model = model

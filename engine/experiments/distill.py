@@ -16,7 +16,7 @@ from ..errors import InputError, SetupError
 from ..exchange.genes.importing import read_text
 from ..loop.replay import replay
 from ..models.model import ModelError, Request
-from ..models.retry import PatientModel
+from ..models.retry import RetryingModel
 from ..models.secrets import redact
 from ..policies.genes import authoring, cycle
 from ..policies.genes.assets import encode
@@ -136,7 +136,7 @@ async def _consult(
             calls.require_prices(desk.settings, terms)
             desk.engine = ev.EngineStarted({}, {}, terms, "", 0)
             for _ in range(authoring.TRIES + 1):
-                reply = await _call(log, desk, PatientModel(model, options.patience), question(desk, name, fault))
+                reply = await _call(log, desk, RetryingModel(model, options.patience), question(desk, name, fault))
                 try:
                     return read(reply)
                 except authoring.Unusable as unusable:
@@ -148,7 +148,7 @@ async def _consult(
     )
 
 
-async def _call(log: Writer, desk: State, model: PatientModel, ask: Ask) -> str:
+async def _call(log: Writer, desk: State, model: RetryingModel, ask: Ask) -> str:
     """The reply is empty if the prompt was too long. The next is then shorter."""
     with log.transaction():
         taken = "SELECT coalesce(max(call) + 1, 0) FROM events WHERE run = ? AND call IS NOT NULL"
@@ -178,7 +178,7 @@ def _shelve(
     log: Writer, desk: State, gene: Gene, origin: str, stages: list[ev.Event], notes: list[str], document: str = ""
 ) -> Distilled:
     with log.transaction():
-        if new := gene.name not in library_of(log).shelf.listings:
+        if new := gene.name not in library_of(log).catalog.listings:
             text, reason = log.texts.put(encode(gene.asset())), f"Distilled {gene.name} from {origin}."
             for event in (*stages, ev.GeneMutated(gene.name, text, None, reason, document=log.texts.put_any(document))):
                 log.append(ev.NO_RUN, event)

@@ -23,8 +23,9 @@ from ..policies.genes.experiment import WITH, WITHOUT
 from ..policies.genes.library import library_of
 from ..policies.genes.policy import Genes
 from ..prompts.calls import require_prices
+from ..registry import is_model
 from ..runs import launch
-from ..settings import MUTATE, Settings
+from ..settings import Settings
 from ..tasks.contract import LoadedTask
 
 CONDITIONS = (WITHOUT, WITH, "warnings", "prose", "document")
@@ -79,7 +80,7 @@ class Plan:
 
     def settings(self, task: LoadedTask) -> Settings:
         settings = configure.for_new_run(task.settings, split_task(self.given)[1])[0]
-        if all(name == MUTATE for name in settings.models):
+        if not settings.prompted:
             raise InputError("Only a language model reads a gene. Name one with --model.")
         return settings
 
@@ -87,7 +88,7 @@ class Plan:
 def conditions_for(log: Log, gene: str, wanted: Sequence[str], document: str) -> tuple[dict[str, str], list[str]]:
     """The guidance of each condition, and notes on those that cannot be had."""
     library = library_of(log)
-    its = library.shelf.genes[gene]
+    its = library.catalog.genes[gene]
     forms = ("", its.block(), its.warnings_alone(), its.prose(), document or library.document(gene))
     texts = dict(zip(CONDITIONS, forms, strict=True))
     asked = [word for each in wanted for word in each.lower().replace(",", " ").split()]
@@ -124,7 +125,7 @@ def forecast(plan: Plan) -> Forecast:
 
 async def _terms(settings: Settings, outside: launch.Outside) -> list[ev.ModelTerms]:
     terms = {}
-    for name in (each for each in settings.models if each != MUTATE):
+    for name in (each for each in settings.models if is_model(each)):
         try:
             model = outside.connect(name, settings.model_options(name))
         except ModelError as error:
@@ -164,7 +165,7 @@ def conclude(plan: Plan, runs: list[str], db: Path | None) -> Comparison:
             conditions.append(Condition(name, len(levels), valid, rate(tally(levels)), change))
         pairs = [pair for each in experiments for pair in each.pairs()]
         verdict = _validate(log, plan.gene, [fold.run.task.name for fold in folds], runs, pairs) if pairs else ""
-        usages, standing = [fold.run.usage for fold in folds], library_of(log).shelf.listings[plan.gene].standing
+        usages, standing = [fold.run.usage for fold in folds], library_of(log).catalog.listings[plan.gene].standing
     cost = None if any(each.unpriced_calls for each in usages) else sum(each.cost for each in usages)
     return Comparison(plan.gene, runs, conditions, verdict, standing, sum(each.calls for each in usages), cost)
 
@@ -173,7 +174,7 @@ def _validate(log: Writer, gene: str, tasks: list[str], runs: list[str], pairs: 
     verdict = validation.Verdict(validation.shows_gain(pairs), tuple(pairs))
     event = cycle.validated(gene, None, ", ".join(tasks), tuple(f"task:{each}" for each in tasks), verdict)
     with log.transaction():
-        standing = library_of(log).shelf.listings[gene].standing
+        standing = library_of(log).catalog.listings[gene].standing
         log.append(ev.NO_RUN, msgspec.structs.replace(event, runs=tuple(runs)))
         if verdict.accepted and standing not in ("solid", "retired"):
             log.append(ev.NO_RUN, cycle.solidified(gene))

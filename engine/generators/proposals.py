@@ -18,8 +18,9 @@ from ..prompts.calls import Ask, Pieces, room, size_of, text_of
 from ..prompts.diffs import unified_diff
 from ..prompts.operators import about_task, prompt_for
 from ..prompts.templates import render
-from ..settings import MUTATE
+from ..registry import is_model
 from ..state.state import State, Work
+from .generator import base_of
 
 JUDGE = "judge"
 JUDGE_TRIES = 2
@@ -33,13 +34,6 @@ class Proposal(NamedTuple):
     edit: Edit | None
     fault: str
     """Why it fails the check, if it does."""
-
-
-def base_of(run: State, work: Work) -> str | None:
-    """The program that an edit applies to. A draft keeps what the initial program has outside its regions."""
-    parent = run.candidates[work.candidate].parent
-    code = run.task.initial if parent is None else run.candidates[parent].code
-    return run.texts[code] if code else None
 
 
 def wants_call(run: State, work: Work) -> bool:
@@ -86,7 +80,7 @@ def pick(run: State, work: Work) -> tuple[Edit, str]:
 
 def _wants_proposal(run: State, work: Work) -> bool:
     judging = bool(work.replies) and work.replies[-1][0].purpose == JUDGE
-    return not judging and len(work.replies) < run.settings.proposals and run.candidates[work.candidate].model != MUTATE
+    return not judging and len(work.replies) < run.settings.proposals and is_model(run.candidates[work.candidate].model)
 
 
 def _edit(run: State, work: Work, answer: CallAnswered) -> Edit:

@@ -5,18 +5,19 @@ from random import Random
 import msgspec
 
 from ...eventlog import events as ev
+from ..generators.generator import generator_named, generator_of
 from ..policies.allocation.allocator import Allocator, in_full
-from ..policies.genes.policy import Genes
 from ..policies.policy import Action, Policy, Script
 from ..policies.routing.router import Router
 from ..policies.search.briefing import briefed
 from ..policies.search.method import SearchMethod
+from ..programs.edits import EditError
 from ..prompts import calls
 from ..prompts.calls import Ask
-from ..settings import MUTATE
 from ..state import limits
-from ..state.state import ANALYZE, FULL_DOUBT, GENE_TRIAL, INITIAL, RECHECK, State, Work
-from . import ending, evaluating, validation, writing
+from ..state.state import ANALYZE, FULL_DOUBT, INITIAL, RECHECK, State, Work
+from ..state.view import read_only
+from . import ending, evaluating, validation
 from .fold import Fold
 from .warnings import warning
 
@@ -28,8 +29,9 @@ def decide(fold: Fold) -> ev.Event | None:
         return None
     if event := _take_stock(run):
         return event
-    if (genes := _genes(fold)) and (event := genes.conclude(run)):
-        return event
+    for contributor in fold.contributors:
+        if event := contributor.conclude(fold.view):
+            return event
     if run.ending:
         return ending.finish(run, run.ending)
     if event := limits.must_end(run):
@@ -58,13 +60,20 @@ def _take_stock(run: State) -> ev.Event | None:
         if candidate.code:
             event = None if candidate.id in run.flight.evaluations else evaluating.verdict(run, work)
         else:
-            due = work.replies or work.refusal or candidate.model in (None, MUTATE)
-            event = (
-                writing.conclude(run, work, _rng(run, "write")) if due and candidate.id not in _calling(run) else None
-            )
+            event = _conclude(run, work)
         if event:
             return event
     return ending.judge_recheck(run) or warning(run)
+
+
+def _conclude(run: State, work: Work) -> ev.Event | None:
+    generator = generator_of(run, work)
+    if not generator.ready(work) or work.candidate in _calling(run):
+        return None
+    try:
+        return generator.conclude(run, work, _rng(run, "write"))
+    except EditError as error:
+        return ev.CandidateSettled(work.candidate, "unparsable", feedback=run.texts.put(str(error)))
 
 
 def _advance_work(fold: Fold) -> ev.Event | None:
@@ -88,9 +97,9 @@ def _call(fold: Fold, work: Work) -> ev.Event | None:
     run = fold.run
     assert work.chosen
     if run.candidates[work.candidate].model not in run.settings.models:
-        model = fold.policy("router", Router).route(run, work.chosen.choice, _rng(run, "route"))
+        model = fold.policy("router", Router).route(fold.view, work.chosen.choice, _rng(run, "route"))
         return ev.CandidateRerouted(work.candidate, model)
-    return writing.next_call(run, work)
+    return generator_of(run, work).request(run, work)
 
 
 def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
@@ -101,10 +110,11 @@ def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
         return in_full(work, "the initial program is always evaluated", "warm-up")
     if work.chosen is None:
         return in_full(work, "the checker has changed", RECHECK)
-    if work.chosen.method == GENE_TRIAL:
-        return in_full(work, "both sides of a gene's trial are evaluated alike", "gene trial")
+    for contributor in fold.contributors:
+        if required := contributor.allocate(fold.view, read_only(work)):
+            return required
     allocator = fold.policy("allocator", Allocator)
-    allocation = allocator.allocate(run, work, _rng(run, "allocate"))
+    allocation = allocator.allocate(fold.view, read_only(work), _rng(run, "allocate"))
     if not isinstance(allocation, Ask):
         return allocation
     request = _carry_out(run, allocator, allocation)
@@ -117,8 +127,8 @@ def _search(fold: Fold) -> ev.Event | None:
     spent, short_of_money = limits.spent(run), False
     if not _awaiting_initial(run) and not run.backlog:
         for role, policy in fold.policies.items():
-            idle = type(policy).act is Policy.act or policy.busy(run)
-            action = None if idle else policy.act(run, _rng(run, role))
+            idle = type(policy).act is Policy.act or policy.busy(fold.view)
+            action = None if idle else policy.act(fold.view, _rng(run, role))
             if isinstance(action, ev.Event):
                 return validation.readable(run, policy, action)
             if action and not spent:
@@ -126,7 +136,7 @@ def _search(fold: Fold) -> ev.Event | None:
                     return request
                 short_of_money = True
         if not spent and _has_room(run) and (chosen := _propose(fold)):
-            if writing.affordable(run, chosen):
+            if generator_named(chosen.model).affordable(run, chosen):
                 return chosen
             short_of_money = True
     if run.flight:
@@ -147,20 +157,17 @@ def _has_room(run: State) -> bool:
 
 
 def _propose(fold: Fold) -> ev.CandidateChosen | None:
-    run, method, genes = fold.run, fold.policy("search", SearchMethod), _genes(fold)
-    if genes and (trial := genes.trial(run, _rng(run, "trial"))):
-        return trial
-    choice = method.choose(run, _rng(run, "choose"))
+    run, view, method = fold.run, fold.view, fold.policy("search", SearchMethod)
+    for contributor in fold.contributors:
+        if own := contributor.propose(view, _rng(run, "trial")):
+            return own
+    choice = method.choose(view, _rng(run, "choose"))
     if choice is None:
         return None
-    choice = briefed(run, method, validation.sound_choice(run, method, choice))
-    model = choice.model or fold.policy("router", Router).route(run, choice, _rng(run, "route"))
-    guidance = genes.guidance(run, model, _rng(run, "guidance")) if genes else None
-    return ev.CandidateChosen(len(run.candidates), method.name, model, choice, guidance)
-
-
-def _genes(fold: Fold) -> Genes | None:
-    return fold.policy("genes", Genes) if "genes" in fold.policies else None
+    choice = briefed(run, method, validation.valid_choice(run, method, choice))
+    model = choice.model or fold.policy("router", Router).route(view, choice, _rng(run, "route"))
+    offered = (contributor.guidance(view, model, _rng(run, "guidance")) for contributor in fold.contributors)
+    return ev.CandidateChosen(len(run.candidates), method.name, model, choice, next(filter(None, offered), None))
 
 
 def _carry_out(run: State, policy: Policy, action: Action) -> ev.Event | None:

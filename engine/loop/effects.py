@@ -14,7 +14,7 @@ from ...eventlog import events as ev
 from ...eventlog.texts import Texts, text_id
 from ..models.model import ModelError
 from ..models.model import Request as Prompt
-from ..models.retry import PatientModel
+from ..models.retry import RetryingModel
 from ..prompts.calls import text_of
 from ..state.state import Request, State
 from ..tasks.contract import Evaluator, Outcome, Reporter, Trial
@@ -44,7 +44,7 @@ class _Tracker:
 
 
 class Effects:
-    def __init__(self, models: Mapping[str, PatientModel], evaluator: Evaluator, wake: Callable[[], None]) -> None:
+    def __init__(self, models: Mapping[str, RetryingModel], evaluator: Evaluator, wake: Callable[[], None]) -> None:
         self._models = models
         self._evaluator = evaluator
         self._wake = wake

@@ -9,7 +9,7 @@ from ...eventlog import events as ev
 from ...eventlog.errors import LogError
 from ...eventlog.records import Record
 from ...eventlog.writer import Writer
-from ..models.retry import PatientModel
+from ..models.retry import RetryingModel
 from ..state.limits import next_deadline
 from ..state.state import State
 from ..tasks.contract import Evaluator
@@ -28,7 +28,7 @@ Observer = Callable[[State, list[Record]], None]
 
 class Engine:
     def __init__(
-        self, log: Writer, fold: Fold, snapshots: Snapshots, models: Mapping[str, PatientModel], evaluator: Evaluator
+        self, log: Writer, fold: Fold, snapshots: Snapshots, models: Mapping[str, RetryingModel], evaluator: Evaluator
     ) -> None:
         self.log, self.fold, self._snapshots = log, fold, snapshots
         self.notes: list[str] = []
@@ -91,7 +91,7 @@ class Engine:
             inputs.append(self._interruption)
         elif self._deadline_passed():
             inputs.append(ev.ClockTicked())
-        inputs += filter(None, (policy.sense(self.log, self.fold.run) for policy in self.fold.policies.values()))
+        inputs += filter(None, (policy.sense(self.log, self.fold.view) for policy in self.fold.policies.values()))
         return [self.log.append(self.fold.run.name, event) for event in inputs]
 
     def _deadline_passed(self) -> bool:

@@ -10,11 +10,12 @@ from ...eventlog import events as ev
 from ...eventlog.errors import LogError
 from ...eventlog.records import Record
 from ...eventlog.texts import Texts
-from ..policies.policy import Policy
+from ..policies.policy import Contributor, Policy
 from ..policies.registry import Plugins, create, policy_class, roles
 from ..settings import Settings
 from ..state.apply import apply
 from ..state.state import State
+from ..state.view import read_only
 
 _P = TypeVar("_P", bound=Policy)
 
@@ -22,6 +23,8 @@ _P = TypeVar("_P", bound=Policy)
 class Fold:
     def __init__(self, run: State, policies: dict[str, Policy], plugins: Plugins, outdated: bool = False) -> None:
         self.run = run
+        self.view = read_only(run)
+        """What policies get in the place of `run`."""
         self.policies = policies
         self.plugins = plugins
         self.outdated = outdated
@@ -42,6 +45,10 @@ class Fold:
         assert isinstance(policy, kind)
         return policy
 
+    @property
+    def contributors(self) -> list[Contributor]:
+        return [policy for policy in self.policies.values() if isinstance(policy, Contributor)]
+
     def apply(self, record: Record) -> None:
         event = record.event
         if type(event) is ev.EvaluationFinished and event.hidden:
@@ -53,7 +60,7 @@ class Fold:
             apply(self.run, record)
         observers = self._observers.get(type(event))
         for policy in self._find_observers(type(event)) if observers is None else observers:
-            policy.observe(self.run, event)
+            policy.observe(self.view, read_only(event))
 
     def _find_observers(self, kind: type[ev.Event]) -> list[Policy]:
         listening = [policy for policy in self.policies.values() if type(policy).observe is not Policy.observe]
@@ -61,15 +68,17 @@ class Fold:
 
     def _chosen(self, record: Record, event: ev.CandidateChosen) -> None:
         apply(self.run, record)
+        candidate, choice = read_only(self.run.candidates[event.candidate]), read_only(event.choice)
         for policy in self.policies.values():
-            policy.chosen(self.run, self.run.candidates[event.candidate], event.choice)
+            policy.chosen(self.view, candidate, choice)
 
     def _settled(self, record: Record, event: ev.CandidateSettled) -> None:
         first_verdict = event.candidate in self.run.work
         apply(self.run, record)
         if first_verdict:
+            candidate = read_only(self.run.candidates[event.candidate])
             for policy in self.policies.values():
-                policy.settled(self.run, self.run.candidates[event.candidate])
+                policy.settled(self.view, candidate)
         else:
             self.outdated = True
             self._appoint()
@@ -77,22 +86,22 @@ class Fold:
     def _changed(self, record: Record, event: ev.PolicyChanged) -> None:
         apply(self.run, record)
         for policy in self._named(event.policy):
-            policy.changed(self.run, event)
+            policy.changed(self.view, read_only(event))
 
     def _call_closed(self, record: Record, event: ev.CallAnswered | ev.CallFailed) -> None:
         call = self.run.flight.calls[event.call]
         apply(self.run, record)
         for policy in self._named(call.asker):
             if isinstance(event, ev.CallAnswered):
-                policy.answered(self.run, call, self.run.texts[event.reply])
+                policy.answered(self.view, call, self.run.texts[event.reply])
             elif event.kind in ("too_long", "refused"):
-                policy.answered(self.run, call, "")
+                policy.answered(self.view, call, "")
 
     def _script_finished(self, record: Record, event: ev.ScriptFinished) -> None:
         script = self.run.flight.scripts[event.script]
         apply(self.run, record)
         for policy in self._named(script.asker):
-            policy.computed(self.run, script, event)
+            policy.computed(self.view, script, read_only(event))
 
     def _reconsider(self, record: Record, event: ev.Event) -> None:
         apply(self.run, record)
@@ -117,9 +126,9 @@ class Fold:
             if old is not None and type(old) is type(policy) and old.options == policy.options:
                 policy = old
             else:
-                for candidate in run.candidates:
+                for candidate in self.view.candidates:
                     if candidate.status != "pending":
-                        policy.settled(run, candidate)
+                        policy.settled(self.view, candidate)
             self.policies[role] = policy
 
 

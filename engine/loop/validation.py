@@ -25,7 +25,7 @@ def readable(run: State, policy: Policy, part: _P) -> _P:
         raise SetupError(f"The policy '{policy.name}' made a malformed {type(part).__name__}: {error}") from error
 
 
-def sound_choice(run: State, method: Policy, choice: ev.Choice) -> ev.Choice:
+def valid_choice(run: State, method: Policy, choice: ev.Choice) -> ev.Choice:
     choice = readable(run, method, choice)
     shown = (*choice.parents, *choice.context)
     if choice.operator not in OPERATORS:

@@ -14,7 +14,7 @@ FIRM_WAIT = 10.0
 """After this many seconds a wait ends as soon as a later call has succeeded, since the limit has then lifted."""
 
 
-class PatientModel:
+class RetryingModel:
     def __init__(self, model: Model, patience: float) -> None:
         self._model = model
         self._patience = patience

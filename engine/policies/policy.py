@@ -12,7 +12,7 @@ import msgspec
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
 from ..prompts.calls import Ask
-from ..state.state import Candidate, State
+from ..state.state import Candidate, State, Work
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -76,3 +76,23 @@ class Policy(msgspec.Struct):
 
     def observe(self, run: State, event: ev.Event) -> None:
         """Any event of the kinds in `observes`, for what the other hooks do not cover."""
+
+
+class Contributor(Policy):
+    """A policy that adds to the search: candidates of its own, or guidance for the method's."""
+
+    def conclude(self, run: State) -> ev.Event | None:
+        """What follows at no cost. It is asked even in a pause and as the run ends."""
+        return None
+
+    def propose(self, run: State, rng: Random) -> ev.CandidateChosen | None:
+        """A candidate that goes before the search method's."""
+        return None
+
+    def guidance(self, run: State, model: str, rng: Random) -> ev.Guidance | None:
+        """An addition to the system prompt of a candidate that the search method has chosen."""
+        return None
+
+    def allocate(self, run: State, work: Work) -> ev.Allocated | None:
+        """The evaluation that a candidate of its own must have, whatever the allocator would say."""
+        return None

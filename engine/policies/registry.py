@@ -47,7 +47,7 @@ def roles(settings: Settings) -> dict[str, str]:
         "allocator": settings.allocator,
         "router": "routing" if settings.mixture == "adaptive" else "weighted",
         "analyst": "analyze" if settings.analyze else None,
-        "genes": None if settings.genes == "off" or settings.only_mutate else "genes",
+        "genes": None if settings.genes == "off" or not settings.prompted else "genes",
         "search": settings.search,
     }
     return {role: name for role, name in names.items() if name is not None}

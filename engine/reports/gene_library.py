@@ -53,10 +53,10 @@ class Profile(Overview):
 
 def overviews(library: Library) -> list[Overview]:
     """Those in use first, the solid ones leading, and the newest first among equals."""
-    used = {each.gene for each in library.shelf.in_use()}
+    used = {each.gene for each in library.catalog.in_use()}
     rows = []
-    for name, listing in reversed(library.shelf.listings.items()):
-        gene, treated, controls = library.shelf.genes[name], listing.evidence.treated, listing.evidence.controls
+    for name, listing in reversed(library.catalog.listings.items()):
+        gene, treated, controls = library.catalog.genes[name], listing.evidence.treated, listing.evidence.controls
         superseded = name not in used and listing.standing in ("solid", "unvalidated")
         standing = "superseded" if superseded else listing.standing
         counts = sum(treated), sum(controls), sum(treated[:VALID]), sum(controls[:VALID])
@@ -70,7 +70,7 @@ def overviews(library: Library) -> list[Overview]:
 
 def profile(log: Log, library: Library, overview: Overview) -> Profile:
     name = overview.gene
-    gene, asset = library.shelf.genes[name], library.asset(name)
+    gene, asset = library.catalog.genes[name], library.asset(name)
     others = (event for _, each in library.entries if isinstance(event := each.event, ev.GeneImported))
     imported = (stored(log.texts[each.text]) for each in others if each.kind == "Capsule")
     own = (capsule(library, each) for each in validations(library) if each.event.gene == name and each.event.accepted)
@@ -80,8 +80,8 @@ def profile(log: Log, library: Library, overview: Overview) -> Profile:
         asset_id=asset_id(asset),
         text=gene.block(),
         signals_match=gene.patterns,
-        lineage=[Ancestor(each, changes(library, each)) for each in library.shelf.lineage(name)],
-        revisions=[each.gene for each in library.shelf.listings.values() if each.source == name],
+        lineage=[Ancestor(each, changes(library, each)) for each in library.catalog.lineage(name)],
+        revisions=[each.gene for each in library.catalog.listings.values() if each.source == name],
         history=[
             Step(run or None, record.seq, record.event.type.removeprefix("gene_"), getattr(record.event, "reason", ""))
             for run, record in library.history[name]
@@ -95,6 +95,6 @@ def retire(wanted: str, db: Path | None) -> str:
     with Log(db) as reader:  # A writer would create a log that is not there.
         name = library_of(reader).find(wanted)
     with Writer(db) as log, log.transaction():
-        if library_of(log).shelf.listings[name].standing != "retired":
+        if library_of(log).catalog.listings[name].standing != "retired":
             log.append(ev.NO_RUN, ev.GeneRetired(name, f"{name} is retired on request."))
     return name

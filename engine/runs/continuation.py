@@ -37,7 +37,7 @@ def continuation(log: Log, state: State, given: Overrides, changed_task: TaskPol
     for_task, for_run = split_task(given)
     inherited, notes = trust.inherit(log, run, state.settings, for_run)
     settings, plugins = configure.changed(inherited, for_run)
-    if state.settings.only_mutate and settings.budget is None and settings.candidate_limit is not None:
+    if not state.settings.prompted and settings.budget is None and settings.candidate_limit is not None:
         settings = msgspec.structs.replace(settings, budget=state.usage.proposed + DEFAULT_BUDGET)
         notes.append(f"The model gets the default budget of {DEFAULT_BUDGET}, on top of the mutations so far.")
     if state.settings.max_cost is None and settings.max_cost is not None and state.usage.unpriced_calls:

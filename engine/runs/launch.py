@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from random import Random
 
 import msgspec
 
@@ -22,15 +21,14 @@ from ..cluster.opening import open_evaluator
 from ..config import configure, trust
 from ..config.overrides import Overrides, split_task
 from ..errors import InputError, SetupError
-from ..generators.mutate.mutations import mutate
+from ..generators.generator import generator_named
 from ..loop.engine import Engine
 from ..loop.replay import catch_up, replay
 from ..loop.snapshots import Snapshots
 from ..models.model import Model, ModelError, ModelOptions
 from ..models.providers import connect
-from ..models.retry import PatientModel
+from ..models.retry import RetryingModel
 from ..policies.registry import Plugins
-from ..programs.edits import EditError
 from ..prompts import templates
 from ..prompts.calls import require_prices
 from ..settings import Settings
@@ -83,8 +81,8 @@ async def begin(
     outside: Outside = REAL,
 ) -> AsyncIterator[Engine]:
     """A new run under exact settings, which the user already stands behind."""
-    if settings.only_mutate and settings.budget != 0:
-        require_mutable(loaded)
+    if settings.budget != 0:
+        validate_generators(loaded, settings)
     plan = Plan(loaded.task, settings, plugins, loaded.notes, loaded.contents)
     async with AsyncExitStack() as stack:
         models, terms = _connect(stack, plan, outside)
@@ -155,21 +153,15 @@ def _existing(stack: AsyncExitStack, db: Path | None, run: str | None) -> tuple[
     return stack.enter_context(Writer(db)), run
 
 
-def require_mutable(loaded: LoadedTask) -> None:
-    if not loaded.task.initial:
-        raise InputError("This task has no initial program for `mutate` to change. Name a model with --model.")
-    try:
-        mutate(loaded.contents[loaded.task.initial].decode(errors="replace"), Random(0))
-    except EditError as error:
-        raise InputError(
-            f"`mutate` can do nothing with the initial program. {error}"
-            + " Name a model with --model." * ("--model" not in str(error))
-        ) from error
+def validate_generators(loaded: LoadedTask, settings: Settings) -> None:
+    """A generator that reads prompts can start from nothing, and the others can then build on its programs."""
+    for name in () if settings.prompted else settings.models:
+        generator_named(name).validate(loaded)
 
 
 def _connect(
     stack: AsyncExitStack, plan: Plan, outside: Outside
-) -> tuple[dict[str, PatientModel], dict[str, ev.ModelTerms]]:
+) -> tuple[dict[str, RetryingModel], dict[str, ev.ModelTerms]]:
     settings, models, terms = plan.settings, {}, {}
     templates.check(plan.task, plan.contents)
     for name in settings.language_models:
@@ -179,7 +171,7 @@ def _connect(
         except ModelError as error:
             raise SetupError(str(error)) from error
         stack.push_async_callback(model.aclose)
-        models[name] = PatientModel(model, options.patience)
+        models[name] = RetryingModel(model, options.patience)
         terms[name] = msgspec.convert(model.terms, ev.ModelTerms, from_attributes=True)
     require_prices(settings, terms)
     return models, terms
@@ -224,8 +216,8 @@ def _record(log: Writer, run: str, plan: Plan, *events: ev.Event) -> None:
         trust.remember_folder(log, run, plan.task)
 
 
-def _engine(log: Writer, saved: Snapshots, plan: Plan, models: dict[str, PatientModel], scorer: Evaluator) -> Engine:
+def _engine(log: Writer, saved: Snapshots, plan: Plan, models: dict[str, RetryingModel], scorer: Evaluator) -> Engine:
     fold = catch_up(log, saved, plan.plugins)
     engine = Engine(log, fold, saved, models, scorer)
-    engine.notes = [*plan.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.run))]
+    engine.notes = [*plan.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.view))]
     return engine

@@ -4,9 +4,6 @@ import msgspec
 
 from ...eventlog import events as ev
 
-MOST_DEPARTED = 100
-"""Workers that are remembered after they left. A batch system may replace them for weeks."""
-
 
 class WorkerState(msgspec.Struct):
     latest: ev.WorkerChanged
@@ -24,23 +21,3 @@ class ClusterState(msgspec.Struct):
     placed: dict[int, str] = {}
     """The worker of each candidate that is being evaluated."""
     lost: int = 0
-
-    def worker_changed(self, event: ev.WorkerChanged) -> None:
-        self.workers.setdefault(event.worker, WorkerState(event)).latest = event
-        if event.status == "left":
-            departed = [address for address, each in self.workers.items() if each.latest.status == "left"]
-            for address in departed[:-MOST_DEPARTED]:
-                del self.workers[address]
-
-    def evaluation_lost(self, event: ev.EvaluationLost) -> None:
-        self.lost += 1
-        if worker := self._vacate(event.candidate):
-            worker.lost += 1
-
-    def evaluation_finished(self, event: ev.EvaluationFinished) -> None:
-        if worker := self._vacate(event.candidate):
-            worker.evaluations += 1
-            worker.seconds += event.seconds
-
-    def _vacate(self, candidate: int) -> WorkerState | None:
-        return self.workers.get(self.placed.pop(candidate, ""))

@@ -75,6 +75,6 @@ def stock(db, *assets):
     return import_assets(path, db).genes
 
 
-def shelf(db):
+def catalog(db):
     with Log(db) as log:
         return overviews(Library(log).catch_up(log))

@@ -30,7 +30,7 @@ class Progress:
         self._say(
             f"Run {run.name}: {run.task.name}, {settings.search}, {where}, sandbox {sandbox}, seed {settings.seed}."
         )
-        if settings.only_mutate:
+        if not settings.prompted:
             self._say(
                 "Generator: mutate, which makes blind edits and calls no model. To use one, add"
                 " --model openai/NAME, anthropic/NAME, ollama/NAME, or NAME --base-url URL."
@@ -47,7 +47,7 @@ class Progress:
                 self._line(run, line)
         best, quiet = run.best, run.elapsed - self._last_line
         settled = len(run.candidates) - run.statuses.get("pending", 0)
-        if best and best.id != self._shown_best and (quiet >= QUIET or not run.settings.only_mutate or run.ending):
+        if best and best.id != self._shown_best and (quiet >= QUIET or run.settings.prompted or run.ending):
             self._shown_best = best.id
             what = "initial program" if best is run.initial else f"new best, candidate {best.id}"
             self._line(run, f"{what}: {text.score(best.score)}")

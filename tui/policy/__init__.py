@@ -12,7 +12,7 @@ from .leaders import leaders
 
 def panels(fold: Fold, width: int) -> RenderableType:
     """The search method's, then those of the other policies that have one. No policy made an imported run."""
-    run, drawn = fold.run, {}
+    run, drawn = fold.view, {}
     for role, policy in fold.policies.items() if run.task.format != "imported" else ():
         module = f"{__name__}.{policy.name.replace('-', '_')}"
         if policy.name in BUILT_IN and find_spec(module):

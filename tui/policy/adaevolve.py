@@ -35,7 +35,7 @@ def _islands(run: State, method: AdaEvolve, width: int) -> list[RenderableType]:
 
 def _tactics(run: State, method: AdaEvolve) -> list[RenderableType]:
     tactics, options = method.tactics, method.options
-    if run.settings.only_mutate or not options.stall:
+    if not run.settings.prompted or not options.stall:
         return [heading("Tactics"), remark("Off: they need a model." if options.stall else "Off.")]
     bests = counted(sum(tactics.new_bests), "new best")
     asked = f"{counted(tactics.guide.calls, 'call')} to the guide so far."

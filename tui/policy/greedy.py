@@ -14,7 +14,7 @@ def panel(run: State, method: Greedy, width: int) -> RenderableType:
     while line and line[-1].parent is not None and len(line) < ROWS:
         line.append(run.candidates[line[-1].parent])
     climb = listing(run, "The line of the best program", line, width)
-    if run.settings.only_mutate:
+    if not run.settings.prompted:
         return Group(Text("Draft and debug are off, as they need a language model."), climb)
     roots = [run.candidates[each] for each in run.children.get(ROOT, [])[:ROWS]]
     standing = f"{counted(method.drafts, 'draft')} of {method.options.drafts} done"

@@ -32,9 +32,9 @@ class Exported(msgspec.Struct):
 def export_assets(log: Log, path: Path, wanted: Sequence[str], schema: str | None, force: bool) -> Exported:
     """A folder gets Evolver's layout, a .json file the genes alone, and a .jsonl file one asset a line."""
     library = library_of(log)
-    names = list(dict.fromkeys(map(library.find, wanted))) or [each.gene for each in library.shelf.in_use()]
+    names = list(dict.fromkeys(map(library.find, wanted))) or [each.gene for each in library.catalog.in_use()]
     notes = []
-    if not wanted and (idle := len(library.shelf.listings) - len(names)):
+    if not wanted and (idle := len(library.catalog.listings) - len(names)):
         notes.append(f"Left out {idle} of the genes, which no run would use. Name one to export it all the same.")
     ids = Counter(library.asset(name)["id"] for name in names)
     notes += [f"{n} genes have the id {each}, and an import keeps only the last." for each, n in ids.items() if n > 1]

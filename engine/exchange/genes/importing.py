@@ -55,7 +55,7 @@ def import_assets(path: Path, db: Path | None) -> Imported:
     with Writer(db) as log, log.transaction():
         library = library_of(log)
         known = {event.text for _, record in library.entries if isinstance(event := record.event, ev.GeneImported)}
-        latest = {gene.id: name for name, gene in library.shelf.genes.items()}
+        latest = {gene.id: name for name, gene in library.catalog.genes.items()}
         for (kind, name), asset in assets.items():
             if asset.get("asset_id") not in (None, computed := asset_id(asset)):
                 imported.wrong_asset_ids.append(Mismatch(one_line(name), one_line(str(asset["asset_id"])), computed))
@@ -65,7 +65,7 @@ def import_assets(path: Path, db: Path | None) -> Imported:
                 continue
             event = ev.GeneImported(kind, log.texts.put(text), f"Imported {one_line(name)} from {one_line(path.name)}.")
             if gene:
-                source = latest.get(gene.id) if gene.name not in library.shelf.genes else None
+                source = latest.get(gene.id) if gene.name not in library.catalog.genes else None
                 event = msgspec.structs.replace(event, gene=gene.name, source=source)
                 imported.genes.append(gene.name)
                 imported.notes += _remarks(gene, asset)
@@ -101,7 +101,7 @@ def _genes_among(assets: dict[tuple[str, str], Asset], path: Path) -> dict[str, 
 
 
 def _holds(library: Library, gene: Gene, hashed: str) -> bool:
-    return not library.shelf.may_try(gene.name) and asset_id(library.asset(gene.name)) == hashed
+    return not library.catalog.may_try(gene.name) and asset_id(library.asset(gene.name)) == hashed
 
 
 def _remarks(gene: Gene, asset: Asset) -> list[str]:

@@ -90,13 +90,13 @@ def _import_log(path: Path, db: Path | None, name: str | None) -> Imported:
         _require_one(name, len(runs))
         with Writer(db) as log, log.transaction():
             names = _Names(log, [name] if name else runs)
-            arrivals, known = [], set(library_of(log).shelf.listings)
+            arrivals, known = [], set(library_of(log).catalog.listings)
             for run in runs:
                 given, is_new = names.place(name or run, partial(holds_all_of, log, source=source, run=run))
                 if is_new:
                     copy_run(source, run, log, given)
                 arrivals.append(_arrival(log, given, name or run, is_new))
-            genes = [each.gene for each in library_of(log).shelf.in_use() if each.gene not in known]
+            genes = [each.gene for each in library_of(log).catalog.in_use() if each.gene not in known]
     note = f"It brought {counted(len(genes), 'gene')}, which your runs will use on a match. See `evolog genes list`."
     return Imported("evolog", arrivals, [note] if genes else [])
 

@@ -12,8 +12,9 @@ from ....analysis.contrasts import Contrast
 from ....analysis.reading import FEWEST
 from ....analysis.traces import Trace
 from ...policies.registry import SEARCH_METHODS
+from ...registry import reads_prompts
 from ...reports.shell_commands import command
-from ...settings import DEFAULT_BUDGET, MUTATE
+from ...settings import DEFAULT_BUDGET
 from .case import Case
 from .planning import SPARE_RUNS, Experiment, default_budget, next_experiment
 
@@ -83,7 +84,7 @@ def _remedy(case: Case) -> tuple[str, str]:
             return text + marked, _show(case, [step.candidate for step in reversed(run.improvements())])
         case "unusable":
             text = "See what goes wrong with a candidate. Then mend the task's description, or change the model."
-            if run.configuration.models == (MUTATE,):
+            if not any(map(reads_prompts, run.configuration.models)):
                 text = "Blind edits get nowhere here, as this candidate shows. Name a model with --model."
             return text, _show(case, [step.candidate for step in reversed(run.steps) if step.score is None])
         case "basins":

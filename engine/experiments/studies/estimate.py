@@ -10,8 +10,8 @@ from ....eventlog.listing import list_runs
 from ....eventlog.reader import Log, resolved
 from ...policies.routing.router import as_shares
 from ...prompts.calls import require_prices
+from ...registry import is_model
 from ...runs.launch import REAL, Outside
-from ...settings import MUTATE
 from .models import terms_of
 from .planning import Plan, Recipe
 
@@ -80,7 +80,7 @@ def _one_run(recipe: Recipe, terms: dict[str, ev.ModelTerms], usual: dict[tuple[
     candidates = min((each for each in (settings.budget, settings.max_evals) if each is not None), default=None)
     shares = as_shares({name: settings.model_options(name).weight for name in settings.models})
     known = {name: usual.get((recipe.loaded.task.fingerprint, name), _Usual()) for name in shares}
-    paid = {name: seen.cost for name, seen in known.items() if name != MUTATE}
+    paid = {name: seen.cost for name, seen in known.items() if is_model(name)}
     prices = paid | {name: _guess(recipe, terms[name]) for name, price in paid.items() if price is None}
     price = _total([_times(shares[name], each) for name, each in prices.items()])
     pace = _total([_times(shares[name] / settings.workers, seen.seconds) for name, seen in known.items()])

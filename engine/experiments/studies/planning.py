@@ -20,7 +20,7 @@ from ...config.overrides import Overrides, differences, split_task, user_setting
 from ...config.plugins import locate
 from ...errors import InputError
 from ...policies.registry import Plugins
-from ...runs.launch import LONGEST_NAME, require_mutable
+from ...runs.launch import LONGEST_NAME, validate_generators
 from ...settings import DEFAULT_BUDGET, Settings, cores
 from ...tasks.contract import LoadedTask
 from .models import without_options_of
@@ -167,10 +167,9 @@ def _recipes(loaded: LoadedTask, grid: Grid, given: Overrides) -> Iterator[Recip
         own = without_options_of({*models} - {*generator, given.get("guide")}, given)
         chosen = own | level | ({"models": generator} if generator else {})
         settings, plugins = configure.for_new_run(loaded.settings, chosen)
-        if settings.only_mutate:
-            require_mutable(loaded)
+        validate_generators(loaded, settings)
         # `mutate` reads no prompt, so its gene modes are all one.
-        kind = settings.models, settings.search, settings.allocator, settings.only_mutate or settings.genes
+        kind = settings.models, settings.search, settings.allocator, not settings.prompted or settings.genes
         if kind not in seen:
             seen.add(kind)
             yield Recipe(loaded, settings, plugins)

@@ -1,4 +1,4 @@
-"""The generator that needs no model: small random changes to a program's text."""
+"""Small random changes to a program's text."""
 
 from random import Random
 

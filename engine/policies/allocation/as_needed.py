@@ -93,5 +93,5 @@ def _suits(run: State) -> bool:
     """Under `max_evals` alone, each evaluation saved would buy further model calls that nothing bounds."""
     settings = run.settings
     rules = (settings.budget, settings.max_cost, settings.max_time)
-    unbounded = settings.max_evals is not None and rules == (None, None, None) and not settings.only_mutate
+    unbounded = settings.max_evals is not None and rules == (None, None, None) and settings.prompted
     return run.task.cases >= FEWEST_CASES and settings.search in SEARCHES and not unbounded

@@ -1,4 +1,4 @@
-"""Genes with their standing and evidence. The library has one shelf, and each run a copy of what it has seen."""
+"""Genes with their standing and evidence. The library has one catalog, and each run a copy of what it has seen."""
 
 import math
 from random import Random
@@ -15,10 +15,10 @@ from .matching import hits
 
 UNVALIDATED_WEIGHT = 0.8
 CHANGES = (ev.GeneImported, ev.GeneMutated, ev.GeneValidated, ev.GeneSolidified, ev.GeneMeasured, ev.GeneRetired)
-"""The events that can change a shelf."""
+"""The events that can change a catalog."""
 
 
-class Shelf(msgspec.Struct):
+class Catalog(msgspec.Struct):
     listings: dict[str, ev.Listing] = {}
     genes: dict[str, Gene] = {}
 

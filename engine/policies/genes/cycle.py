@@ -9,7 +9,7 @@ from ...state.state import State
 from ..policy import Action
 from . import authoring, validation
 from .assets import encode
-from .catalog import Shelf
+from .catalog import Catalog
 from .experiment import WITH, WITHOUT, Arm, Experiment
 from .gene import Gene
 from .scanning import Watch
@@ -57,7 +57,7 @@ class Evolution(msgspec.Struct):
     tried: list[str] = []
     """The advice that has had its trial. A second would double a useless gene's chance."""
 
-    def advance(self, run: State, watch: Watch, shelf: Shelf) -> Action | None:
+    def advance(self, run: State, watch: Watch, catalog: Catalog) -> Action | None:
         """The stages up to the question, for a run that can afford a trial."""
         cycle, model = self.cycle, run.settings.guide_model
         if cycle.stage == "scan" and self.abandoned < MOST_ABANDONED:
@@ -67,10 +67,10 @@ class Evolution(msgspec.Struct):
         if cycle.stage == "signal":
             return signalled(watch.signals(run))
         if cycle.stage == "intent":
-            source = next((each.gene for each in shelf.matches(cycle.signals)), None)
+            source = next((each.gene for each in catalog.matches(cycle.signals)), None)
             return intended(cycle.findings[0], source, self.repairs)
         if cycle.stage == "mutate" and cycle.intended and model and not cycle.draft:
-            source_gene = shelf.genes.get(cycle.intended.source or "")
+            source_gene = catalog.genes.get(cycle.intended.source or "")
             return authoring.ask_about_run(run, model, cycle.intended, source_gene, "".join(cycle.faults[-1:]))
         return None
 
@@ -90,13 +90,13 @@ class Evolution(msgspec.Struct):
             return solidified(cycle.trial.gene)
         return None
 
-    def answered(self, run: State, reply: str, shelf: Shelf) -> None:
+    def answered(self, run: State, reply: str, catalog: Catalog) -> None:
         cycle = self.cycle
         if cycle.stage != "mutate" or cycle.intended is None:
             return
         try:
-            draft = authoring.gene_for_run(run, reply, cycle.intended, shelf.genes.get(cycle.intended.source or ""))
-            if draft.advice in self.tried or not shelf.may_try(draft.name):
+            draft = authoring.gene_for_run(run, reply, cycle.intended, catalog.genes.get(cycle.intended.source or ""))
+            if draft.advice in self.tried or not catalog.may_try(draft.name):
                 raise authoring.Unusable("That gene has been tried. Give other advice.")
             cycle.draft = draft
         except authoring.Unusable as fault:
@@ -111,7 +111,7 @@ class Evolution(msgspec.Struct):
             void = len(trial.finished_rounds()) - len(pairs)
             self.cycle.verdict = validation.verdict(pairs, trial.length - void)
 
-    def observe(self, run: State, event: ev.Event, shelf: Shelf) -> None:
+    def observe(self, run: State, event: ev.Event, catalog: Catalog) -> None:
         cycle = self.cycle
         match event:
             case ev.GeneScanned(findings=(_, *_)):
@@ -122,10 +122,10 @@ class Evolution(msgspec.Struct):
                 cycle.stage, cycle.intended = "mutate", event
                 self.attempts[event.finding.detail] = self.attempts.get(event.finding.detail, 0) + 1
                 self.repairs = self.repairs + 1 if event.intent == "repair" else 0
-            case ev.GeneMutated() if event.source is None or event.source in shelf.genes:
-                self.tried.append(shelf.genes[event.gene].advice)
-                control = _carrying(shelf, event.source) if event.source else Arm(event.gene)
-                arms = {WITH: _carrying(shelf, event.gene), WITHOUT: control}
+            case ev.GeneMutated() if event.source is None or event.source in catalog.genes:
+                self.tried.append(catalog.genes[event.gene].advice)
+                control = _carrying(catalog, event.source) if event.source else Arm(event.gene)
+                arms = {WITH: _carrying(catalog, event.gene), WITHOUT: control}
                 cycle.stage, cycle.trial = "validate", Experiment(event.gene, arms, event.pairs, len(run.candidates))
             case ev.GeneValidated(accepted=True):
                 cycle.stage = "solidify"
@@ -174,5 +174,5 @@ def brief(signals: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(each for each in signals if not each.startswith("about:"))
 
 
-def _carrying(shelf: Shelf, name: str) -> Arm:
-    return Arm(name, shelf.genes[name].block())
+def _carrying(catalog: Catalog, name: str) -> Arm:
+    return Arm(name, catalog.genes[name].block())

@@ -7,7 +7,7 @@ import msgspec
 
 from ....eventlog.events import Evidence, Tally
 from ...programs.edits import fingerprint
-from ...settings import MUTATE
+from ...registry import reads_prompts
 from ...state.state import Candidate, State
 
 VALID, ALL = 3, 4
@@ -37,7 +37,7 @@ def passed(run: State, candidate: Candidate, since: int | None = None) -> int | 
     Within an experiment that began at candidate `since`, a repeated program fares as it did the first time.
     Otherwise whichever side happened to be written second would lose.
     """
-    if candidate.model == MUTATE or (candidate.status == "discarded" and not candidate.code):
+    if not reads_prompts(candidate.model) or (candidate.status == "discarded" and not candidate.code):
         return None
     first = candidate if since is None else original(run, candidate)
     if since is not None and (first.id < since or first is run.initial):

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ....eventlog import events as ev
-from ...settings import MUTATE
+from ...registry import reads_prompts
 from ...state.state import GENE_TRIAL, Candidate, State
 from ..routing.router import weighted_shares
 from ..search.method import fresh_start
@@ -95,5 +95,5 @@ class Experiment(msgspec.Struct):
 
 
 def _model(run: State, rng: Random) -> str:
-    shares = {name: share for name, share in weighted_shares(run).items() if name != MUTATE}
+    shares = {name: share for name, share in weighted_shares(run).items() if reads_prompts(name)}
     return rng.choices(list(shares), list(shares.values()) if any(shares.values()) else None)[0]

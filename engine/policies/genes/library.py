@@ -12,7 +12,7 @@ from ....eventlog.records import Record, decoder
 from ....eventlog.texts import text_id
 from ...errors import InputError, unknown
 from .assets import Asset, asset_id, stored
-from .catalog import CHANGES, Shelf
+from .catalog import CHANGES, Catalog
 
 _NEWS = "SELECT seq, run, time, type, version, data FROM events WHERE type GLOB 'gene_*' AND seq > ? AND seq <= ?"
 
@@ -24,12 +24,12 @@ class Entry(NamedTuple):
 
 class Library:
     def __init__(self, log: Log) -> None:
-        self.shelf = Shelf()
+        self.catalog = Catalog()
         self.entries: list[Entry] = []
         self.history: dict[str, list[Entry]] = {}
         """The entries about each gene."""
         self.changed = 0
-        """The last event that could change the shelf."""
+        """The last event that could change the catalog."""
         self.read = 0
         self._texts = log.texts
         self._known: set[str] = set()
@@ -50,14 +50,14 @@ class Library:
     def _apply(self, entry: Entry) -> None:
         event = entry.record.event
         self.entries.append(entry)
-        self.shelf.apply(event, self._texts)
-        if (name := getattr(event, "gene", None)) in self.shelf.listings:
+        self.catalog.apply(event, self._texts)
+        if (name := getattr(event, "gene", None)) in self.catalog.listings:
             self.history.setdefault(name, []).append(entry)
             if isinstance(event, CHANGES):
                 self.changed = entry.record.seq
 
     def asset(self, name: str) -> Asset:
-        return stored(self._texts[self.shelf.listings[name].text])
+        return stored(self._texts[self.catalog.listings[name].text])
 
     def document(self, name: str) -> str:
         """What the gene was distilled from, if that was a document."""
@@ -66,7 +66,7 @@ class Library:
 
     def find(self, wanted: str) -> str:
         """By name, by the id in its file (the latest revision), by `asset_id`, or by a part of one name."""
-        genes, wanted = self.shelf.genes, wanted.strip()
+        genes, wanted = self.catalog.genes, wanted.strip()
         if not genes:
             raise InputError(
                 "The gene library is empty. Fill it with `run --genes evolve`, `genes distill` or `genes import`."

@@ -9,11 +9,13 @@ from msgspec import Meta
 
 from ....eventlog import events as ev
 from ....eventlog.reader import END, Log
-from ...settings import MUTATE, Share
+from ...registry import reads_prompts
+from ...settings import Share
 from ...state import limits
-from ...state.state import GENE_TRIAL, GENES, Candidate, State
-from ..policy import Action, Options, Policy
-from .catalog import CHANGES, Shelf
+from ...state.state import GENE_TRIAL, GENES, Candidate, State, Work
+from ..allocation.allocator import in_full
+from ..policy import Action, Contributor, Options
+from .catalog import CHANGES, Catalog
 from .cycle import Evolution
 from .evidence import Z99, effect, pass_rate, passed, points, tally
 from .experiment import WITH, WITHOUT, Arm, Experiment
@@ -43,16 +45,16 @@ class Batch(msgspec.Struct):
     controls: list[int] = []
 
 
-class Genes(Policy):
+class Genes(Contributor):
     name: ClassVar[str] = GENES
     observes: ClassVar[tuple[type[ev.Event], ...]] = (
         *(ev.CandidateChosen, ev.EvaluationFinished, ev.EngineStarted, ev.RunForked, ev.GenesSeen, ev.GeneCompared),
         *(ev.GeneScanned, ev.GeneSignalled, ev.GeneIntended, ev.GeneAbandoned, *CHANGES),
     )
     options: GenesOptions = GenesOptions()
-    shelf: Shelf = msgspec.field(default_factory=Shelf)
+    catalog: Catalog = msgspec.field(default_factory=Catalog)
     seen: int | None = None
-    """The library's last change that the shelf has. None if the run may have been in another log since."""
+    """The library's last change that the catalog has. None if the run may have been in another log since."""
     watch: Watch = msgspec.field(default_factory=Watch)
     evolution: Evolution = msgspec.field(default_factory=Evolution)
     comparison: Experiment | None = None
@@ -80,30 +82,30 @@ class Genes(Policy):
         if self.options.library_at is not None:
             return self._sense_once(log, self.options.library_at)
         library = library_of(log)
-        theirs, ours = library.shelf.listings, self.shelf.listings
+        theirs, ours = library.catalog.listings, self.catalog.listings
         if library.changed == self.seen or not (theirs or ours):
             return None
         news = tuple(listing for name, listing in theirs.items() if ours.get(name) != listing)
         return ev.GenesSeen(library.changed, news, tuple(name for name in ours if name not in theirs))
 
     def _sense_once(self, log: Log, at: int) -> ev.GenesSeen | None:
-        if self.shelf.listings:
+        if self.catalog.listings:
             return None
-        listings = Library(log).catch_up(log, at).shelf.listings
+        listings = Library(log).catch_up(log, at).catalog.listings
         return ev.GenesSeen(at, tuple(listings.values())) if listings else None
 
     def guidance(self, run: State, model: str, rng: Random) -> ev.Guidance | None:
         """At most one gene: two have been measured to do worse than none."""
-        if not self.shelf.listings or model == MUTATE:
+        if not self.catalog.listings or not reads_prompts(model):
             return None
-        name = self.shelf.select(self.watch.signals(run), rng)
+        name = self.catalog.select(self.watch.signals(run), rng)
         if name is None:
             return None
         if rng.random() < self.options.control:
             return ev.Guidance(name)
-        return ev.Guidance(name, run.texts.put(self.shelf.genes[name].block()))
+        return ev.Guidance(name, run.texts.put(self.catalog.genes[name].block()))
 
-    def trial(self, run: State, rng: Random) -> ev.CandidateChosen | None:
+    def propose(self, run: State, rng: Random) -> ev.CandidateChosen | None:
         """The next candidate of a comparison or a validation, which goes before the search method's."""
         trial = self.evolution.cycle.trial
         if self.comparison and self.comparison.is_open:
@@ -113,17 +115,22 @@ class Genes(Policy):
     def act(self, run: State, rng: Random) -> Action | None:
         if self._affordable_pairs(run) < FEWEST_PAIRS or limits.spent(run):
             return None
-        return self.evolution.advance(run, self.watch, self.shelf)
+        return self.evolution.advance(run, self.watch, self.catalog)
 
     def conclude(self, run: State) -> ev.Event | None:
         """What follows at no cost. It is asked even as the run ends, so that no evidence is lost."""
         for name in self.harmful:
-            harm = points(effect(self.shelf.listings[name].evidence))
+            harm = points(effect(self.catalog.listings[name].evidence))
             return ev.GeneRetired(name, f"{name} is retired: it changes the pass rate by {harm}.")
         for name, batch in self.batches.items():
             if batch.treated and batch.controls and (run.ending or len(batch.treated + batch.controls) >= BATCH):
                 return _measured(name, batch)
         return self.evolution.conclude(run, self._affordable_pairs(run))
+
+    def allocate(self, run: State, work: Work) -> ev.Allocated | None:
+        if run.candidates[work.candidate].method != GENE_TRIAL:
+            return None
+        return in_full(work, "both sides of a gene's trial are evaluated alike", "gene trial")
 
     def _affordable_pairs(self, run: State) -> int:
         settings, usage, share = run.settings, run.usage, self.options.share
@@ -136,7 +143,7 @@ class Genes(Policy):
         return min([self.options.pairs, *(math.floor(room / 2) for room in rooms)])
 
     def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:
-        self.evolution.answered(run, reply, self.shelf)
+        self.evolution.answered(run, reply, self.catalog)
 
     def settled(self, run: State, candidate: Candidate) -> None:
         is_control = candidate.id in self.open and candidate.gene is None
@@ -163,7 +170,7 @@ class Genes(Policy):
             self.seen = None
         else:
             self._note_library(run, event)
-            self.evolution.observe(run, event, self.shelf)
+            self.evolution.observe(run, event, self.catalog)
 
     def _note_choice(self, event: ev.CandidateChosen) -> None:
         counts = event.method != GENE_TRIAL
@@ -176,17 +183,17 @@ class Genes(Policy):
             self.open[event.candidate] = event.guidance
 
     def _note_library(self, run: State, event: ev.Event) -> None:
-        shelf = self.shelf
+        catalog = self.catalog
         if isinstance(event, CHANGES):
-            shelf.apply(event, run.texts)
+            catalog.apply(event, run.texts)
             self.seen = run.seq  # Other runs' changes were sensed under the same lock.
         match event:
             case ev.GenesSeen():
                 self.seen = event.upto
                 for listing in event.listings:
-                    shelf.put(listing, run.texts)
+                    catalog.put(listing, run.texts)
                 for name in event.gone:
-                    shelf.listings.pop(name, None)
+                    catalog.listings.pop(name, None)
             case ev.GeneMeasured():
                 self.batches.pop(event.gene, None)
                 self.harmful.append(event.gene)
@@ -195,7 +202,7 @@ class Genes(Policy):
                 self.comparison = Experiment(event.gene, arms, event.rounds, len(run.candidates), from_start=True)
             case ev.RunForked():  # The run that was forked reports these.
                 self.open, self.batches = {}, {}
-        self.harmful = [name for name in self.harmful if _does_harm(shelf.listings.get(name))]
+        self.harmful = [name for name in self.harmful if _does_harm(catalog.listings.get(name))]
 
 
 def _measured(name: str, batch: Batch) -> ev.GeneMeasured:

@@ -36,7 +36,7 @@ class Validation(NamedTuple):
 def validations(library: Library) -> list[Validation]:
     found, stamps = [], set()
     for run, record in library.entries:
-        if isinstance(event := record.event, ev.GeneValidated) and event.gene in library.shelf.listings:
+        if isinstance(event := record.event, ev.GeneValidated) and event.gene in library.catalog.listings:
             stamp = round(record.time * 1000)
             while stamp in stamps:
                 stamp += 1
@@ -51,7 +51,7 @@ def capsule(library: Library, validation: Validation) -> Asset:
     content = {
         "task": event.task,
         "runs": validation.runs,
-        "lineage": library.shelf.lineage(event.gene),
+        "lineage": library.catalog.lineage(event.gene),
         "against": event.against,
         "odds": event.odds,
         "trace": event.pairs,
@@ -73,7 +73,7 @@ def capsule(library: Library, validation: Validation) -> Asset:
 def evolution_event(library: Library, validation: Validation, before: Validation | None) -> Asset:
     event = validation.event
     gene, born = library.asset(event.gene), library.history[event.gene][0]
-    source = library.shelf.listings[event.gene].source
+    source = library.catalog.listings[event.gene].source
     return sealed({
         "type": "EvolutionEvent",
         "schema_version": EVOLVER_SCHEMA,
@@ -99,8 +99,8 @@ def evolution_event(library: Library, validation: Validation, before: Validation
 
 def changes(library: Library, name: str) -> list[str]:
     """The lines of its block that differ from its source's, each after a + or a -."""
-    genes = library.shelf.genes
-    source = genes.get(library.shelf.listings[name].source or "")
+    genes = library.catalog.genes
+    source = genes.get(library.catalog.listings[name].source or "")
     old, new = (gene.block().split("\n")[1:-1] if gene else [] for gene in (source, genes[name]))
     return [line for line in difflib.ndiff(old, new) if line[0] in "+-"]
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 import msgspec
 
 from ....eventlog import events as ev
-from ...settings import MUTATE
-from ...state.state import INITIAL, Candidate, State
+from ...registry import reads_prompts
+from ...state.state import Candidate, State
 from .evidence import original
 from .gene import one_line
 
@@ -40,7 +40,7 @@ class Watch(msgspec.Struct):
     """The best program, how many cases it fails, and of how many."""
 
     def settled(self, run: State, candidate: Candidate, telling: bool = True) -> None:
-        if candidate.model != MUTATE and candidate.operator != INITIAL:
+        if reads_prompts(candidate.model):
             outcome = Outcome(candidate.id, error_signature(run, original(run, candidate)), telling)
             self.recent = [*self.recent[1 - self.window :], outcome]
 

@@ -9,7 +9,8 @@ from msgspec import Meta
 
 from ....eventlog import events as ev
 from ...prompts.calls import terms
-from ...settings import MUTATE, Count, Share
+from ...registry import is_model
+from ...settings import Count, Share
 from ...state.state import Candidate, State
 from ..policy import Options
 from .router import Router, as_shares, weighted_shares
@@ -118,7 +119,7 @@ class AdaptiveRouter(Router):
         """Mean dollars a candidate, if they are known."""
         account = self.accounts.get(name, Account())
         listed = terms(run, name).input_price is not None and terms(run, name).output_price is not None
-        known = name == MUTATE or (listed if account.billed is None else account.billed)
+        known = not is_model(name) or (listed if account.billed is None else account.billed)
         return account.dollars / max(1, account.candidates) if known else None
 
     def _target(self, run: State, weights: dict[str, float]) -> Shift:

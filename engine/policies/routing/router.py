@@ -4,7 +4,7 @@ from random import Random
 from typing import ClassVar
 
 from ....eventlog.events import Choice
-from ...settings import MUTATE
+from ...registry import reads_prompts
 from ...state.state import State
 from ..policy import Policy
 
@@ -18,7 +18,7 @@ class Router(Policy):
     name: ClassVar[str] = "weighted"
 
     def notes(self, run: State) -> list[str]:
-        if run.settings.proposals > 1 and run.settings.only_mutate:
+        if run.settings.proposals > 1 and not run.settings.prompted:
             return ["`proposals` needs a model, so it is off: each mutation is a candidate."]
         return []
 
@@ -49,5 +49,5 @@ def as_shares(weights: dict[str, float]) -> dict[str, float]:
 
 def able_models(run: State, choice: Choice) -> list[str]:
     """`mutate` cannot draft, debug or follow a tactic, so it gets that work only if there is no model."""
-    needs_a_model = (choice.operator in ("draft", "debug") or TACTIC in choice.tags) and not run.settings.only_mutate
-    return [name for name in run.settings.models if not (needs_a_model and name == MUTATE)]
+    needs_a_model = (choice.operator in ("draft", "debug") or TACTIC in choice.tags) and run.settings.prompted
+    return [name for name in run.settings.models if reads_prompts(name) or not needs_a_model]

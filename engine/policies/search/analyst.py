@@ -8,7 +8,7 @@ from ...prompts import sections
 from ...prompts.calls import Ask, has_slot
 from ...prompts.operators import DETAIL, about_task, first_to_fit
 from ...prompts.templates import render
-from ...settings import MUTATE
+from ...registry import reads_prompts
 from ...state.state import ANALYZE, Candidate, State
 from ..policy import Policy
 
@@ -21,7 +21,7 @@ class Analyst(Policy):
     waiting: list[int] = []
 
     def notes(self, run: State) -> list[str]:
-        return ["analyze is off: only a language model would read it."] if run.settings.only_mutate else []
+        return [] if run.settings.prompted else ["analyze is off: only a language model would read it."]
 
     def busy(self, run: State) -> bool:
         """Several analyses may be in flight, or they would fall behind."""
@@ -29,7 +29,7 @@ class Analyst(Policy):
 
     def act(self, run: State, rng: Random) -> Ask | None:
         model = run.settings.guide_model
-        if model is None or run.settings.only_mutate:
+        if model is None or not run.settings.prompted:
             return None
         asked = {call.candidate for call in run.flight.calls.values() if call.purpose == ANALYZE}
         due = next((each for each in self.waiting if each not in asked), None)
@@ -37,7 +37,7 @@ class Analyst(Policy):
 
     def settled(self, run: State, candidate: Candidate) -> None:
         has_run = candidate.score is not None or candidate.buggy
-        if has_run and candidate.model != MUTATE and candidate.analysis is None:
+        if has_run and (candidate.model is None or reads_prompts(candidate.model)) and candidate.analysis is None:
             self.waiting = [*self.waiting, candidate.id][-max(MOST_WAITING, 2 * run.settings.call_slots) :]
 
     def answered(self, run: State, call: CallRequested, reply: str) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ....eventlog.events import Choice
 from ...prompts.calls import text_of
 from ...prompts.templates import render
-from ...settings import MUTATE
+from ...registry import reads_prompts
 from ...state.state import INITIAL, ROOT, State
 from .method import SearchMethod
 
@@ -18,7 +18,7 @@ WINDOW = 200
 
 def briefed(run: State, method: SearchMethod, choice: Choice) -> Choice:
     settings = run.settings
-    if settings.only_mutate or not method.remembers:
+    if not settings.prompted or not method.remembers:
         return choice
     cued = method.cued if settings.complexity_cue is None else settings.complexity_cue
     cues = [complexity_cue(run, choice) if cued else "", choice.cue]
@@ -58,7 +58,7 @@ def _children(run: State, choice: Choice) -> Sequence[int]:
 def _siblings(run: State, choice: Choice) -> list[int]:
     """Those still being evaluated count, so that children in flight together do not repeat one plan."""
     latest = (run.candidates[each] for each in islice(reversed(_children(run, choice)), WINDOW))
-    told = (each.id for each in latest if each.model not in (None, MUTATE) and (each.plan or each.status != "pending"))
+    told = (each.id for each in latest if reads_prompts(each.model) and (each.plan or each.status != "pending"))
     return sorted(islice(told, run.settings.memory_size))
 
 

@@ -15,7 +15,7 @@ from .repairing import Repairing, RepairOptions
 from .sampling import Entry, draw, mean_merit
 
 POPULATION = 500
-MUTATE_POPULATION = 3
+UNPROMPTED_POPULATION = 3
 """Most mutations change little, so a large population of them would blunt selection."""
 
 Temperature = Annotated[float, Meta(gt=0)]
@@ -67,7 +67,7 @@ class Evolution(Repairing):
         return self.attempts // self.options.children
 
     def capacity(self, run: State) -> int:
-        return self.options.population or (MUTATE_POPULATION if run.settings.only_mutate else POPULATION)
+        return self.options.population or (POPULATION if run.settings.prompted else UNPROMPTED_POPULATION)
 
     def temperature(self, generation: int) -> float | None:
         first, last = self.options.temperature, self.options.final_temperature
@@ -82,7 +82,7 @@ class Evolution(Repairing):
         number = self.attempts + sum(each.chosen is not None for each in run.work.values())
         generation = number // self.options.children
         settled = sorted((self.means[index], index) for index, members in enumerate(self.islands) if members)
-        if not run.settings.only_mutate and not (generation and run.best):
+        if run.settings.prompted and not (generation and run.best):
             reason = "nothing has a score yet" if generation else "generation 0 is drafts"
             return Choice(operator="draft", reason=reason, tags={"island": number % len(self.islands)})
         if not settled:

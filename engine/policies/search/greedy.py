@@ -23,7 +23,7 @@ class Greedy(Repairing):
     """Those that have a verdict."""
 
     def choose(self, run: State, rng: Random) -> Choice:
-        if not run.settings.only_mutate and (choice := self._write_or_mend(run, rng)):
+        if run.settings.prompted and (choice := self._write_or_mend(run, rng)):
             return choice
         if run.best:
             return Choice(operator="improve", parents=(run.best.id,), reason="the best program")

@@ -22,8 +22,8 @@ BINS = 10
 ARCHIVE = 100
 MIGRATION_INTERVAL = 50
 # Most mutations change little, so a large archive would blunt selection, and lone islands would crawl.
-MUTATE_ARCHIVE = 3
-MUTATE_MIGRATION_INTERVAL = 10
+UNPROMPTED_ARCHIVE = 3
+UNPROMPTED_MIGRATION_INTERVAL = 10
 FRESH_STARTS = 3
 """Children that an empty island gets before it borrows the best program."""
 NEARBY = 2
@@ -81,7 +81,7 @@ class MapElites(SearchMethod):
         island = self.islands[index]
         if island.members:
             parent, how = self._parent(run, island, rng)
-        elif run.best and (island.generations >= FRESH_STARTS or run.settings.only_mutate):
+        elif run.best and (island.generations >= FRESH_STARTS or not run.settings.prompted):
             parent, how = run.best.id, "the run's best, as the island is empty"
         else:
             return replace(fresh_start(run), reason=f"island {index} is empty", tags={"island": index})
@@ -99,7 +99,7 @@ class MapElites(SearchMethod):
             return -rng.choice(order)[1], "any member, to explore"
         if luck >= options.explore + options.exploit or not run.ranking:
             return -order[draw(order, rng)][1], "a member drawn by fitness"
-        archive = options.archive or (MUTATE_ARCHIVE if run.settings.only_mutate else ARCHIVE)
+        archive = options.archive or (ARCHIVE if run.settings.prompted else UNPROMPTED_ARCHIVE)
         first = bisect_left(order, run.rank(run.ranking[-min(archive, len(run.ranking))]))
         if first == len(order):
             return -order[-1][1], "its best, as it has no member in the archive"
@@ -176,7 +176,7 @@ class MapElites(SearchMethod):
                 return Warned(f"feature {feature}", text)
         interval = self.options.migration_interval
         if interval is None:
-            interval = MUTATE_MIGRATION_INTERVAL if run.settings.only_mutate else MIGRATION_INTERVAL
+            interval = MIGRATION_INTERVAL if run.settings.prompted else UNPROMPTED_MIGRATION_INTERVAL
         if interval and len(self.islands) > 1 and self._generations >= self.migrated + interval:
             moves, waited = self._moves(), self._generations - self.migrated
             copies = sum(len(move.candidates) for move in moves)

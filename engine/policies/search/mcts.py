@@ -47,7 +47,7 @@ class Mcts(Repairing):
     def choose(self, run: State, rng: Random) -> Choice:
         if repair := self.next_repair(run):
             return repair
-        can_draft = not run.settings.only_mutate
+        can_draft = run.settings.prompted
         if self.expansion and (can_draft or self.expansion[0] != ROOT):
             return self._attempt(self.expansion[0], self.expansion[1] + 1, "")
         if can_draft and not (self.drafted and self.tree.nodes):
@@ -67,7 +67,7 @@ class Mcts(Repairing):
 
     def by_best(self, run: State) -> bool:
         """Most mutations are worse than their parent, so their mean says little of a branch."""
-        return run.settings.only_mutate if self.options.value == "auto" else self.options.value == "best"
+        return not run.settings.prompted if self.options.value == "auto" else self.options.value == "best"
 
     def scale(self, run: State) -> tuple[float, float]:
         """The merits whose values are 0 and 1."""

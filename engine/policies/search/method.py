@@ -28,5 +28,5 @@ def fresh_start(run: State) -> Choice:
     """What to try while nothing has a score."""
     if run.initial is None:
         return Choice(operator="draft", reason="nothing has a score yet")
-    operator = "debug" if run.initial.buggy and not run.settings.only_mutate else "improve"
+    operator = "debug" if run.initial.buggy and run.settings.prompted else "improve"
     return Choice(operator=operator, parents=(run.initial.id,), reason="nothing has a score yet")

@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 from ....eventlog.events import Choice
-from ...settings import MUTATE, Count
+from ...registry import reads_prompts
+from ...settings import Count
 from ...state.state import INITIAL, Candidate, State
 from ..policy import Options
 from .method import Amount, SearchMethod
@@ -28,7 +29,7 @@ class Repairing(SearchMethod):
 
     def notes(self, run: State) -> list[str]:
         note = f"{self.name}: draft and debug are off, as they need a language model."
-        return [note] if run.settings.only_mutate else []
+        return [] if run.settings.prompted else [note]
 
     def ended(self, run: State, candidate: Candidate) -> None:
         """An attempt is over, and this is its last candidate."""
@@ -37,7 +38,7 @@ class Repairing(SearchMethod):
         return int(bug.tags.get("debug", 0)) >= self.options.debug_depth
 
     def next_repair(self, run: State) -> Choice | None:
-        return None if run.settings.only_mutate else next(iter(self.repairs.values()), None)
+        return next(iter(self.repairs.values()), None) if run.settings.prompted else None
 
     def chosen(self, run: State, candidate: Candidate, choice: Choice) -> None:
         self._forget_cause(candidate)
@@ -57,7 +58,7 @@ class Repairing(SearchMethod):
 
     def _repair(self, run: State, failed: Candidate) -> Choice | None:
         """A broken mutation is not worth a model's call, and another method's failures are not ours to mend."""
-        if failed.method not in (self.name, INITIAL) or failed.model == MUTATE or run.settings.only_mutate:
+        if failed.method not in (self.name, INITIAL) or not reads_prompts(failed.model) or not run.settings.prompted:
             return None
         tags = failed.tags | {"after": failed.id}
         if failed.buggy and not self.gives_up(run, failed):

@@ -152,7 +152,7 @@ def test_any_text_gives_a_child_or_an_edit_error(words, others, seed):
 def test_the_same_seed_gives_the_same_child_in_any_process():
     script = (
         "import random, sys\n"
-        "from evolog.engine.generators.mutate import mutate\n"
+        "from evolog.engine.generators.mutate.mutations import mutate\n"
         "code, rng = sys.argv[1], random.Random(1)\n"
         "for i in range(40): code = mutate(code, rng, sys.argv[1] if i % 4 else None).code\n"
         "print(code)"

@@ -120,7 +120,8 @@ def test_a_file_of_queries_in_utf_16_is_refused():
 
 def test_nasty_queries_and_texts_are_cheap():
     printed = capped(r"""
-from evolog.tui.app import lines, saved
+from evolog.tui.app.data import saved
+from evolog.tui.app.widgets import lines
 for unit in ("';\n", ";\n", "/*", "[", "--\n\n", "x;", " "):
     saved._parsed("'" * (unit == ";\n") + unit * (saved.MOST_BYTES // len(unit)))
 print(lines.plain("x" * 200_000_000)[-1].plain)""")

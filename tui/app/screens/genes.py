@@ -48,7 +48,7 @@ class Genes(View):
 
     @classmethod
     def applies(cls, moment: Moment) -> bool:
-        return moment.run.settings.genes == "evolve" or bool(library_of(moment.log).shelf.listings)
+        return moment.run.settings.genes == "evolve" or bool(library_of(moment.log).catalog.listings)
 
     def compose(self) -> ComposeResult:
         self._past: Library | None = None
@@ -65,7 +65,7 @@ class Genes(View):
     def show(self, moment: Moment) -> None:
         run, policy = moment.run, moment.fold.policies.get("genes")
         genes = policy if isinstance(policy, GenePolicy) else None
-        matches = genes.shelf.matches(genes.watch.signals(run)) if genes else []
+        matches = genes.catalog.matches(genes.watch.signals(run)) if genes else []
         self._matching = matches[0].gene if matches else None
         self.loop.show(_loop(run, genes, self._matching))
         rows = overviews(self._library())

@@ -45,7 +45,7 @@ class Steering(Frame):
             or moment.status in ("paused", "stopped", "interrupted", "failed"),
             "stop": moment.live,
             "budget": moment.live or not moment.rewound,
-            "hint": moment.live and not moment.run.settings.only_mutate,
+            "hint": moment.live and moment.run.settings.prompted,
             "fork": True,
         }
         if action not in allowed:

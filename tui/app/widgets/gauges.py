@@ -126,7 +126,7 @@ class Activity(TextPane):
             return
         flight, settings = run.flight, run.settings
         self.title = "Workers"
-        calls = f"{len(flight.calls)}/{settings.call_slots} calls" * (not settings.only_mutate)
+        calls = f"{len(flight.calls)}/{settings.call_slots} calls" * (settings.prompted)
         self.note = joined([(calls, FAINT), (f"{len(flight.evaluations)}/{settings.workers} evals", FAINT)])
         doing = sorted(_work(run), key=lambda each: flight.since[each[0]])
         rows: list[Line] = [

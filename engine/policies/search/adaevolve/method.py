@@ -53,13 +53,13 @@ class AdaEvolve(SearchMethod):
         self.islands = self.islands or [Island() for _ in range(self.options.islands)]
 
     def notes(self, run: State) -> list[str]:
-        if run.settings.only_mutate and self.options.stall:
+        if not run.settings.prompted and self.options.stall:
             return ["AdaEvolve's tactics need a model to follow them, so they are off with `mutate` alone."]
         return []
 
     def act(self, run: State, rng: Random) -> Action | None:
         change = self.tactics.change(run, self.name, self.options) or self._spawn(run, rng) or self._migration()
-        if change or run.best is None or run.settings.only_mutate:
+        if change or run.best is None or not run.settings.prompted:
             return change
         return self.tactics.question(run, self.options)
 
@@ -67,7 +67,7 @@ class AdaEvolve(SearchMethod):
         options = self.options
         if run.best is None:
             return fresh_start(run)
-        if not run.settings.only_mutate and (tactic := self.tactics.next(options)):
+        if run.settings.prompted and (tactic := self.tactics.next(options)):
             return self._follow(run, tactic, run.best.id, rng)
         failure = run.candidates[self.failures[0]] if self.failures else None
         number = int(failure.tags["island"]) if failure else next_island(self.islands, options.exploration, rng)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from .....analysis.reading import Progress
 from ....state.state import INITIAL, Candidate, State
+from ....state.view import amended
 from ...registry import built_in, create
 from ..adaevolve.method import AdaEvolve
 from ..best_of_n import BestOfN
@@ -52,7 +53,7 @@ class Line(msgspec.Struct):
 
     def view(self, run: State) -> State:
         """The run as its methods see it: with no other line's candidates in the ranking."""
-        return replace(run, ranking=self.leaders)
+        return amended(run, ranking=self.leaders)
 
     def ties(self, run: State) -> int:
         """How many others have its best score."""

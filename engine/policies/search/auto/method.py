@@ -22,7 +22,7 @@ from .line import LINE, METHOD, Line, as_theirs
 
 _Name = Literal["best-of-n", "greedy", "mcts", "evolution", "map-elites", "adaevolve", "evox"]
 WITH_MODELS = ("greedy", "best-of-n", "adaevolve")
-WITH_MUTATE = ("greedy", "best-of-n")
+WITHOUT_MODELS = ("greedy", "best-of-n")
 FEWEST_TIES = 3
 
 
@@ -68,10 +68,10 @@ class Auto(SearchMethod):
     """The user has resumed a run that it gave up on."""
 
     def names(self, run: State) -> tuple[str, ...]:
-        return self.options.methods or (WITH_MUTATE if run.settings.only_mutate else WITH_MODELS)
+        return self.options.methods or (WITH_MODELS if run.settings.prompted else WITHOUT_MODELS)
 
     def notes(self, run: State) -> list[str]:
-        return ["auto: drafts, debugging and tactics are off, as they need a model."] * run.settings.only_mutate
+        return ["auto: drafts, debugging and tactics are off, as they need a model."] * (not run.settings.prompted)
 
     # Deciding
 
@@ -105,7 +105,7 @@ class Auto(SearchMethod):
 
     def _cue(self, run: State, member: SearchMethod, choice: ev.Choice) -> str:
         """The complexity cue that the method would get alone. On a plateau, a new parent is no new beginning."""
-        if not member.cued or run.settings.complexity_cue is not None or run.settings.only_mutate:
+        if not member.cued or run.settings.complexity_cue is not None or not run.settings.prompted:
             return ""
         plateau = self.line.plateau if choice.parents else None
         return complexity_cue(run, choice if plateau is None else replace(choice, parents=(plateau,)))
@@ -210,7 +210,7 @@ class Auto(SearchMethod):
         if "method" in change.detail:
             self.method, self.tenure = str(change.detail["method"]), 0
         self._take_on(run)
-        if change.change == "restart" and run.settings.only_mutate and run.initial:
+        if change.change == "restart" and not run.settings.prompted and run.initial:
             self.line.admit(run, run.initial)
 
     def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:

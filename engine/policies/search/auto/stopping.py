@@ -2,12 +2,13 @@
 
 from .....analysis.reading import NO_SIGNAL, Progress
 from .....eventlog.events import SearchEnded
-from ....settings import DEFAULT_BUDGET, MUTATE
+from ....registry import reads_prompts
+from ....settings import DEFAULT_BUDGET
 from ....state.state import State
 
 PATIENCE = 300
 """Candidates of a model. If none of them gains, the chance that one does is below 1%, with 95% confidence."""
-MUTATE_PATIENCE = 3000
+UNPROMPTED_PATIENCE = 3000
 SHARE = 2 / 3
 
 
@@ -16,7 +17,7 @@ def patience(run: State, given: int | None) -> int:
     if given is not None:
         return given
     models, budget = run.settings.models, run.settings.candidate_limit
-    most = sum(MUTATE_PATIENCE if name == MUTATE else PATIENCE for name in models)
+    most = sum(PATIENCE if reads_prompts(name) else UNPROMPTED_PATIENCE for name in models)
     return most if budget is None else min(most, max(DEFAULT_BUDGET * len(models), round(SHARE * budget)))
 
 

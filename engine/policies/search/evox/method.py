@@ -89,7 +89,7 @@ class EvoX(SearchMethod):
             return script("picks", source, [self.population.case(run, self._batch(run))])
         if run.settings.guide_model is None or run.awaits(self.name) or not self.guide.within(self.options.guide_share):
             return None
-        if self.current and self.cues is None and self.options.task_cues and not run.settings.only_mutate:
+        if self.current and self.cues is None and self.options.task_cues and run.settings.prompted:
             return rewriting.ask_for_cues(run)
         if self.stall >= self.options.window and self.guide.rested(self.options.window, least=self.options.window):
             facts = self.population.describe(run)

@@ -5,7 +5,7 @@ import pytest
 from evolog.engine.policies.genes.assets import asset_id
 from evolog.eventlog.events import GeneMutated
 from evolog.eventlog.writer import Writer
-from support.genes import LESSON, WARNING, asset, shelf, stock, world
+from support.genes import LESSON, WARNING, asset, catalog, stock, world
 from support.histories import command
 from support.model_server import ModelServer, failure
 from support.runs import assert_sound, column, evolog, make_task, reply, rows
@@ -67,7 +67,7 @@ def test_import_and_export_keep_every_field_and_run_nothing(genes, evolver, tmp_
 def test_a_gene_with_a_wrong_asset_id_is_reported_and_kept(genes, tmp_path, db):
     (tmp_path / "g.json").write_text(json.dumps(asset(asset_id="sha256:bad")))
     assert "gene_guard has a wrong asset_id" in genes("import", "g.json")
-    assert [each.id for each in shelf(db)] == ["gene_guard"]
+    assert [each.id for each in catalog(db)] == ["gene_guard"]
 
 
 def test_export_fits_either_schema(genes, evolver, tmp_path):
@@ -107,7 +107,7 @@ def test_a_changed_gene_comes_in_as_a_revision(genes, db):
     assert f"- AVOID: {WARNING}\n+ AVOID: [2J haste" in shown
     assert "could be any of 2" in genes("show", "guard", expect=2)
     genes("retire", new)
-    assert [(each.gene, each.standing) for each in shelf(db)] == [(old, "unvalidated"), (new, "retired")]
+    assert [(each.gene, each.standing) for each in catalog(db)] == [(old, "unvalidated"), (new, "retired")]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_an_export_can_be_imported_again(genes, tmp_path, db):
     genes("export", "all.jsonl", "--schema", "sdk")
     command("genes", "import", "all.jsonl", db=(elsewhere := tmp_path / "elsewhere.db"))
     assert column(elsewhere, "SELECT count(*) FROM events") == [4]
-    assert [each.gene for each in shelf(elsewhere)] == [each.gene for each in shelf(db)]
+    assert [each.gene for each in catalog(elsewhere)] == [each.gene for each in catalog(db)]
     (tmp_path / "log.json").symlink_to(db)
     assert "would be lost" in genes("export", "log.json", "--force", expect=2)
 
@@ -181,7 +181,7 @@ def test_an_imported_log_cannot_break_the_library(db, tmp_path):
         log.append("theirs", GeneMutated("g", log.texts.put("[]"), None, ""))
     stock(db)
     assert "no asset" in command("import", theirs, db=db, expect=1).stderr
-    assert len(shelf(db)) == 1 and column(db, "SELECT run FROM runs") == []
+    assert len(catalog(db)) == 1 and column(db, "SELECT run FROM runs") == []
 
 
 def test_distill_from_a_document_records_and_charges_each_call(genes, tmp_path, db):
@@ -195,7 +195,7 @@ def test_distill_from_a_document_records_and_charges_each_call(genes, tmp_path, 
     assert "# Packing\nMind the total." in server.requests[0].user and "could not be used" in server.requests[2].user
     assert f"AVOID: {WARNING}" in distilled["text"]
     assert rows(db, "SELECT count(*), sum(cost) FROM model_calls WHERE purpose = 'gene'") == [(2, distilled["cost"])]
-    assert [each.standing for each in shelf(db)] == ["unvalidated"] and column(db, "SELECT run FROM runs") == []
+    assert [each.standing for each in catalog(db)] == ["unvalidated"] and column(db, "SELECT run FROM runs") == []
     assert_sound(db)
 
 
@@ -233,5 +233,5 @@ def test_trial_compares_five_conditions_in_ordinary_runs(genes, tmp_path, db):
     change = result["conditions"][1]["change"]
     assert 0 < change["low"] < change["value"] == 0.75
     assert result["runs"] == column(db, "SELECT run FROM runs ORDER BY seq")
-    assert [(each.standing, each.treated, each.controls) for each in shelf(db)] == [("solid", 6, 6)]
+    assert [(each.standing, each.treated, each.controls) for each in catalog(db)] == [("solid", 6, 6)]
     assert_sound(db)

@@ -16,7 +16,7 @@ from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.reader import END, Log
 from evolog.eventlog.writer import Writer
 from support import genes
-from support.genes import CRATES, LESSON, POEMS, PRICE, WARNING, asset, shelf, stock, until_first_verdict, world
+from support.genes import CRATES, LESSON, POEMS, PRICE, WARNING, asset, catalog, stock, until_first_verdict, world
 from support.runs import assert_sound, column, rows
 from support.simulation import finish
 
@@ -30,7 +30,7 @@ def changes(db):
 def test_one_run_learns_a_warning_and_a_related_run_starts_with_it(db):
     first = world(unwarned=1).run(db, genes="evolve", budget=30)
     assert changes(db) == STAGES
-    (gene,) = shelf(db)
+    (gene,) = catalog(db)
     assert gene.standing == "solid"
     usage = first.usage
     assert (usage.proposed, usage.gene_trials, usage.gene_calls) == (30, 10, 11)
@@ -44,7 +44,7 @@ def test_one_run_learns_a_warning_and_a_related_run_starts_with_it(db):
     for given, withheld, prompt in rows(db, f"{prompts} WHERE run = 'second'"):
         assert {given, withheld} == {gene.gene, None}
         assert prompt.count("<strategy-gene>") == prompt.count(f"AVOID: {WARNING}") == bool(given)
-    assert shelf(db)[0].effect.low > 0
+    assert catalog(db)[0].effect.low > 0
     assert_sound(db)
 
 
@@ -86,14 +86,14 @@ def test_useless_and_harmful_genes_are_not_solidified(tmp_path, warned, most):
     standings = []
     for seed in range(10):
         until_first_verdict(world(seed, 0.5, warned), db := tmp_path / f"{seed}.db", seed)
-        standings += [each.standing for each in shelf(db)]
+        standings += [each.standing for each in catalog(db)]
     assert len(standings) == 10 and standings.count("rejected") >= 10 - most
 
 
 def test_trials_keep_to_their_share_and_a_rejected_gene_is_not_used(db):
     lessons = (f"AVOID: habit {number}" for number in range(99))
     run = world(1, warned=0.8, lesson=lambda request: next(lessons)).run(db, genes="evolve", budget=60)
-    assert {each.standing for each in shelf(db)} == {"rejected"}
+    assert {each.standing for each in catalog(db)} == {"rejected"}
     assert 10 <= run.usage.gene_trials <= 24 and run.usage.proposed == 60
     assert column(db, "SELECT count(*) FROM candidates WHERE gene IS NOT NULL AND method != 'gene-trial'") == [0]
 
@@ -101,7 +101,7 @@ def test_trials_keep_to_their_share_and_a_rejected_gene_is_not_used(db):
 def test_a_harmful_gene_is_retired(db):
     stock(db)
     run = world(unwarned=0, warned=1).run(db, budget=70)
-    assert shelf(db)[0].standing == "retired"
+    assert catalog(db)[0].standing == "retired"
     assert not any(each.gene for each in run.candidates[-10:])
     assert_sound(db)
 
@@ -109,7 +109,7 @@ def test_a_harmful_gene_is_retired(db):
 def test_a_revision_is_tried_against_its_source_and_takes_its_place(db):
     (source,) = stock(db, asset(strategy=["AVOID: long names"]))
     run = world(unwarned=1).run(db, genes="evolve", budget=30)
-    new, old = shelf(db)
+    new, old = catalog(db)
     assert (new.source, new.standing, old.standing) == (source, "solid", "superseded")
     assert {each.gene for each in run.candidates if each.method == "gene-trial"} == {source, new.gene}
     (text,) = column(db, "SELECT text FROM gene_events WHERE change = 'mutated'")
@@ -133,7 +133,7 @@ def test_other_findings_choose_other_intents(db, scores, finding, intent):
 
 def test_useless_answers_cost_a_few_calls_and_no_candidate(db):
     run = world(unwarned=1, lesson="I cannot say.").run(db, genes="evolve", budget=60)
-    assert changes(db)[:4] == [*STAGES[:3], "abandoned"] and shelf(db) == []
+    assert changes(db)[:4] == [*STAGES[:3], "abandoned"] and catalog(db) == []
     assert run.usage.gene_trials == 0 and run.usage.gene_calls == 6
 
 
@@ -185,12 +185,12 @@ def test_a_run_replays_though_another_changed_the_library_meanwhile(db):
 def test_forks_and_copies_count_no_evidence_twice(db):
     stock(db)
     world().run(db, name="first", budget=25)
-    (before,) = shelf(db)
+    (before,) = catalog(db)
     (middle,) = column(db, "SELECT seq FROM candidates WHERE candidate = 19")
     world().fork(db, "first", middle - 1, budget=18)
     with Log(db) as source, Writer(db) as target, target.transaction():
         copy_run(source, "first", target, "copy")
-    assert before.treated and shelf(db) == [before]
+    assert before.treated and catalog(db) == [before]
     assert_sound(db)
 
 
@@ -214,16 +214,16 @@ def test_a_trial_survives_a_crash_but_is_not_judged_again_in_a_fork(db):
     with pytest.raises(RuntimeError, match="power"):
         finish(launch.start(erring.loaded, given, db=db, name="first", outside=erring.outside), crash)
     erring.fork(db, "first", name="fork")
-    assert "validated" not in changes(db) and shelf(db)[0].standing == "on trial"
+    assert "validated" not in changes(db) and catalog(db)[0].standing == "on trial"
     erring.resume(db, "first")
-    assert shelf(db)[0].standing == "solid"
+    assert catalog(db)[0].standing == "solid"
     assert_sound(db)
 
 
 def test_evidence_is_reported_when_a_target_ends_the_run(db):
     stock(db)
     run = world(unwarned=0, improves=1).run(db, target=4, **{"genes.control": 0.5})
-    (gene,) = shelf(db)
+    (gene,) = catalog(db)
     assert run.usage.proposed % 10 and gene.treated + gene.controls == run.usage.proposed
 
 

@@ -1,0 +1,27 @@
+"""The generators by name. Any other name is a language model's.
+
+It lies below the settings, which need to know what a generator can do and not how it works.
+"""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    home: str
+    """Its class, as `module:name`. It is imported when a run first needs it."""
+    reads_prompts: bool
+
+
+DEFAULT_GENERATOR = "mutate"
+GENERATORS = {
+    DEFAULT_GENERATOR: Entry("evolog.engine.generators.mutate.generator:Mutate", reads_prompts=False),
+}
+
+
+def is_model(name: str | None) -> bool:
+    return name is not None and name not in GENERATORS
+
+
+def reads_prompts(name: str | None) -> bool:
+    """Only such a generator can draft, debug, or follow advice. None is that of the initial program."""
+    return name is not None and (name not in GENERATORS or GENERATORS[name].reads_prompts)

@@ -1,0 +1,125 @@
+"""The life of a run, and what its user asks of it."""
+
+import msgspec
+from msgspec.structs import asdict
+
+from ....eventlog import events as ev
+from ...settings import HOST_SETTINGS, Settings
+from ..cluster import ClusterState
+from ..state import FULL_DOUBT, Flight, State
+from .candidates import change, recount, take_from_backlog
+from .registry import step
+
+
+@step
+def _engine_started(run: State, event: ev.EngineStarted) -> None:
+    drop_flight(run)
+    moved = run.engine is not None and run.engine.host != event.host
+    run.doubt = FULL_DOUBT if moved or run.doubt >= FULL_DOUBT else 1
+    run.engine, run.status, run.reason = event, "running", ""
+    run.cluster = ClusterState()
+    run.stops, run.failure, run.winding_down_since, run.ending = 0, "", None, None
+    run.refusals = run.barren = run.lost_calls = 0
+    for work in run.work.values():
+        work.results = [result for result in work.results if not result.fault]
+
+
+@step
+def _settings_changed(run: State, event: ev.SettingsChanged) -> None:
+    old, run.settings = run.settings, msgspec.convert(event.settings, Settings)
+    if any(getattr(old, key) != getattr(run.settings, key) for key in HOST_SETTINGS):
+        run.doubt = FULL_DOUBT
+    run.contexts, run.prompt_limits = {}, {}
+
+
+@step
+def _limits_changed(run: State, event: ev.LimitsChanged) -> None:
+    run.settings = msgspec.convert(asdict(run.settings) | event.limits, Settings)
+    if run.ending and run.ending.rule in event.limits:  # It came while the winner was being checked.
+        run.ending = None
+
+
+@step
+def _task_changed(run: State, event: ev.TaskChanged) -> None:
+    run.task = event.task
+
+
+@step
+def _scores_withdrawn(run: State, event: ev.ScoresWithdrawn) -> None:
+    run.ranking, run.improvements, run.checks, run.recheck, run.overturned = [], [], {}, None, None
+    outdated = [each for each in run.candidates if each.code and each.status != "duplicate"]
+    for candidate in outdated:
+        recount(run, candidate.status, "pending")
+        change(run, candidate.id, status="pending", score=None, spread=None, metrics={}, feedback=None, output=None)
+        run.work.pop(candidate.id, None)
+    run.backlog = [candidate.id for candidate in reversed(outdated)]
+    if len(run.candidates) == 1 and run.initial and run.task.initial:
+        change(run, 0, code=None)  # Nothing descends from it yet, so a mended initial program takes its place.
+        run.programs = {}
+    take_from_backlog(run)
+
+
+@step
+def _pause_requested(run: State, event: ev.PauseRequested) -> None:
+    run.status = "paused"
+
+
+@step
+def _resume_requested(run: State, event: ev.ResumeRequested) -> None:
+    run.status = "running"
+
+
+@step
+def _stop_requested(run: State, event: ev.StopRequested) -> None:
+    run.status = "running"
+    run.stops += 1
+    wind_down(run)
+
+
+@step
+def _hint_given(run: State, event: ev.HintGiven) -> None:
+    run.hint = event.text
+
+
+@step
+def _warned(run: State, event: ev.Warned) -> None:
+    run.warnings[event.topic] = event.text
+
+
+@step
+def _search_ended(run: State, event: ev.SearchEnded) -> None:
+    drop_flight(run)
+    run.ending, run.checks_made = event, 0
+
+
+@step
+def _search_reopened(run: State, event: ev.SearchReopened) -> None:
+    run.ending = None
+
+
+@step
+def _run_finished(run: State, event: ev.RunFinished) -> None:
+    drop_flight(run)
+    run.status, run.reason = event.status, event.reason
+
+
+@step
+def _run_interrupted(run: State, event: ev.RunInterrupted) -> None:
+    drop_flight(run)
+    run.status, run.reason = event.status, event.reason
+
+
+def fail(run: State, cause: str) -> None:
+    run.failure = run.failure or cause
+    wind_down(run)
+
+
+def wind_down(run: State) -> None:
+    if run.winding_down_since is None:
+        run.winding_down_since = run.elapsed
+
+
+def drop_flight(run: State) -> None:
+    run.usage.assumed_cost += sum(call.reserved for call in run.flight.calls.values())
+    run.flight = Flight()
+    run.cluster.placed.clear()

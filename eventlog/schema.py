@@ -1,5 +1,6 @@
 """The file's format, and how a file gets to it."""
 
+import logging
 import re
 import sqlite3
 from functools import cache
@@ -9,12 +10,10 @@ from pathlib import Path
 from .errors import LogError, WrongLog
 
 APPLICATION_ID = 0x45564C47  # "EVLG"
-
-MIGRATIONS = ("format-1.sql",)
-"""Script N takes a file from format N - 1 to format N. None may rewrite an event."""
+FORMAT = 2
 
 _MARKS = ("application_id", "user_version")
-_DERIVED = "derived.sql"
+_TABLES, _DERIVED = "tables.sql", "derived.sql"
 _TRIGGERS = """SELECT name, sql FROM sqlite_master
     WHERE lower(type) = 'trigger' AND lower(tbl_name) IN ('events', 'texts', 'snapshots')"""
 _DEFINITION = re.compile(r"^(?P<sql>CREATE (?P<kind>\w+) (?P<name>\w+).*?);$", re.MULTILINE | re.DOTALL)
@@ -56,10 +55,10 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
     application, version = (connection.execute(f"PRAGMA {mark}").fetchall()[0][0] for mark in _MARKS)
     if application != APPLICATION_ID and present:
         raise WrongLog(f"{path} is another program's database, not an evolog log. Name another file with --db.")
-    if version > len(MIGRATIONS):
+    if version > FORMAT:
         raise WrongLog(f"{path} has format {version}, from a newer evolog. Upgrade evolog to open it.")
     # A view in a table's place could answer anything, or never.
-    tables = {each["sql"] for each in _definitions(*MIGRATIONS[:version]) if each["kind"] == "TABLE"}
+    tables = {each["sql"] for each in _definitions(_TABLES) if each["kind"] == "TABLE"}
     if present and not (version > 0 and tables <= present):
         raise LogError(f"{path} is damaged: its tables are not those that evolog made. Restore a copy.")
     return int(version) if present else 0
@@ -67,7 +66,7 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
 
 def bring_up_to_date(connection: sqlite3.Connection, path: Path) -> None:
     """Create or migrate the tables, and rebuild what is derived if this evolog defines it differently."""
-    version, definitions = format_of(connection, path), _definitions(*MIGRATIONS, _DERIVED)
+    version, definitions = format_of(connection, path), _definitions(_TABLES, _DERIVED)
     for name, sql in connection.execute(_TRIGGERS).fetchall():
         if sql not in (each["sql"] for each in definitions):
             raise LogError(
@@ -75,9 +74,14 @@ def bring_up_to_date(connection: sqlite3.Connection, path: Path) -> None:
                 " Drop it, or name another file with --db."
             )
     connection.execute("PRAGMA journal_mode = WAL").fetchall()
-    for number, name in enumerate(MIGRATIONS[version:], version + 1):
-        marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
-        connection.executescript(f"BEGIN IMMEDIATE; {script(name)} {marks} COMMIT;")
+    if not version:
+        marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
+        connection.executescript(f"BEGIN IMMEDIATE; {script(_TABLES)} {marks} COMMIT;")
+    elif version < FORMAT:
+        from .migrations import migrate
+
+        migrate(connection, version)
+        logging.getLogger("evolog").warning(f"Upgraded {path} to format {FORMAT}. An older evolog cannot open it now.")
 
     present = _present(connection)
     for definition in definitions:

@@ -1,7 +1,9 @@
 """The check that a run's decisions follow from its history."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 import msgspec
@@ -39,23 +41,30 @@ class Difference:
 class Check:
     fold: Fold
     decisions: int
+    """How many were derived again."""
     difference: Difference | None
+    other_versions: dict[str, int]
+    """How many decisions each other version of evolog made. Those are only checked to fit the events before them."""
 
 
 def check(log: Log, run: str, at: int = END, plugins: Plugins | None = None) -> Check:
     """Derive each decision again, prompts included, and stop at the first that is not the recorded one."""
     require_intact(log, run, until=at)
-    fold, decisions = first_step(log, run, at, plugins or {}), 0
+    fold, decisions, ours = first_step(log, run, at, plugins or {}), 0, metadata.version("evolog")
+    others = Counter[str]()
     for record in log.records(run, fold.run.seq, at):
-        # Another tool made an imported run's decisions, so its events are only checked to fit together.
+        # An imported run had no engine: another tool made its decisions.
         if record.event.decision and fold.run.task.format != "imported":
-            derived = decide(fold)
-            if type(derived) is not type(record.event) or _plain(derived) != _plain(record.event):
-                return Check(fold, decisions, Difference(record, derived))
-            decisions += 1
-            log.texts.forget_unwritten()
+            version = fold.run.engine.versions.get("evolog", ours) if fold.run.engine else ours
+            if version != ours:
+                others[version] += 1
+            elif _is_same(derived := decide(fold), record.event):
+                decisions += 1
+                log.texts.forget_unwritten()
+            else:
+                return Check(fold, decisions, Difference(record, derived), others)
         advance(fold, [record])
-    return Check(fold, decisions, None)
+    return Check(fold, decisions, None, others)
 
 
 def plugins_of(log: Log, run: str, given: Sequence[str] = ()) -> Plugins:
@@ -88,6 +97,11 @@ def _spelled_out(run: State, event: Event | None) -> str:
     if isinstance(event, CallRequested):
         return "\n".join((event.type, text_of(run, event.system), text_of(run, event.user), fields))
     return "\n".join((event.type, fields, *(run.texts[key] for key in event.texts())))
+
+
+def _is_same(derived: Event | None, recorded: Event) -> bool:
+    """As JSON, in which a tuple has become a list."""
+    return derived == recorded or (type(derived) is type(recorded) and _plain(derived) == _plain(recorded))
 
 
 def _plain(event: Event | None) -> object:

@@ -14,7 +14,7 @@ from .output import say, say_json
 if TYPE_CHECKING:
     from ...engine.reports.audit import Check
 
-MOST_PROBLEMS = 20
+MAX_SHOWN = 20
 
 
 @click.command()
@@ -43,16 +43,27 @@ def replay(
         difference = _difference(result)
         if as_json:
             checked = {"ok": not difference, "decisions": result.decisions, "difference": difference}
+            checked["other_versions"] = dict(result.other_versions)
             say_json(msgspec.structs.asdict(summarise(result.fold.run, status)) | checked)
         elif difference is None:
             say_summary(result.fold.run, False, status)
-            if result.fold.run.task.format == "imported":
-                say("\nIts events fit together. It was imported, so it has no decisions of evolog's to derive.")
-            else:
-                say(f"\nAll {result.decisions:,} decisions follow from the events before them.")
+            say(f"\n{_verdict(result)}")
         if difference:
             say(f"Event {difference['seq']} is not what this evolog derives:\n{difference['diff']}", err=True)
             raise click.exceptions.Exit(1)
+
+
+def _verdict(result: "Check") -> str:
+    if result.fold.run.task.format == "imported":
+        return "Its events fit together. It was imported, so it has no decisions of evolog's to derive."
+    if not result.other_versions:
+        return f"All {result.decisions:,} decisions follow from the events before them."
+    others = (
+        f"evolog {version} made {counted(count, 'decision')}, which only that version can derive again."
+        for version, count in result.other_versions.items()
+    )
+    ours = f" The {result.decisions:,} of this version follow from the events before them." * bool(result.decisions)
+    return f"Its events fit together. {' '.join(others)}{ours}"
 
 
 def _difference(result: "Check") -> dict[str, object] | None:
@@ -73,7 +84,7 @@ def verify(db: Path | None, as_json: bool) -> None:
     if as_json:
         say_json({"ok": not found.problems} | vars(found))
     elif found.problems:
-        say("\n".join(found.problems[:MOST_PROBLEMS]))
+        say("\n".join(found.problems[:MAX_SHOWN]))
         say(f"The log has been changed or damaged in {counted(len(found.problems), 'place')}.")
     else:
         contents = f"{counted(found.events, 'event')} and {counted(found.texts, 'text')}"

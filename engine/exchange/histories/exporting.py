@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -47,14 +48,20 @@ def save_history(log: Log, run: str, target: Path) -> int:
 
 def save_log(log: Log, run: str, target: Path) -> int:
     """A log of this run alone. It has no WAL, so it is one file, and opens anywhere."""
+    from sqlite_utils import Database
+
     require_intact(log, run)  # The copy gets new hashes, which would hide any damage.
     # The target may be on a network file system, where a writer cannot work.
-    with TemporaryDirectory() as folder, Writer(Path(folder) / "run.db") as copy:
-        with copy.transaction():
+    with TemporaryDirectory() as folder:
+        with Writer(Path(folder) / "run.db") as copy, copy.transaction():
             copy_run(log, run, copy, run)
-        with replacing(target) as draft, explained(target):
-            copy.connection.execute("VACUUM INTO ?", (str(draft),))
-        return list_runs(copy)[0].candidates
+            candidates = list_runs(copy)[0].candidates
+        with explained(copy.path), Database(copy.path, execute_plugins=False) as db:
+            db.disable_wal()
+            db.vacuum()
+        with replacing(target) as draft:
+            shutil.copyfile(copy.path, draft)
+    return candidates
 
 
 def check_target(log: Log, target: Path, overwrite: bool) -> None:

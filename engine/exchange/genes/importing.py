@@ -26,6 +26,8 @@ LARGEST_GENE = 2**17
 MOST_ASSETS = 50_000
 MOST_GENES = 2000
 FAILED = "FailedCapsule"
+FOLDERS = (".evolver/gep", "assets/gep", "gep")
+"""Where Evolver keeps its files in a workspace, the newest layout first."""
 FILES = ("genes.json", "genes.jsonl", "capsules.json", "capsules.jsonl", "failed_capsules.json", "events.jsonl")
 """In this order, since a later asset overrides an earlier one with its id."""
 
@@ -118,11 +120,11 @@ def _files(path: Path) -> list[Path]:
         raise InputError(f"There is no file or folder {path}.")
     if not path.is_dir():
         return [path]
-    for folder in (path, path / "gep", path / "assets" / "gep"):
+    for folder in (path, *(path / each for each in FOLDERS)):
         present = {file.name.lower(): file for file in sorted(folder.glob("*"))}
         if found := [present[name] for name in FILES if name in present]:
             return found
-    raise InputError(f"{path} has none of {', '.join(FILES)}, here or under assets/gep. Name the file itself.")
+    raise InputError(f"{path} has none of {', '.join(FILES)}, here or under {FOLDERS[0]}. Name the file itself.")
 
 
 def read_text(path: Path, most: int) -> str:

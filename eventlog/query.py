@@ -1,10 +1,11 @@
 """SQL that users type. It can read the log and do nothing else."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from sys import getsizeof
 from typing import Any
 
@@ -12,8 +13,7 @@ from .errors import WrongLog
 from .reader import Log, connect_read_only
 from .schema import supply_views
 
-MOST_ROWS = 2_000_000
-MOST_BYTES = 512 << 20
+MAX_BYTES = 512 << 20
 """Of an answer, as Python holds it."""
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info", "integrity_check"}
@@ -44,48 +44,52 @@ def query(
     cancelled: Callable[[], bool] = lambda: False,
     until: int | None = None,
 ) -> Table:
-    """Run one statement on a connection of its own, so that it may run in any thread.
-
-    With `until`, it sees the log as it was at that event.
-    """
-    with closing(connect_read_only(log.path)) as connection:
-        if until is not None:  # Temporary views hide the log's own, which would read every event.
-            connection.execute(f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {until:d}")
-        supply_views(connection, always=until is not None)
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MOST_BYTES // 2)
-        connection.set_authorizer(_authorise)
+    """Run one statement on a connection of its own, so that it may run in any thread."""
+    with closing(connect(log.path, until)) as connection, query_errors(log):
         connection.set_progress_handler(cancelled, 10_000)  # Also lets Python see Ctrl-C.
-        try:
-            cursor = connection.execute(sql, parameters)
-            return Table([column[0] for column in cursor.description or ()], _held(islice(cursor, limit)))
-        except MemoryError as error:
-            raise _too_large() from error
-        except (sqlite3.Error, UnicodeError, OverflowError) as error:
-            cause = getattr(error, "sqlite_errorcode", None)
-            if cause == sqlite3.SQLITE_INTERRUPT:
-                raise QueryCancelled from error
-            if cause in (sqlite3.SQLITE_AUTH, sqlite3.SQLITE_READONLY):
-                raise WrongLog("The log is read-only here: only SELECT is allowed.") from error
-            tables = log.rows("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name")
-            names = ", ".join(name for (name,) in tables if not name.startswith("sqlite_"))
-            raise WrongLog(f"SQL error: {error}." + f" There are: {names}." * ("such table" in str(error))) from error
+        cursor = connection.execute(sql, parameters)
+        return Table([column[0] for column in cursor.description or ()], list(islice(cursor, limit)))
 
 
-def _held(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    held, size = [], 0
-    for row in rows:
-        held.append(row)
+def connect(path: Path, until: int | None = None) -> sqlite3.Connection:
+    """For one statement, whose answer it limits in size. With `until`, it sees the log as it was at that event."""
+    connection = connect_read_only(path)
+    if until is not None:  # Temporary views hide the log's own, which would read every event.
+        connection.execute(f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {until:d}")
+    supply_views(connection, always=until is not None)
+    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES // 2)
+    connection.set_authorizer(_authorise)
+    size = 0
+
+    def measured(_: sqlite3.Cursor, row: tuple[Any, ...]) -> tuple[Any, ...]:
+        nonlocal size
         size += sum(map(getsizeof, row), getsizeof(row))
-        if len(held) > MOST_ROWS or size > MOST_BYTES:
-            raise _too_large()
-    return held
+        if size > MAX_BYTES:
+            raise MemoryError
+        return row
+
+    connection.row_factory = measured
+    return connection
 
 
-def _too_large() -> WrongLog:
-    return WrongLog(
-        f"The answer has more than {MOST_ROWS:,} rows or {MOST_BYTES >> 20} MiB. Ask for less with WHERE or LIMIT,"
-        " or use sqlite3, which prints rows as it finds them."
-    )
+@contextmanager
+def query_errors(log: Log) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise WrongLog(
+            f"The answer takes more than {MAX_BYTES >> 20} MiB. Ask for less with WHERE or LIMIT, or use sqlite3,"
+            " which prints rows as it finds them."
+        ) from error
+    except (sqlite3.Error, UnicodeError, OverflowError) as error:
+        cause = getattr(error, "sqlite_errorcode", None)
+        if cause == sqlite3.SQLITE_INTERRUPT:
+            raise QueryCancelled from error
+        if cause in (sqlite3.SQLITE_AUTH, sqlite3.SQLITE_READONLY):
+            raise WrongLog("The log is read-only here: only SELECT is allowed.") from error
+        tables = log.rows("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name")
+        names = ", ".join(name for (name,) in tables if not name.startswith("sqlite_"))
+        raise WrongLog(f"SQL error: {error}." + f" There are: {names}." * ("such table" in str(error))) from error
 
 
 def _authorise(action: int, subject: str | None, *_: object) -> int:

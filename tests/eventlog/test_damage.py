@@ -142,7 +142,7 @@ def test_an_endless_answer_is_refused_before_it_fills_memory(db):
 from evolog.eventlog import query
 from evolog.eventlog.errors import WrongLog
 from evolog.eventlog.reader import Log
-query.MOST_ROWS = 1000  # The real number would take seconds.
+query.MAX_BYTES = 25 << 20  # The real limit would take seconds.
 numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT "
 with Log({str(db)!r}) as log:
     for rest in ("i FROM n LIMIT 1000", "i FROM n", "zeroblob(1e7) FROM n", "zeroblob(9e8)"):

@@ -1,16 +1,19 @@
 """Reading a log. A reader takes no lock and leaves no cursor open, so it never holds up a writer."""
 
+import logging
 import os
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from ..paths import expanded
 from .errors import LogError, WrongLog, damage
 from .locks import is_held
+from .permissions import may_create_side_files, side_file, wal_size
 from .records import LATEST_TIME, UNREADABLE, Record, decoder
 from .schema import format_of, has_snapshots, supply_views
 from .texts import Texts
@@ -44,15 +47,36 @@ def explained(path: Path) -> Iterator[None]:
         raise LogError(f"Cannot use {path}: {error}.") from error
 
 
-def connect_read_only(path: Path) -> sqlite3.Connection:
+def read_only_uri(path: Path) -> str:
+    """SQLite creates the -wal and -shm files of a closed log even to read it, unless it is opened as immutable."""
     if not path.is_file():
         raise WrongLog(f"There is no log at {path}. Start one with `evolog run`, or name one with --db.")
-    # A closed log in a folder that we cannot write to opens only as immutable. A live one has a -wal file.
-    frozen = not os.access(path.parent, os.W_OK) and not path.with_name(path.name + "-wal").exists()
-    uri = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=ro'}"
+    wal = side_file(path, "wal")
+    uses_wal = os.access(wal, os.R_OK) if wal.exists() else may_create_side_files(path)
+    if not os.access(path, os.R_OK) or (not uses_wal and wal_size(path)):
+        raise WrongLog(f"You may not read {path}. Its owner can share it: chmod -R g+rX {path.name}*")
+    return f"{path.as_uri()}?{'mode=ro' if uses_wal else 'immutable=1'}"
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    uri = read_only_uri(path)
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
     connection.text_factory = lambda raw: raw.decode(errors="replace")
     return connection
+
+
+def _check_copy(connection: sqlite3.Connection, path: Path) -> None:
+    """An engine's first commit reaches the main file at once, so a copy of that file shows the run as unfinished."""
+    for (run,) in connection.execute("SELECT run FROM runs WHERE status IN ('running', 'paused')").fetchall():
+        _warn_once(
+            f"{path} is a copy that was made before run {run!r} had ended, and may lack its last events."
+            " To have them all, copy the log with its -wal file once the engine is gone."
+        )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("evolog").warning(message)
 
 
 class Log:
@@ -70,6 +94,9 @@ class Log:
             raise WrongLog(f"{self.path} is empty. Start a run with `evolog run`.")
         connection.text_factory = str
         supply_views(connection)
+        if not wal_size(self.path) and not side_file(self.path, "locks").exists():
+            with suppress(sqlite3.DatabaseError):  # `verify` must still open a damaged log.
+                _check_copy(connection, self.path)
         return connection
 
     def __enter__(self) -> Self:
@@ -97,10 +124,7 @@ class Log:
 
     def run_names(self) -> list[str]:
         """Oldest first."""
-        names = [run for (run,) in self.rows("SELECT run FROM events WHERE type = 'run_started' ORDER BY +seq")]
-        if not all(isinstance(name, str) for name in names):
-            raise damage("a run's name is not text")
-        return names
+        return [str(run) for (run,) in self.rows("SELECT run FROM events WHERE type = 'run_started' ORDER BY +seq")]
 
     def has_run(self, name: str) -> bool:
         storable = name.encode(errors="replace").decode() == name

@@ -1,21 +1,26 @@
 """Appending to a log, from any number of processes."""
 
+import os
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import count
 
 import msgspec
 
 from .errors import LogError, WrongLog
-from .events import Event
+from .events import EngineStarted, Event
 from .filesystem import require_local
-from .locks import WriteLock
+from .locks import SILENT_WAIT, WriteLock, warn_of_wait
+from .permissions import copy_permissions, create_private, remove_foreign_side_files, side_file
 from .reader import Log, connect_read_only, explained
 from .records import ROW_COLUMNS, Record, Row
 from .schema import bring_up_to_date, format_of
 from .verify import verify
 
+CHECKPOINT_INTERVAL = 1.0
+"""Seconds by which a copy of the log without its -wal file may be behind."""
 _INSERT = f"INSERT INTO events ({ROW_COLUMNS}, hash) VALUES ({'?, ' * len(Row.__struct_fields__)}?)"
 
 
@@ -24,25 +29,34 @@ class Writer(Log):
 
     _head: tuple[int, str] | None = None
     """The last event's sequence number and hash, while a transaction is open."""
+    _checkpoint_due = 0.0
+    _needs_checkpoint = False
 
     def _connect(self) -> sqlite3.Connection:
-        require_local(self.path)
-        if self.path.is_dir():
-            raise WrongLog(f"{self.path} is a folder. Name a file with --db, such as {self.path / 'evolog.db'}.")
-        if self.path.exists() and not self.path.with_name(self.path.name + "-locks").exists():
-            self._vet_newcomer()
+        path = self.path
+        require_local(path)
+        if path.is_dir():
+            raise WrongLog(f"{path} is a folder. Name a file with --db, such as {path / 'evolog.db'}.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise WrongLog(f"You may not write to {path}. Copy it, or name another file with --db.")
+        if path.exists() and not side_file(path, "locks").exists():
+            self._verify_copy()
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._lock = WriteLock(self.path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            create_private(path)
+            self._lock = WriteLock(path)
         except OSError as error:
-            raise WrongLog(f"Cannot write {self.path}: {error.strerror}. Name another file with --db.") from error
+            raise WrongLog(f"Cannot write {path}: {error.strerror}. Name another file with --db.") from error
         with self._lock:
-            connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False, timeout=60)
-            connection.execute("PRAGMA synchronous = FULL")
-            bring_up_to_date(connection, self.path)
-        return connection
+            remove_foreign_side_files(path)
+            self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=SILENT_WAIT)
+            self._retry(lambda: self.connection.execute("PRAGMA synchronous = FULL"))
+            self._retry(lambda: bring_up_to_date(self.connection, path))
+            for name in ("wal", "shm"):
+                copy_permissions(path, side_file(path, name))
+        return self.connection
 
-    def _vet_newcomer(self) -> None:
+    def _verify_copy(self) -> None:
         """A file that has no locks beside it was copied or moved here, and is checked whole before its first write."""
         with closing(connect_read_only(self.path)) as connection:
             if not format_of(connection, self.path):
@@ -54,16 +68,40 @@ class Writer(Log):
                     " its sound runs with `evolog export RUN -o FILE.db`."
                 )
 
+    def _retry(self, write: Callable[[], object]) -> None:
+        """Wait for a program that takes SQLite's lock without ours, such as `sqlite3` in a transaction."""
+        for attempt in count():
+            try:
+                write()
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                    raise
+                self.connection.rollback()
+                if not attempt:
+                    warn_of_wait(self.path, self.path, side_file(self.path, "shm"))
+                time.sleep(0.1)
+
     def close(self) -> None:
-        with self._lock:  # The last connection to close makes a checkpoint.
+        self._checkpoint_due = 0.0
+        self.checkpoint()  # SQLite makes one only if no reader is left.
+        with self._lock:
             super().close()
         self._lock.close()
+
+    def checkpoint(self) -> None:
+        """Move new commits from the -wal file into the log itself, if that is due. Call it while idle."""
+        if self._needs_checkpoint and time.monotonic() >= self._checkpoint_due:
+            with self._lock, suppress(LogError):  # On a full disk the commits stay safe where they are.
+                ((_, written, moved),) = self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+                self._needs_checkpoint = moved < written
+            self._checkpoint_due = time.monotonic() + CHECKPOINT_INTERVAL
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Nobody else appends until this ends, and all of it is on disk by then, or none."""
         with self._lock, explained(self.path):
-            self.connection.execute("BEGIN IMMEDIATE")
+            self._retry(lambda: self.connection.execute("BEGIN IMMEDIATE"))
             try:
                 last = self.rows("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1")
                 self._head = last[0] if last else (0, "")
@@ -73,6 +111,8 @@ class Writer(Log):
                 self._head = None
                 self.connection.rollback()
                 self.texts.forget_unwritten()
+        self._needs_checkpoint = True
+        self.checkpoint()
 
     def append(self, run: str, event: Event, *, at: float | None = None, origin: int | None = None) -> Record:
         """Add an event, with the texts that it refers to. `origin` marks a copy of another event."""
@@ -94,6 +134,8 @@ class Writer(Log):
         for key in event.texts():
             if key:
                 self.texts.write(key)
+        if type(event) is EngineStarted:  # A copy of the main file must show at once that the run is going.
+            self._checkpoint_due = 0.0
         self._head = row.seq, row.chained_to(previous)
         self.connection.execute(_INSERT, (*msgspec.structs.astuple(row), self._head[1]))
         return Record(row.seq, row.time, event)

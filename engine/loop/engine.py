@@ -106,6 +106,7 @@ class Engine:
                 async with asyncio.timeout(POLL):
                     await self._wake.wait()
                 break
+            self.log.checkpoint()
             if self.log.span(run.name)[1] > run.seq:
                 break
         if self._effects.error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...eventlog.events import Task
+from ...eventlog.permissions import PRIVATE
 from ...paths import expanded
 from ..errors import InputError
 from ..programs.bundle import BundleError, program_files, split
@@ -61,11 +62,12 @@ def refuse_database(path: Path) -> None:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A path to write to. It becomes `target` only once it is whole."""
+    """A path to write to. It becomes `target` only once it is whole, and is private, as the log is."""
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=target.parent, prefix=".evolog-") as folder:
         yield (draft := Path(folder) / "draft")
+        draft.chmod(PRIVATE)
         draft.replace(target)
 
 

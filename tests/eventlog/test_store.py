@@ -140,7 +140,7 @@ def test_a_run_has_one_engine(db):
     with Log(db) as log:
         with hold_run(db, "a"), hold_run(db, "b"):
             assert log.is_live("a")
-            with pytest.raises(WrongLog, match="another process"), hold_run(db, "a"):
+            with pytest.raises(WrongLog, match="being run by"), hold_run(db, "a"):
                 pass
         assert not log.is_live("a")
 

@@ -1,5 +1,6 @@
 """Work that must outlive its terminal."""
 
+import logging
 import os
 import signal
 import sys
@@ -57,11 +58,15 @@ def in_background(work: Work[T], kind: type[T]) -> T:
 def _be_child(work: Work[T], pipe: int, complaints: int) -> NoReturn:
     """An error goes up through the command as any other does, and its message ends up in `complaints`."""
     os.setsid()
+    terminal = logging.StreamHandler(os.fdopen(os.dup(2), "w"))  # Until the start, as for a wait on the log's lock.
+    logging.getLogger("evolog").addHandler(terminal)
     nothing = os.open(os.devnull, os.O_RDWR)
     for source, stream in ((nothing, 0), (nothing, 1), (complaints, 2)):
         os.dup2(source, stream)
 
     def tell(news: T) -> None:
+        logging.getLogger("evolog").removeHandler(terminal)
+        terminal.stream.close()
         with suppress(BrokenPipeError), os.fdopen(pipe, "wb") as parent:
             parent.write(msgspec.json.encode(news) + b"\n")
 

@@ -25,6 +25,8 @@ class Task(Part, frozen=True, kw_only=True):
     direction: Direction = "maximize"
     max_score: float | None = None
     """The best possible score, in the task's direction."""
+    baseline: float | None = None
+    """The initial program's score, where scores are relative to it and so it is known exactly."""
     language: str = "python"
     program: str = "program.py"
     """The file name that a candidate takes."""

@@ -192,7 +192,7 @@ class _Run:
         if not all(map(_is_storable, (*details.metrics.values(), *details.hidden.values(), *details.tags.values()))):
             raise ValueError(f"a number in `{EXTRAS}` is out of range")
         # The score decides, so that an export whose scores were edited still holds together.
-        fits = (details.status == "scored") == (score is not None)
+        fits = details.status != "pending" and (details.status == "scored") == (score is not None)
         return replace(
             details,
             status=details.status if fits else None,

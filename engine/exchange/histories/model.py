@@ -1,16 +1,15 @@
 """A run as another tool recorded it. Every source is read into this, and every history is written from it."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from ....eventlog.events import Direction, Tags
+from ....eventlog.events import Direction, Status, Tags
 from ....eventlog.texts import text_id
 
 Id = int | str
-Verdict = Literal["scored", "invalid", "crashed", "timeout", "out_of_memory", "unparsable", "duplicate", "discarded"]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Time = Annotated[float, Meta(ge=0, le=1e11)]
 
@@ -18,7 +17,7 @@ Time = Annotated[float, Meta(ge=0, le=1e11)]
 class Details(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What is known of a candidate beyond the fields that every history has."""
 
-    status: Verdict | None = None
+    status: Status | None = None
     operator: str | None = None
     model: str | None = None
     mates: tuple[Id, ...] = ()

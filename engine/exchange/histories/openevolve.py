@@ -7,11 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ....eventlog.events import Status
 from ....words import counted
 from ...errors import InputError
 from ...tasks.outcomes import clip, number, numbers, rejection
 from .lineage import Kept, in_order
-from .model import Call, Details, Entry, Heading, Id, Nature, Reading, Recording, Verdict
+from .model import Call, Details, Entry, Heading, Id, Nature, Reading, Recording
 from .values import amount, embedded, names, parse_json, printable, program_name, table, whole, words
 
 LARGEST_FILE = 2**26
@@ -189,7 +190,7 @@ def _kept(program: Program, has_fitness: bool) -> Kept:
     return Kept(entry, may_be_copy=bool(metadata.get("migrant")) or "changes" not in metadata)
 
 
-def _verdict(metrics: dict[str, Any], remarks: dict[str, Any], has_fitness: bool) -> tuple[float | None, Verdict]:
+def _verdict(metrics: dict[str, Any], remarks: dict[str, Any], has_fitness: bool) -> tuple[float | None, Status]:
     """Both tools give a failure a score of 0, which would outrank every program that scores below that."""
     values = numbers(metrics)
     mean = sum(values.values()) / len(values) if values and None not in metrics.values() else None

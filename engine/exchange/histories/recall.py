@@ -73,7 +73,6 @@ def _nature(task: ev.Task) -> Nature:
 
 
 def _details(run: State, candidate: Candidate) -> Details:
-    assert candidate.status != "pending"
     return Details(
         status=None if candidate.status == presumed_status(candidate.score) else candidate.status,
         seconds=candidate.seconds or None,

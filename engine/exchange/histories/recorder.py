@@ -10,14 +10,14 @@ from ....eventlog.texts import Texts, text_id
 from ...programs.edits import fingerprint
 from ...programs.languages import language_of
 from ...settings import Settings
-from ...state.state import INITIAL
-from .model import Call, Entry, Id, Recording, Verdict
+from ...state.state import BUGGY, INITIAL
+from .model import Call, Entry, Id, Recording
 
 IMPORTED = "imported"
 UNKNOWN = "unknown"
 SOURCE_ID = "source_id"
 """The tag that keeps a candidate's id in its source."""
-UNEVALUATED = frozenset({"unparsable", "duplicate", "discarded"})
+EVALUATED = BUGGY | {"scored"}
 
 
 def task_of(run: Recording, origin: str, source: Path, unnamed: str) -> ev.Task:
@@ -59,7 +59,7 @@ def presumed_operator(entry: Entry, is_first: bool) -> str:
     return "crossover" if entry.details.mates else "improve"
 
 
-def presumed_status(score: float | None) -> Verdict:
+def presumed_status(score: float | None) -> ev.Status:
     return "invalid" if score is None else "scored"
 
 
@@ -92,8 +92,8 @@ class _Recorder:
                 number, texts.put(entry.code), fingerprint(entry.code), texts.put_any(details.plan)
             )
         status, feedback = details.status or presumed_status(score), texts.put_any(details.feedback)
-        if status not in UNEVALUATED or entry.cases:
-            kind: ev.Kind = "partial" if status in UNEVALUATED else "full"
+        if status in EVALUATED or entry.cases:
+            kind: ev.Kind = "full" if status in EVALUATED else "partial"
             yield ev.EvaluationRequested(number, kind, IMPORTED, seed=0)
             yield ev.EvaluationFinished(
                 *(number, kind, IMPORTED, status, details.seconds or 0.0, score, details.metrics, entry.cases),

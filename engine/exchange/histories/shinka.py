@@ -8,10 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ....eventlog.events import Status
 from ...errors import InputError
 from ...tasks.outcomes import MAX_OUTPUT, clip, number, numbers, rejection
 from .lineage import Kept, in_order
-from .model import Call, Details, Entry, Heading, Nature, Reading, Recording, Verdict
+from .model import Call, Details, Entry, Heading, Nature, Reading, Recording
 from .values import amount, embedded, names, printable, program_name, table, whole, words
 
 FILE_NAMES = ("programs.sqlite", "evolution_db.sqlite")
@@ -134,7 +135,7 @@ def _kept(row: Row, codes: dict[str, str]) -> Kept:
     return Kept(entry, may_be_copy=bool(metadata.get("_is_island_copy") or metadata.get("_spawned_island")))
 
 
-def _failure(metadata: Row, errors: str) -> Verdict:
+def _failure(metadata: Row, errors: str) -> Status:
     if metadata.get("node_kind") == "failed_proposal":
         cause = words(metadata.get("failure_class"))
         return "discarded" if cause in ("novelty_rejected", "evaluation_submit_failed") else "unparsable"

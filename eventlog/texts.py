@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 from functools import lru_cache
+from typing import Any
 
 from .errors import damage
 from .events.base import TextId
@@ -23,6 +24,9 @@ class Texts:
 
     def __getitem__(self, key: TextId | None) -> str:
         return self.raw(key).decode(errors="replace") if key else ""
+
+    def __contains__(self, key: TextId) -> bool:
+        return bool(self._select("1", key))
 
     def raw(self, key: TextId) -> bytes:
         return self._unwritten[key] if key in self._unwritten else self._stored(key)
@@ -47,13 +51,16 @@ class Texts:
         self._unwritten.clear()
 
     def _fetch(self, key: TextId) -> bytes:
-        try:
-            rows = self._connection.execute("SELECT CAST(text AS BLOB) FROM texts WHERE id = ?", (key,)).fetchall()
-        except sqlite3.DatabaseError as error:
-            raise damage(error) from error
+        rows = self._select("CAST(text AS BLOB)", key)
         if not rows or text_id(rows[0][0] or b"") != key:
             raise damage(f"text {key} is lost or changed")
         return bytes(rows[0][0] or b"")
+
+    def _select(self, column: str, key: TextId) -> list[Any]:
+        try:
+            return self._connection.execute(f"SELECT {column} FROM texts WHERE id = ?", (key,)).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise damage(error) from error
 
 
 def _text_or_blob(raw: bytes) -> str | bytes:

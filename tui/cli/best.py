@@ -1,6 +1,7 @@
 """`best`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +20,16 @@ if TYPE_CHECKING:
 @click.command()
 @options.a_run
 @click.option("-o", "--output", type=click.Path(readable=False), help="Write to this file, or into this folder.")
-@click.option("--top", type=click.IntRange(1, 10**6), metavar="K", help="The best K, each under its rank.")
-@click.option("--force", is_flag=True, help="Let -o replace the task's own files, and write hidden ones.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="The best K, each under its rank.")
+@click.option("--force", is_flag=True, help="Let -o change the task's own files, and write hidden ones.")
 @options.common
 def best(run: str | None, output: str | None, top: int | None, force: bool, db: Path | None, as_json: bool) -> None:
     """Print or save a run's best program.
 
-    Candidates are ranked by the score that guided the search. Where the task has a selection split, --top says
-    which of them it chooses. A test score never chooses.
+    -o applies the winner's change to the program's files as they are now, and keeps your later edits.
+
+    --top gives the winner, and then the others by score. Where the task has a selection split, it says which of
+    them that split chooses. A test score never chooses.
     """
     from ...engine.loop.replay import replay
     from ...engine.reports import holdout
@@ -36,9 +39,9 @@ def best(run: str | None, output: str | None, top: int | None, force: bool, db: 
     place = destination(output)
     with Log(db) as log:
         state = replay(log, log.find_run(run)).run
-        finalists = state.top(top or 1)
-        if not finalists:
+        if state.best is None:
             raise SetupError(f"Run '{state.name}' has no scored candidate. `evolog show` tells why.")
+        finalists = [state.best, *(each for each in state.top(top or 1) if each.id != state.best.id)][: top or 1]
         codeless = next((each for each in finalists if each.code is None), None)
         if codeless and (place or not (top or as_json)):
             raise SetupError(
@@ -90,7 +93,8 @@ def _save(
     saved = []
     for rank, candidate in enumerate(finalists, 1):
         target = place / f"{rank}-candidate-{candidate.id}" if by_rank else place
-        saved.append([str(path) for path in save_program(run, candidate, target, by_rank or as_folder, force)])
+        paths = save_program(run, candidate, target, by_rank or as_folder, force, partial(say, err=True))
+        saved.append([str(path) for path in paths])
     return saved
 
 

@@ -70,13 +70,13 @@ def test_self_reported_scores_are_marked(self_reported, db):
 def test_the_tasks_own_files_are_overwritten_only_by_force(tmp_path, db):
     (folder := tmp_path / "task").mkdir()
     for name in ("program.py", "task.toml"):
-        (folder / name).write_text("mine")
+        (folder / name).write_text("x = 1.0\n")
     (tmp_path / "link").symlink_to(folder)
     os.link(folder / "program.py", tmp_path / "twin.py")
     learn(db, source=str(folder))
     for target in (folder, folder / "program.py", folder / "task.toml", tmp_path / "link", tmp_path / "twin.py"):
         assert "the task's own" in command("best", "-o", target, db=db, expect=2).stderr
-    assert {path.read_text() for path in folder.iterdir()} == {"mine"}
+    assert {path.read_text() for path in folder.iterdir()} == {"x = 1.0\n"}
     command("best", "-o", folder / "best.py", db=db)
     command("best", "-o", folder, "--force", db=db)
     assert (folder / "best.py").read_text() == (folder / "program.py").read_text() == "x = 3\n"

@@ -1,6 +1,6 @@
 """Runs untrusted programs under limits. docs/sandbox.md states the guarantees."""
 
-from .jobs import Backend, Call, Command, File, Job, Limits, Result, SandboxError, Status
+from .jobs import Backend, Call, Command, File, Job, Limits, Result, SandboxError, Status, Tree
 from .sandbox import Sandbox, probe
 
 __all__ = [
@@ -14,5 +14,6 @@ __all__ = [
     "Sandbox",
     "SandboxError",
     "Status",
+    "Tree",
     "probe",
 ]

@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .inside.mounts import DEVICES, SCRATCH
+from .inside.mounts import COPIES, DEVICES, SCRATCH
 from .jobs import SandboxError
 
 
-def command(paths: list[Path], devices: list[Path], network: bool) -> list[str]:
-    """Shows `paths`, read-only, and nothing else.
+def command(paths: list[Path], devices: list[Path], network: bool, copies: Path, mount_points: list[Path]) -> list[str]:
+    """Shows `paths`, read-only, and nothing else but the folder for working copies, which each job hides.
 
     The parent keeps its capabilities within the new namespaces, to make further ones. Each job drops them.
     """
@@ -26,10 +26,13 @@ def command(paths: list[Path], devices: list[Path], network: bool) -> list[str]:
         argv += ["--dev-bind", str(device), str(device)]
     for name, target in {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}.items():
         argv += ["--symlink", f"/proc/self/fd{target}", f"/dev/{name}"]
+    argv += ["--bind", str(copies), COPIES]
+    for path in mount_points:
+        argv += ["--dir", str(path)]
     bound = outermost(paths)
     for path in bound:
         argv += ["--ro-bind", str(path), str(path)]
-    for link in sorted({link for path in paths for link in _links_on_the_way(path)}):
+    for link in links(paths):
         if not any(link.is_relative_to(path) for path in bound):
             argv += ["--symlink", str(link.readlink()), str(link)]
     return [*argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--"]
@@ -42,6 +45,11 @@ def outermost(paths: Iterable[Path]) -> list[Path]:
         if not kept or not path.is_relative_to(kept[-1]):
             kept.append(path)
     return kept
+
+
+def links(paths: Iterable[Path]) -> list[Path]:
+    """The symbolic links that lead to these paths."""
+    return sorted({link for path in paths for link in _links_on_the_way(path)})
 
 
 def _links_on_the_way(path: Path) -> Iterator[Path]:

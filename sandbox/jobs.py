@@ -1,6 +1,7 @@
 """What goes into the sandbox and what comes back."""
 
-from collections.abc import Mapping, Sequence
+import socket
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +19,7 @@ class Limits:
     """Bounds on one job and everything that it starts."""
 
     seconds: float = 60.0
-    """Wall-clock time. Past it the status is `timeout`."""
+    """Wall-clock time, less `Result.waited_seconds`. Past it the status is `timeout`."""
     memory_mb: int = 4096
     """Real memory of all its processes together. Past it the status is `out_of_memory`."""
     processes: int = 128
@@ -26,7 +27,7 @@ class Limits:
     output_kb: int = 64
     """How much of stdout, and of stderr, is kept. The middle of longer output is dropped."""
     disk_mb: int = 1024
-    """Size of the scratch folder. Past it the status is `crashed`."""
+    """What the job may write. Past it the status is `crashed`."""
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
@@ -40,6 +41,23 @@ class File:
 
     data: bytes
     mode: int = 0o644
+    mtime_ns: int | None = field(default=None, compare=False)
+    """By default, the time when the job starts."""
+    is_link: bool = False
+    """A symbolic link, whose target is `data`."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A project, of which each job that names it gets a private, writable copy."""
+
+    source: Path
+    """What to copy: files with their modes and times, and links. It must not change, and no job can read it.
+
+    To leave large data uncopied and read-only, link its name to the same name in `at`, and make that readable.
+    """
+    at: Path | None = None
+    """The project's real place. The copy stands there under bubblewrap, and editable installs lead to the copy."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,7 @@ class Call:
     args: Sequence[Any] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     sys_path: Sequence[str | Path] = ()
-    """Put at the front of `sys.path`, ahead of the file's own folder. Relative to the scratch folder."""
+    """Put at the front of `sys.path`, ahead of the file's own folder. Relative to the working directory."""
 
 
 @dataclass(frozen=True)
@@ -70,15 +88,21 @@ class Command:
     """Bytes, or a file on the host. The job needs no right to read that file's path."""
     stdout_kb: int | None = None
     """Replaces `Limits.output_kb` for stdout, where stdout is the answer."""
+    timed: bool = False
+    """Measure the command alone, without the warm parent's memory or the cost of leaving it. It ignores SIGINT."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """One confined run in a fresh scratch folder, which is its working directory, HOME and TMPDIR."""
+    """One confined run with a fresh scratch folder as HOME and TMPDIR.
+
+    Its own folder is its copy of `tree`, or without one the scratch folder. `files`, `collect`, `watch` and
+    `cwd` are relative to that.
+    """
 
     action: Call | Command
     files: Mapping[str, bytes | File | Path] = field(default_factory=dict)
-    """Written to the scratch folder first, by relative name. Folders are made as needed.
+    """Written first, in the place of what has that name. Plain bytes keep the mode of the file that they replace.
 
     A `Path` becomes a link to that file or folder. The link grants nothing: see `read`.
     """
@@ -92,6 +116,19 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     gpu: int | None = None
     """The index of the GPU that the job may use."""
+    tree: Tree | None = None
+    """One of the sandbox's `trees`."""
+    cwd: str = "."
+    python_path: Sequence[str] = ()
+    """Folders, relative to `cwd`, for the front of `sys.path` and `PYTHONPATH`."""
+    collect_changes: bool = False
+    """Also bring back every file and link that was made or changed in the copy of `tree`."""
+    watch: Sequence[str] = ()
+    """Files to list in `Result.unread` if the job never opens them."""
+    cores: Sequence[int] = ()
+    """The processors to start on. By default, all."""
+    serve: Callable[[socket.socket], None] | None = None
+    """Is handed a listening socket, the one thing that the job can connect to. `$EVOLOG_SERVER` is its URL."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +149,18 @@ class Result:
     exit_code: int | None = None
     """Negative for a signal. None if the sandbox ended the job."""
     seconds: float = 0.0
+    """Wall-clock time, less `waited_seconds`."""
+    waited_seconds: float = 0.0
+    """Time that the job was suspended, or that other work held its processors."""
     cpu_seconds: float = 0.0
     peak_memory_mb: float = 0.0
-    """Of the largest process. Never less than the warm parent's, as every job starts as a copy of it."""
+    """Of the largest process. Unless `timed`, at least the warm parent's, as a job starts as a copy of it."""
     files: Mapping[str, File] = field(default_factory=dict)
+    unread: Sequence[str] = ()
+    folder: str = ""
+    """The job's own folder, as it saw it and as `$EVOLOG_PROJECT` named it."""
+
+    @property
+    def contended(self) -> bool:
+        """Whether the machine was so busy that a timeout may not be the job's fault."""
+        return self.waited_seconds > 0.1 * self.seconds

@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from .exposure import Import
 from .inside import wire
 from .inside.scratch import BLOCK
 from .jobs import Command, File, Job, SandboxError
@@ -12,14 +14,14 @@ from .jobs import Command, File, Job, SandboxError
 _MB = 1 << 20
 
 
-def order(job: Job, read: list[str], devices: list[Path], connected: bool) -> bytes:
+def order(job: Job, read: list[str], devices: list[Path], tree: int | None, connected: bool) -> bytes:
     """What the keeper must know. It holds nothing of the job's content."""
     limits = job.limits
     stdout_kb = job.action.stdout_kb if isinstance(job.action, Command) else None
     caps = {"stderr": limits.output_kb << 10, "value": wire.VALUE_BYTES}
     if not connected:
         caps["stdout"] = (stdout_kb or limits.output_kb) << 10
-    given = sum(len(file.data) for file in _files(job).values())
+    given = sum(map(len, _files(job).values()))
     given += sum(BLOCK * (2 + name.count("/")) for name in job.files)
     disk = int(limits.disk_mb * _MB) + given
     fields = {
@@ -32,17 +34,29 @@ def order(job: Job, read: list[str], devices: list[Path], connected: bool) -> by
         "read": read,
         "devices": [] if job.gpu is None else [str(device) for device in devices],
         "collect": [_relative(name) for name in job.collect],
+        "collect_changes": job.collect_changes,
+        "watch": [_relative(name) for name in dict.fromkeys(job.watch)],
+        "tree": tree,
+        "gpu": job.gpu is not None,
+        "serve": job.serve is not None,
+        "timed": isinstance(job.action, Command) and job.action.timed,
+        "cores": list(job.cores),
+        "all_cores": len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1,
     }
     return json.dumps(fields).encode()
 
 
-def payload(job: Job, is_judge: bool) -> bytes:
+def payload(job: Job, is_judge: bool, token: str, imports: list[Import]) -> bytes:
     """What only the child reads: a line of JSON, then the bytes of each file."""
     action, files = job.action, _files(job)
     fields: dict[str, Any] = {
         "env": {**({} if job.gpu is None else {"CUDA_VISIBLE_DEVICES": _gpu(job.gpu)}), **job.env},
         "seed": job.seed,
-        "files": [(_relative(name), len(file.data), file.mode & 0o777) for name, file in files.items()],
+        "token": token,
+        "cwd": _relative(job.cwd) if PurePosixPath(job.cwd).parts else ".",
+        "imports": imports,
+        "python_path": list(job.python_path),
+        "files": [(_relative(name), len(data), *_attributes(job.files[name])) for name, data in files.items()],
         "links": [(_relative(name), str(to.absolute())) for name, to in job.files.items() if isinstance(to, Path)],
     }
     if isinstance(action, Command):
@@ -52,18 +66,22 @@ def payload(job: Job, is_judge: bool) -> bytes:
         fields["path"], fields["function"] = os.fspath(action.path), action.function
         fields["args"], fields["kwargs"] = list(action.args), dict(action.kwargs)
         fields["sys_path"] = [os.fspath(folder) for folder in action.sys_path]
-    return b"".join([json.dumps(fields).encode(), b"\n", *(file.data for file in files.values())])
+    return b"".join([json.dumps(fields).encode(), b"\n", *files.values()])
 
 
-def _files(job: Job) -> dict[str, File]:
-    files = {name: File(file) if isinstance(file, bytes) else file for name, file in job.files.items()}
-    return {name: file for name, file in files.items() if isinstance(file, File)}
+def _files(job: Job) -> dict[str, bytes]:
+    files = {name: file.data if isinstance(file, File) else file for name, file in job.files.items()}
+    return {name: data for name, data in files.items() if isinstance(data, bytes)}
+
+
+def _attributes(file: bytes | File | Path) -> tuple[int | None, int | None, bool]:
+    return (file.mode & 0o777, file.mtime_ns, file.is_link) if isinstance(file, File) else (None, None, False)
 
 
 def _relative(name: str) -> str:
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts or not path.parts:
-        raise SandboxError(f"{name!r} is not the name of a file within the scratch folder.")
+        raise SandboxError(f"{name!r} is not the name of a file within the job's folder.")
     return name
 
 

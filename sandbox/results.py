@@ -7,7 +7,7 @@ from typing import Any
 
 from .inside import wire
 from .inside.capture import head_and_tail
-from .inside.keeper import THREADS
+from .inside.keeper import MAX_THREADS
 from .jobs import Call, File, Job, Result, SandboxError, Status
 
 MAX_DEPTH = 64
@@ -16,7 +16,7 @@ _ERROR_CHARS = 4000
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-def read_result(job: Job, files: wire.JobFiles) -> Result:
+def read_result(job: Job, files: wire.JobFiles, token: str) -> Result:
     report = json.loads(wire.read_all(files.report))
     if "failure" in report:
         raise SandboxError(report["failure"])
@@ -25,11 +25,11 @@ def read_result(job: Job, files: wire.JobFiles) -> Result:
     stderr, stderr_truncated = _text(files.stderr, totals["stderr"])
     collected, start = {}, 0
     data = wire.read_all(files.collected)
-    for name, size, mode in report["collected"]:
-        collected[name] = File(data[start : start + size], mode)
+    for name, size, *attributes in report["collected"]:
+        collected[name] = File(data[start : start + size], *attributes)
         start += size
     return Result(
-        **_verdict(job, report, files.value),
+        **_verdict(job, report, files.value, token),
         stdout=stdout,
         stderr=stderr,
         stdout_truncated=stdout_truncated,
@@ -39,6 +39,9 @@ def read_result(job: Job, files: wire.JobFiles) -> Result:
         cpu_seconds=report["cpu_seconds"],
         peak_memory_mb=report["peak_memory"] / (1 << 20),
         files=collected,
+        waited_seconds=report["waited"],
+        unread=report["unread"],
+        folder=report["folder"],
     )
 
 
@@ -56,7 +59,7 @@ def _failed(error: str, status: Status = "crashed", exception: str | None = None
     return {"status": status, "error": error, "exception": exception}
 
 
-def _verdict(job: Job, report: dict[str, Any], value_file: int) -> dict[str, Any]:
+def _verdict(job: Job, report: dict[str, Any], value_file: int, token: str) -> dict[str, Any]:
     limits, code = job.limits, report["exit_code"]
     match report["exceeded"] or ("disk" if code == -signal.SIGXFSZ else None):
         case "cancelled":
@@ -70,7 +73,7 @@ def _verdict(job: Job, report: dict[str, Any], value_file: int) -> dict[str, Any
         case "processes":
             return _failed(f"passed the limit of {limits.processes} processes")
         case "threads":
-            return _failed(f"passed the limit of {THREADS} threads")
+            return _failed(f"passed the limit of {MAX_THREADS} threads")
     if code < 0:
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         return _failed(f"killed by {name}")
@@ -81,7 +84,10 @@ def _verdict(job: Job, report: dict[str, Any], value_file: int) -> dict[str, Any
         return _failed(f"exited with code {code}" + (" without returning a result" if is_call else ""))
     if size > wire.VALUE_BYTES:
         return _failed(f"the result is larger than {wire.VALUE_BYTES >> 20} MB as JSON")
-    return read_outcome(wire.read_all(value_file))
+    data = wire.read_all(value_file)
+    if not data.startswith(token.encode()):
+        return _failed(f"the result was garbled: the program wrote to descriptor {wire.VALUE_FD}, which is evolog's")
+    return read_outcome(data[len(token) :])
 
 
 def read_outcome(data: bytes) -> dict[str, Any]:

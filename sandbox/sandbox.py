@@ -2,16 +2,19 @@
 
 import asyncio
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from . import bubblewrap, orders
-from .exposure import INSIDE, Exposure, survey
-from .inside import landlock, wire
-from .jobs import Backend, Call, Command, Job, Result, SandboxError
+from .exposure import INSIDE, Exposure, covered, survey
+from .inside import landlock, mounts, wire
+from .inside.clock import MAX_STRETCH
+from .jobs import Backend, Call, Command, Job, Result, SandboxError, Tree
 from .results import read_result
 from .warm import KeeperLost, WarmParent, anonymous_file
 
@@ -19,8 +22,9 @@ T = TypeVar("T")
 
 CONFINING: tuple[Backend, ...] = ("bubblewrap", "landlock")
 _ATTEMPTS = 3
-_GRACE_SECONDS = 120.0  # past a job's time limit, before its keeper is given up for lost
+_GRACE_SECONDS = 600.0  # for copying a project, before its keeper is given up for lost
 _TRIAL = Job(Call("trial.py", "trial"), files={"trial.py": b"def trial(): pass"})
+_PATHS = re.compile(r"""(['"])(/[^'"\n]+)\1|(?<![\w./])(/[\w.+-]+/[\w.+/-]*\w)""")
 _ADVICE = (
     "Install bubblewrap and allow user namespaces, or use Linux 5.13 or later with Landlock enabled. "
     "`--sandbox none` runs candidates unconfined, with all your rights."
@@ -49,12 +53,14 @@ class Sandbox:
         network: bool = False,
         preload: Sequence[str] = (),
         helpers: Mapping[str, str] | None = None,
+        trees: Sequence[Tree] = (),
     ) -> None:
         if backend not in ("auto", "none", *CONFINING):
             raise SandboxError(f"There is no sandbox {backend!r}. Choose auto, bubblewrap, landlock or none.")
         self._backend, self._python, self._network, self._preload = backend, python, network, list(preload)
         self._read = [Path(path).absolute() for path in read]
-        self._private = [Path(path).absolute() for path in private]
+        self._private = [Path(path).absolute() for path in (*private, *(tree.source for tree in trees))]
+        self._trees = list(trees)
         self._env, self._helpers = dict(env or {}), dict(helpers or {})
         self._parents: list[WarmParent] = []  # the last is the current one
         self.description: dict[str, Any] = {}
@@ -88,6 +94,16 @@ class Sandbox:
         """
         return await self._persist(lambda: self._attempt_connected(judge, player))
 
+    def hidden(self, text: str) -> list[Path]:
+        """The programs on PATH and the paths that `text` names, which this machine has and jobs cannot read."""
+        if self.description["backend"] == "none":
+            return []
+        programs = self._exposure.hidden_programs
+        named = [programs[word] for word in re.findall(r"[\w.+-]+", text) if word in programs]
+        named += [Path(path) for _, quoted, bare in _PATHS.findall(text) if os.access(path := quoted or bare, os.F_OK)]
+        own = [*map(Path, self._grantable), *(tree.at for tree in self._trees if tree.at), Path("/proc"), Path("/dev")]
+        return [path for path in dict.fromkeys(named) if path in programs.values() or not covered(path, own)]
+
     async def __aenter__(self) -> Self:
         await self.start()
         return self
@@ -99,7 +115,7 @@ class Sandbox:
         for path in (*self._read, *self._private):
             if not os.access(path, os.R_OK):
                 raise SandboxError(f"{path} does not exist or cannot be read, so no job can be given it.")
-        self._exposure: Exposure = await survey(self._python, self._network)
+        self._exposure: Exposure = await survey(self._python, self._network, self._read, self._trees)
         read = [*self._exposure.read, *self._read]
         self._grantable = [str(path) for path in bubblewrap.outermost([*read, *self._private])]
         hidden = {path.resolve() for path in self._private}
@@ -131,8 +147,11 @@ class Sandbox:
     def _launch(self) -> WarmParent:
         exposure, backend = self._exposure, self.description["backend"]
         read, env, wrapper = [*exposure.read, *self._read], {**exposure.env, **self._env}, []
+        root = Path(tempfile.gettempdir()).resolve() / f"evolog-{os.urandom(6).hex()}"
+        trees = [_placed(tree) for tree in self._trees]
         if backend == "bubblewrap":
-            wrapper = bubblewrap.command([*read, *self._private], exposure.devices, self._network)
+            points = [tree["mount"] for tree in trees]
+            wrapper = bubblewrap.command([*read, *self._private], exposure.devices, self._network, root, points)
         elif backend == "landlock":
             if not self.description["landlock_abi"]:
                 raise SandboxError("this kernel has no Landlock, or it is switched off")
@@ -141,12 +160,15 @@ class Sandbox:
             **self.description,
             "read": bubblewrap.outermost(read),
             "listed": exposure.listed,
-            "private": sorted({path.resolve() for path in self._private}),
+            "links": bubblewrap.links(read) if trees else [],
+            "private": sorted({root, *(path.resolve() for path in self._private)}),
+            "root": mounts.COPIES if wrapper else root,
+            "trees": trees,
             "devices": exposure.devices,
             "preload": self._preload,
             "helpers": self._helpers,
         }
-        return WarmParent(wrapper, exposure.python, env, config)
+        return WarmParent(wrapper, exposure.python, env, config, root)
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """A job cannot kill its keeper, so the loss of one is not its fault: run it again."""
@@ -167,15 +189,17 @@ class Sandbox:
             stdin = job.action.stdin if isinstance(job.action, Command) else b""
             if isinstance(stdin, Path):  # a copy, since a descriptor can be reopened for writing
                 stdin = await asyncio.to_thread(stdin.read_bytes)
-            order = orders.order(job, self._granted(job), self._exposure.devices, connected=bool(pipes))
+            tree, token = self._trees.index(job.tree) if job.tree else None, os.urandom(16).hex()
+            order = orders.order(job, self._granted(job), self._exposure.devices, tree, connected=bool(pipes))
+            imports = self._exposure.imports[job.tree] if job.tree else []
             files = wire.JobFiles(
                 anonymous_file(handed_over, order),
-                anonymous_file(handed_over, orders.payload(job, is_judge)),
+                anonymous_file(handed_over, orders.payload(job, is_judge, token, imports)),
                 *(pipes or (anonymous_file(handed_over, stdin), anonymous_file(cleanup))),
                 *(anonymous_file(cleanup) for _ in ("stderr", "value", "collected", "report")),
             )
-            await self._parent().run(files, handed_over, job.limits.seconds + _GRACE_SECONDS)
-            return read_result(job, files)
+            await self._parent().run(files, handed_over, job.limits.seconds * MAX_STRETCH + _GRACE_SECONDS, job.serve)
+            return read_result(job, files, token)
 
     async def _attempt_connected(self, judge: Job, player: Job) -> tuple[Result, Result]:
         forth, back = os.pipe(), os.pipe()
@@ -211,6 +235,12 @@ class Sandbox:
             if not any(landlock.within(path, folder) for folder in self._grantable):
                 raise SandboxError(f"A job asks to read {path}, which the sandbox was not started with.")
         return paths + self._public_within_private
+
+
+def _placed(tree: Tree) -> dict[str, Path]:
+    """A project that this machine lacks, as on a cluster, is mounted under its name alone."""
+    at = tree.at.resolve() if tree.at and tree.at.resolve().name else Path("/.project/project")
+    return {"source": tree.source.resolve(), "at": at, "mount": at if at.is_dir() else Path("/.project", at.name)}
 
 
 async def probe(python: str | Path = sys.executable) -> dict[str, str | None]:

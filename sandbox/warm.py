@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ package = sys.modules["_evolog_sandbox"] = type(sys)("_evolog_sandbox")
 package.__path__ = [sys.argv.pop()]
 __import__("_evolog_sandbox.parent").parent.main()"""
 _EXIT_SECONDS = 30.0
+_TICK_SECONDS = 5.0
 _MFD_CLOEXEC = 1
 
 
@@ -41,22 +43,27 @@ def anonymous_file(cleanup: ExitStack, content: bytes = b"") -> int:
 
 
 class WarmParent:
-    def __init__(self, wrapper: list[str], python: str, env: dict[str, str], config: dict[str, Any]) -> None:
+    def __init__(
+        self, wrapper: list[str], python: str, env: dict[str, str], config: dict[str, Any], root: Path
+    ) -> None:
+        """`root` is the folder for all that jobs write. The parent removes it, even if the engine is killed."""
         self._idle: list[socket.socket] = []
         self._busy: set[socket.socket] = set()
         self._resources = ExitStack()
         self._channel, theirs = socket.socketpair()
         self._output = anonymous_file(self._resources)
-        # The parent makes and removes this folder, so that it is not left behind if the engine is killed.
-        self._root = None if wrapper else Path(tempfile.gettempdir()).resolve() / f"evolog-{os.urandom(6).hex()}"
-        config = {**config, "channel": theirs.fileno(), "root": self._root}
+        self._root = root
         with theirs, ExitStack() as cleanup:
+            above = os.open(root.parent, os.O_RDONLY)
+            cleanup.callback(os.close, above)
+            config = {**config, "channel": theirs.fileno(), "above_root": above, "root_name": root.name}
+            root.mkdir(0o700)
             self._process = subprocess.Popen(
                 [*wrapper, python, "-c", _BOOT, INSIDE],
                 stdin=anonymous_file(cleanup, json.dumps(config, default=str).encode()),
                 stdout=self._output,
                 stderr=self._output,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), above],
                 env=env,
                 cwd="/",
                 start_new_session=True,  # so that a signal to the engine's group leaves it to clear up
@@ -66,7 +73,13 @@ class WarmParent:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    async def run(self, files: wire.JobFiles, handed_over: ExitStack, patience: float) -> None:
+    async def run(
+        self,
+        files: wire.JobFiles,
+        handed_over: ExitStack,
+        patience: float,
+        serve: Callable[[socket.socket], None] | None,
+    ) -> None:
         """Have a keeper run a job and write its report. `handed_over` is closed once the keeper has the files."""
         keeper = None
         try:
@@ -74,8 +87,9 @@ class WarmParent:
                 keeper = self._idle.pop() if self._idle else self._new_keeper()
                 self._busy.add(keeper)
                 wire.send(keeper, files)
-            if not await _hear(keeper, patience):
-                raise ConnectionResetError
+            while fds := await _hear(keeper, patience):
+                assert serve
+                serve(socket.socket(fileno=fds[0]))
             self._busy.remove(keeper)
             self._idle.append(keeper)
         except (ConnectionError, TimeoutError) as error:
@@ -87,7 +101,8 @@ class WarmParent:
             with suppress(OSError):
                 assert keeper
                 keeper.shutdown(socket.SHUT_WR)
-                await _hear(keeper, _EXIT_SECONDS)
+                while fds := await _hear(keeper, _EXIT_SECONDS):
+                    os.close(fds[0])
             raise
         finally:
             if keeper in self._busy:
@@ -116,11 +131,24 @@ class WarmParent:
         self._process.kill()
         self._process.wait()
         self._resources.close()
-        if self._root:
-            with suppress(FileNotFoundError):
-                scratch.remove(str(self._root))
+        with suppress(FileNotFoundError):
+            scratch.remove(str(self._root))
 
 
-async def _hear(keeper: socket.socket, patience: float) -> bytes:
-    async with asyncio.timeout(patience):
-        return await asyncio.get_running_loop().sock_recv(keeper, 1)
+async def _hear(keeper: socket.socket, patience: float) -> list[int]:
+    """The descriptors in a keeper's next message. Time is counted in ticks, so that a suspension costs only one."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(keeper, ready.set)
+    try:
+        while not ready.is_set():
+            if (patience := patience - _TICK_SECONDS) < 0:
+                raise TimeoutError
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK_SECONDS):
+                    await ready.wait()
+    finally:
+        loop.remove_reader(keeper)
+    message, fds = wire.receive(keeper)
+    if not message:
+        raise ConnectionResetError
+    return fds

@@ -21,22 +21,27 @@ _HERE = os.path.dirname(__file__)
 _helpers: dict[str, ModuleType] = {}
 
 
-def run(job: dict[str, Any]) -> NoReturn:
-    pid, folder = os.getpid(), os.getcwd()
+def run(job: dict[str, Any], root: str) -> NoReturn:
+    """The result starts with the job's token, so that code which writes to the descriptor cannot pass for it."""
+    pid, folders = os.getpid(), (os.getcwd(), root)
+    # Bound now, so that replacing `os.write` or a function of this package does not intercept it.
+    token, write, dumps, leave = job.pop("token").encode(), os.write, _encode, os._exit
     try:
         _seed(job["seed"])
-        outcome = _encode({"value": _function(job)(*job["args"], **job["kwargs"])})
+        outcome = dumps({"value": _function(job)(*job["args"], **job["kwargs"])})
         code = 0
     except BaseException as error:
-        outcome = _encode(_describe(error, folder))
+        outcome = dumps(_describe(error, folders))
         code = 1
     for stream in (sys.stdout, sys.stderr, sys.__stdout__):
         with suppress(Exception):
             stream.flush()  # type: ignore[union-attr]
     kernel.libc.fflush(None)
     if os.getpid() == pid:  # a fork that the job made may return here too
-        wire.write_all(wire.VALUE_FD, outcome)
-    os._exit(code)
+        rest = memoryview(token + outcome)
+        while rest:
+            rest = rest[write(wire.VALUE_FD, rest) :]
+    leave(code)
 
 
 def add_helper(name: str, source: str) -> None:
@@ -45,8 +50,8 @@ def add_helper(name: str, source: str) -> None:
     exec(compile(source, os.path.join(_HERE, f"<{name}>"), "exec"), vars(module))
 
 
-def reply(outcome: dict[str, Any]) -> None:
-    wire.write_all(wire.VALUE_FD, _encode(outcome))
+def reply(job: dict[str, Any], outcome: dict[str, Any]) -> None:
+    wire.write_all(wire.VALUE_FD, job["token"].encode() + _encode(outcome))
 
 
 def _seed(seed: int) -> None:
@@ -73,9 +78,9 @@ def _function(job: dict[str, Any]) -> Any:
 
 def _encode(outcome: dict[str, Any]) -> bytes:
     try:
-        return json.dumps(outcome, default=_plain).encode()
+        return _to_json(outcome).encode()
     except TypeError:  # perhaps only a key, such as a numpy integer, which `default` is not asked about
-        return json.dumps(_with_plain_keys(outcome), default=_plain).encode()
+        return _to_json(_with_plain_keys(outcome)).encode()
 
 
 def _plain(value: Any) -> Any:
@@ -86,6 +91,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"the result must be plain data, and cannot hold a value of type {type(value).__name__}")
+
+
+_to_json = json.JSONEncoder(default=_plain).encode  # out of reach of a patched `json.dumps`
 
 
 def _with_plain_keys(value: Any) -> Any:
@@ -101,13 +109,13 @@ def _key(key: Any) -> Any:
     return key if key is None or isinstance(key, (str, int, float)) else str(key)
 
 
-def _describe(error: BaseException, folder: str) -> dict[str, Any]:
-    """The traceback without the sandbox's frames or the scratch folder's name, which differs on each run."""
+def _describe(error: BaseException, folders: tuple[str, str]) -> dict[str, Any]:
+    """The traceback without the sandbox's frames or the names of the job's folders, which differ on each run."""
     report = traceback.TracebackException.from_exception(error)
     frames = [f for f in report.stack if not f.filename.startswith((_HERE, "<frozen importlib"))]
     report.stack[:] = frames[-_FRAMES:]
     return {
         "exception": type(error).__name__,
-        "error": "".join(report.format()).replace(folder + "/", "").rstrip(),
+        "error": "".join(report.format()).replace(folders[0] + "/", "").replace(folders[1] + "/", "").rstrip(),
         "out_of_memory": isinstance(error, MemoryError),
     }

@@ -25,6 +25,8 @@ READ = _EXECUTE | _READ_FILE | LIST
 DEVICE = _READ_FILE | _WRITE_FILE | _TRUNCATE | _IOCTL_DEV
 OWN = sum(_RIGHTS_SINCE.values()) & ~(_MAKE_CHAR | _MAKE_BLOCK)
 
+_RULE = struct.Struct("=Qi")
+
 Grant = Tuple[str, int]
 
 
@@ -64,11 +66,15 @@ class Rules:
         fd = os.open(path, os.O_PATH)
         if not stat.S_ISDIR(os.fstat(fd).st_mode):
             rights &= _FOR_FILES
-        return struct.pack("=Qi", rights & self._handled, fd)
+        return _RULE.pack(rights & self._handled, fd)
 
     def enforce(self, grants: Iterable[Grant]) -> None:
         """Confine this process to the shared grants and these. The caller closes the descriptors."""
         ruleset = call("syscall", _CREATE_RULESET, self._attributes, len(self._attributes), 0)
-        for rule in self._shared + [self._rule(*grant) for grant in grants]:
+        for rule in self._shared:
             call("syscall", _ADD_RULE, ruleset, 1, rule, 0)
+        for grant in grants:
+            rule = self._rule(*grant)
+            call("syscall", _ADD_RULE, ruleset, 1, rule, 0)
+            os.close(_RULE.unpack(rule)[1])
         call("syscall", _RESTRICT_SELF, ruleset, 0)

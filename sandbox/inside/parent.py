@@ -31,20 +31,17 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # should the machine run out of memory, a job goes before the engine
-    if config["root"]:
-        os.mkdir(config["root"], 0o700)
-        os.environ["EVOLOG_SCRATCH"] = config["root"]  # joblib tries out a semaphore as it is imported
     try:
         _serve(channel, _warm_up(config))
     finally:
-        if config["root"]:
-            scratch.remove(config["root"])
+        scratch.clear(config["root"])
+        os.rmdir(config["root_name"], dir_fd=config["above_root"])
     os._exit(0)
 
 
 def _warm_up(config: dict[str, Any]) -> Unconfined:
     for name in config["preload"]:
-        with suppress(ImportError):  # a job that needs the module gets the error itself
+        with suppress(Exception):  # a job that needs the module gets the error itself
             importlib.import_module(name)
             if name == "numpy":
                 importlib.import_module("numpy.random")
@@ -73,17 +70,16 @@ def _serve(channel: socket.socket, isolation: Unconfined) -> None:
 
 
 def _start_keeper(own_channel: socket.socket, fd: int, isolation: Unconfined) -> int:
-    parent = os.getpid()
-    try:
-        pid = isolation.fork_keeper()
-        if pid == 0:
+    pid = isolation.fork_keeper()
+    if pid == 0:
+        try:
             own_channel.close()
+            os.close(isolation.config["above_root"])
+            isolation.start_keeper()
             Keeper(socket.socket(fileno=fd), isolation).serve()
             os._exit(0)
-    except BaseException:
-        if os.getpid() == parent:
-            raise
-        traceback.print_exc()
+        except BaseException:
+            traceback.print_exc()
         os._exit(1)
     os.close(fd)
     return pid

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from contextlib import suppress
-from typing import Any
+from typing import Any, Iterable
 
 from .capture import private_buffer
 
@@ -33,22 +33,27 @@ def size(folder: str, limit: int) -> int:
     return total
 
 
-def collect(folder: str, names: list[str], into: int, limit: int) -> list[Any]:
-    """Append regular files to `into`, and list each one's name, size and mode. The job must be dead."""
+def collect(folder: str, names: Iterable[str], into: int, limit: int, links: bool) -> list[Any]:
+    """Append regular files, and perhaps links, to `into`, and describe each. The job must be dead."""
     found = []
     for name in names:
         path = os.path.normpath(os.path.join(folder, name))
         try:
-            info = os.lstat(path)
-            if not stat.S_ISREG(info.st_mode) or info.st_size > limit or os.path.realpath(path) != path:
+            info, above = os.lstat(path), os.path.dirname(path)
+            is_link = links and stat.S_ISLNK(info.st_mode)
+            if not (is_link or stat.S_ISREG(info.st_mode)) or info.st_size > limit or os.path.realpath(above) != above:
                 continue
-            os.chmod(path, 0o600)
+            if not is_link and not os.access(path, os.R_OK):
+                os.chmod(path, 0o600)
         except OSError:
             continue
         limit -= info.st_size
-        with open(path, "rb", buffering=0) as file:
-            _copy(file, into)
-        found.append([name, info.st_size, info.st_mode & 0o777])
+        if is_link:
+            os.write(into, os.readlink(os.fsencode(path)))
+        else:
+            with open(path, "rb", buffering=0) as file:
+                _copy(file, into)
+        found.append([name, info.st_size, info.st_mode & 0o777, info.st_mtime_ns, is_link])
     return found
 
 
@@ -59,7 +64,12 @@ def _copy(file: Any, into: int) -> None:
 
 
 def remove(folder: str) -> None:
-    """Remove a tree of any depth and any permissions, by moving what is nested up to the top."""
+    clear(folder)
+    os.rmdir(folder)
+
+
+def clear(folder: str) -> None:
+    """Empty a tree of any depth and any permissions, by moving what is nested up to the top."""
     pending = [folder]
     for current in pending:
         for entry in list(os.scandir(current)):
@@ -69,5 +79,5 @@ def remove(folder: str) -> None:
                 os.rename(entry.path, pending[-1])
             else:
                 os.unlink(entry.path)
-    for current in reversed(pending):
+    for current in reversed(pending[1:]):
         os.rmdir(current)

@@ -7,7 +7,7 @@ import errno
 import os
 import socket
 import struct
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
 from . import syscalls
 from .kernel import call
@@ -27,14 +27,13 @@ _FIXED = {
         mq_open mq_unlink ioprio_set migrate_pages move_pages""",
     # A filter cannot see the arguments of these, and their callers fall back on calls that it can.
     _MISSING: "clone3 openat2 io_uring_setup memfd_secret",
-    # fallocate can take disk space past the file size limit.
-    _UNSUPPORTED: "fallocate",
+    # fallocate can take disk space past the file size limit, and attributes would outlive a job in its copy.
+    _UNSUPPORTED: "fallocate setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
 }
 # Landlock does not govern these. Read-only mounts and a PID namespace do.
 _FIXED_WITHOUT_NAMESPACES = {
-    _UNSUPPORTED: "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
     _IGNORE: "chown fchown lchown fchownat utime utimes futimesat utimensat",  # refusing would break copying
-    _ASK_KEEPER: "chmod fchmod fchmodat setpriority",
+    _ASK_KEEPER: "chmod fchmod fchmodat setpriority link linkat",
 }
 _SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 _TUNE_A_PROCESS = ("prlimit64", "sched_setaffinity", "sched_setparam", "sched_setscheduler", "sched_setattr")
@@ -48,54 +47,101 @@ _SIGNAL_OWNER_IOCTLS = (0x8901, 0x8902)  # FIOSETOWN, SIOCSPGRP
 _FILE_FLAG_IOCTLS = (0x40086602, 0x40087602, 0x401C5820, 0x40806685, 0x800C6613)
 
 
+class Needs(NamedTuple):
+    gpu: bool
+    copy: bool
+    server: bool
+
+
+class _Case(NamedTuple):
+    """Holds when an argument's low word, masked, is one of `values`."""
+
+    argument: int
+    values: Sequence[int]
+    action: int
+    mask: int = 0xFFFFFFFF
+
+
 def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
     return struct.pack("HBBI", code, if_true, if_false, value)
 
 
-def _when(argument: int, values: Sequence[int], then: int, otherwise: int, mask: int = 0xFFFFFFFF) -> list[bytes]:
-    """Steps that choose an action by whether an argument's low word, masked, is one of `values`."""
+def _first_of(*cases: _Case, otherwise: int = _ALLOW) -> list[bytes]:
+    steps = []
+    for argument, values, action, mask in cases:
+        steps += [_step(_LOAD, 16 + 8 * argument), _step(_AND, mask), *_if_any(values, action)]
+    return [*steps, _step(_RETURN, otherwise)]
+
+
+def _if_any(values: Sequence[int], action: int) -> list[bytes]:
     tests = [_step(_IF_EQUAL, value, len(values) - index) for index, value in enumerate(values)]
-    load = [_step(_LOAD, 16 + 8 * argument), _step(_AND, mask)]
-    return [*load, *tests, _step(_RETURN, otherwise), _step(_RETURN, then)]
+    return [*tests, _step(_IF_ANY_BIT, 0, 0, 1), _step(_RETURN, action)]  # no match: skip the return
 
 
 def _by_name(table: dict[int, str]) -> dict[str, int]:
     return {name: action for action, names in table.items() for name in names.split()}
 
 
-def _policy(network: bool, abi: int, namespaces: bool) -> tuple[dict[str, int], dict[str, list[bytes]]]:
+def _policy(network: bool, abi: int, namespaces: bool, needs: Needs) -> tuple[dict[str, int], dict[str, list[bytes]]]:
     """The calls with a fixed answer, and those whose arguments decide."""
-    # Unix sockets are allowed only where they cannot lead out of the job.
-    unix_sockets = (not network or abi >= ABI_SCOPES) if namespaces else abi >= ABI_UNIX_PATHS
-    families = [socket.AF_INET, socket.AF_INET6] * network + [socket.AF_UNIX] * unix_sockets
     fixed = _by_name(_FIXED)
     checked = {
-        "socket": _when(0, families, _ALLOW, _DENY),
-        "clone": _when(0, [0], _ALLOW, _DENY, _NEW_NAMESPACES | _CLONE_PARENT),
-        "ioctl": _when(1, _TERMINAL_INPUT_IOCTLS + _SIGNAL_OWNER_IOCTLS + _FILE_FLAG_IOCTLS, _DENY, _ALLOW),
-        "fcntl": _when(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], _DENY, _ALLOW),
-        "prctl": _when(0, [_PR_SET_DUMPABLE], _DENY, _ALLOW),
+        "clone": _first_of(_Case(0, [0], _ALLOW, _NEW_NAMESPACES | _CLONE_PARENT), otherwise=_DENY),
+        "ioctl": _first_of(_Case(1, _TERMINAL_INPUT_IOCTLS + _SIGNAL_OWNER_IOCTLS + _FILE_FLAG_IOCTLS, _DENY)),
+        "fcntl": _first_of(_Case(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], _DENY)),
+        "prctl": _first_of(_Case(0, [_PR_SET_DUMPABLE], _DENY)),
+        **_sockets(network, abi, namespaces, needs.server),
     }
-    if not unix_sockets:  # one of a pair of datagram sockets can still send to any address
-        checked["socketpair"] = _when(1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], _ALLOW, _DENY, 0xF)
+    for name, flags in (("open", 1), ("openat", 2)):
+        checked[name] = _opening(flags, abi, namespaces, needs.gpu)
     if namespaces:  # the only outsider in sight is the keeper, process 1
-        checked.update(dict.fromkeys(_TUNE_A_PROCESS, _when(0, [1], _DENY, _ALLOW)))
+        checked.update(dict.fromkeys(_TUNE_A_PROCESS, _first_of(_Case(0, [1], _DENY))))
+        fixed.update(dict.fromkeys(("link", "linkat") * needs.copy, _ASK_KEEPER))
         return fixed, checked
     fixed.update(_by_name(_FIXED_WITHOUT_NAMESPACES))
-    checked.update(dict.fromkeys(_TUNE_A_PROCESS, _when(0, [0], _ALLOW, _ASK_KEEPER)))
+    fixed["unlink" if "unlink" in syscalls.numbers() else "unlinkat"] = _ASK_KEEPER  # as shm_unlink calls it
+    checked.update(dict.fromkeys(_TUNE_A_PROCESS, _first_of(_Case(0, [0], _ALLOW), otherwise=_ASK_KEEPER)))
     if abi < ABI_SCOPES:
         fixed.update(dict.fromkeys(_SIGNALS, _ASK_KEEPER), pidfd_send_signal=_MISSING)
-    if abi < ABI_TRUNCATE:  # opening to write is governed, but O_TRUNC works without that
+    if abi < ABI_TRUNCATE:
         fixed["truncate"] = _DENY
-        for name, flags in (("open", 1), ("openat", 2)):
-            checked[name] = _when(flags, [os.O_TRUNC, os.O_TRUNC | 3], _DENY, _ALLOW, os.O_TRUNC | 3)
     return fixed, checked
 
 
+def _sockets(network: bool, abi: int, namespaces: bool, server: bool) -> dict[str, list[bytes]]:
+    """No Unix socket may lead out of the job. Where the kernel cannot see to that, the keeper connects them."""
+    internet = [socket.AF_INET, socket.AF_INET6] * (network or (server and namespaces))
+    if (not network or abi >= ABI_SCOPES) if namespaces else (abi >= ABI_UNIX_PATHS and not server):
+        return {"socket": _first_of(_Case(0, [*internet, socket.AF_UNIX], _ALLOW), otherwise=_DENY)}
+    # A datagram socket, even one of a pair, can send to any address without connecting.
+    streams = _first_of(_Case(1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], _ALLOW, 0xF), otherwise=_DENY)
+    if network:
+        return {"socket": _first_of(_Case(0, internet, _ALLOW), otherwise=_DENY), "socketpair": streams}
+    kinds = _Case(1, [socket.SOCK_DGRAM, socket.SOCK_RAW], _DENY, 0xF)
+    families = _Case(0, [socket.AF_UNIX], _ALLOW), _Case(0, [socket.AF_INET] * server, _ASK_KEEPER)
+    connect = _first_of(otherwise=_ASK_KEEPER)
+    return {"socket": _first_of(kinds, *families, otherwise=_DENY), "socketpair": streams, "connect": connect}
+
+
+def _opening(flags: int, abi: int, namespaces: bool, gpu: bool) -> list[bytes]:
+    """A filter cannot see a path, so the flags pick out the few calls that may need the keeper."""
+    cases = []
+    if not namespaces:
+        if abi < ABI_TRUNCATE:  # opening to write is governed, but O_TRUNC works without that
+            cases.append(_Case(flags, [os.O_TRUNC, os.O_TRUNC | 3], _DENY, os.O_TRUNC | 3))
+        shm_open, sem_open = os.O_NOFOLLOW, os.O_RDWR | os.O_CREAT | os.O_EXCL
+        cases.append(_Case(flags, [shm_open], _ASK_KEEPER, shm_open | os.O_DIRECTORY | os.O_PATH))
+        cases.append(_Case(flags, [sem_open], _ASK_KEEPER, sem_open))
+    if gpu:
+        naming_a_thread = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        cases.append(_Case(flags, [naming_a_thread], _ASK_KEEPER, naming_a_thread))
+    return _first_of(*cases)
+
+
 class Filter:
-    def __init__(self, network: bool, landlock_abi: int, *, namespaces: bool) -> None:
-        fixed, checked = _policy(network, landlock_abi, namespaces)
-        self._flags = 0 if namespaces else _NEW_LISTENER
+    def __init__(self, network: bool, landlock_abi: int, namespaces: bool, needs: Needs) -> None:
+        fixed, checked = _policy(network, landlock_abi, namespaces, needs)
+        self._flags = 0 if namespaces and not (needs.gpu or needs.copy) else _NEW_LISTENER
         numbers = syscalls.numbers()
         steps = [
             _step(_LOAD, 4),
@@ -108,9 +154,7 @@ class Filter:
             if name in numbers:
                 steps += [_step(_IF_EQUAL, numbers[name], 0, len(body)), *body]
         for action in set(fixed.values()):
-            calls = [numbers[name] for name in fixed if fixed[name] == action and name in numbers]
-            steps += [_step(_IF_EQUAL, number, len(calls) - index) for index, number in enumerate(calls)]
-            steps += [_step(_IF_ANY_BIT, 0, 0, 1), _step(_RETURN, action)]  # no match: skip the return
+            steps += _if_any([numbers[name] for name in fixed if fixed[name] == action and name in numbers], action)
         steps.append(_step(_RETURN, _ALLOW))
         self._code = ctypes.create_string_buffer(b"".join(steps))
         self._program = struct.pack("HP", len(steps), ctypes.addressof(self._code))

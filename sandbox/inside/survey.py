@@ -12,7 +12,7 @@ if __name__ == "__main__":
         "version": list(sys.version_info[:3]),
         "prefixes": [sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix],
         "path": sys.path[1:],
-        "editable": [path for finder in finders for path in getattr(finder, "MAPPING", {}).values()],
+        "editable": [item for finder in finders for item in getattr(finder, "MAPPING", {}).items()],
         "user_base": site.USER_BASE if site.USER_SITE in sys.path else None,
     }
     print("\n" + json.dumps(facts))

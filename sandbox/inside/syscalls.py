@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 
 LAST_KNOWN = 450  # later calls are answered as an older kernel would answer them
 
@@ -17,6 +18,7 @@ _TABLE: dict[str, tuple[int, int | None]] = {
     "chroot": (161, 51),
     "clone": (56, 220),
     "clone3": (435, 435),
+    "connect": (42, 203),
     "fallocate": (285, 47),
     "fanotify_init": (300, 262),
     "fchmod": (91, 52),
@@ -38,6 +40,8 @@ _TABLE: dict[str, tuple[int, int | None]] = {
     "keyctl": (250, 219),
     "kill": (62, 129),
     "lchown": (94, None),
+    "link": (86, None),
+    "linkat": (265, 37),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
     "memfd_secret": (447, 447),
@@ -95,6 +99,8 @@ _TABLE: dict[str, tuple[int, int | None]] = {
     "tkill": (200, 130),
     "truncate": (76, 45),
     "umount2": (166, 39),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
     "unshare": (272, 97),
     "userfaultfd": (323, 282),
     "utime": (132, None),
@@ -103,6 +109,7 @@ _TABLE: dict[str, tuple[int, int | None]] = {
 }
 
 
+@lru_cache(maxsize=None)
 def numbers() -> dict[str, int]:
     """The calls that this machine has."""
     machine = os.uname().machine
@@ -110,3 +117,8 @@ def numbers() -> dict[str, int]:
         raise OSError(f"there is no system call filter for {machine} processors")
     column = {name: row[MACHINES[machine][0]] for name, row in _TABLE.items()}
     return {name: number for name, number in column.items() if number is not None}
+
+
+@lru_cache(maxsize=None)
+def names() -> dict[int, str]:
+    return {number: name for name, number in numbers().items()}

@@ -146,7 +146,7 @@ def main(method):
 if __name__ == "__main__":
     block = shared_memory.SharedMemory(create=True, size=8)
     block.close(); block.unlink()
-    print(main("spawn"))
+    print(main("forkserver"))
 """
 
 
@@ -159,10 +159,8 @@ async def test_multiprocessing_works_in_a_fork_and_in_a_fresh_interpreter(sandbo
     assert (fresh.stdout, fresh.stderr) == ("(2, [1, 2])\n", "")
 
 
-async def test_a_manager_works_where_unix_sockets_can_be_kept_within_the_job(sandbox):
-    result = await sandbox.run(call("import multiprocessing as m; return m.Manager().list([1]).pop()"))
-    possible = sandbox.description["backend"] == "bubblewrap" or sandbox.description["landlock_abi"] >= 9
-    assert result.value == (1 if possible else None)
+async def test_unix_sockets_work_within_a_job(sandbox):
+    assert await value(sandbox, "import multiprocessing as m; return m.Manager().list([1]).pop()") == 1
 
 
 async def test_what_evaluators_do_with_children_threads_and_files_works(sandbox):

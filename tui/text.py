@@ -21,10 +21,11 @@ def score(value: float | None) -> str:
     return "-" if value is None else f"{value:.7g}"
 
 
-def dollars(known: float, unpriced_calls: int = 0) -> str:
+def dollars(known: float, unpriced_calls: int = 0, estimated: float = 0.0) -> str:
+    """`estimated` is the part of the amount that no provider has reported."""
     amount = f"${known:.2f}" if known >= 1 or not known else f"${known:.4f}"
     if not unpriced_calls:
-        return amount
+        return f"about {amount}" if estimated else amount
     return f"over {amount}" if known else "unknown"
 
 

@@ -14,8 +14,9 @@ from textual.keys import _character_to_key
 
 from evolog.eventlog.reader import Log
 from evolog.tui.app.data.moment import Moment
+from evolog.tui.app.screens.view import View
 from evolog.tui.app.shell.app import Evolog
-from evolog.tui.app.shell.typeahead import _caught_up
+from evolog.tui.app.shell.typeahead import drained
 
 
 class Tui:
@@ -35,6 +36,10 @@ class Tui:
         return self.app._exit or self.app._exception is not None
 
     @property
+    def reading(self):
+        return self.moment.behind or any(isinstance(each.node, View) for each in self.app.workers)
+
+    @property
     def strips(self):
         with self.app._context():
             update = self.app.screen._compositor.render_update(full=True, screen_stack=self.app._background_screens)
@@ -46,11 +51,11 @@ class Tui:
         return "\n".join("".join(strip.text for strip in row) for row in self.strips)
 
     async def press(self, *keys, wait=True):
-        """All at once, as a slow link delivers them. `wait` is for the run to be read up to where they lead."""
+        """All at once, as a slow link delivers them. `wait` is for the reads that they start."""
         for key in keys:
             character = {"space": " "}.get(key, key if len(key) == 1 else None)
             self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
-        await _caught_up(self.app)
+        await drained(self.app)
         await self.settle(wait)
 
     async def enter(self, words):
@@ -69,11 +74,19 @@ class Tui:
         while not typed.done() and not self.ended:
             await asyncio.wait([typed], timeout=0.05)
         typed.cancel()
-        if self.ended:
-            return
-        await self.pilot.pause(0)
-        while wait and self.moment.behind and not self.ended:
-            await self.pilot.pause(0.01)
+        while not self.ended:
+            await self.pilot.pause(0)
+            if wait and self.reading:
+                await asyncio.sleep(0.002)
+            elif self._laid_out():
+                return
+
+    def _laid_out(self):
+        """Paint now, not at the next frame. A pane that finds its height as it is painted asks for another layout."""
+        screen = self.app.screen
+        with self.app._context():
+            screen._on_timer_update()
+        return not any(each._layout_required for each in screen.walk_children(with_self=True))
 
     async def until(self, condition, seconds=120):
         """Wait for some words to be on the screen, or for a function to return something true."""

@@ -1,6 +1,5 @@
 """`watch`."""
 
-import gc
 import os
 import sys
 import time
@@ -54,14 +53,10 @@ def wants_screen(plain: bool, as_json: bool) -> bool:
 
 def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None = None, read_only: bool = False) -> str:
     """Show the TUI, then sum up the run and return its status. `notes` come only with an engine that we started."""
-    from ..app.data.moment import Moment
     from ..app.shell.terminal import show
     from .next_steps import say_parting, say_where_it_stands
 
-    gc.disable()  # Until `show` has set the run aside from what is collected.
-    moment = Moment(log, name)
-    moment.notes = notes or []
-    app = show(moment, started=notes is not None, read_only=read_only)
+    app, moment = show(log, name, notes, read_only)
     if app.return_code:
         say("The TUI failed. No run is affected, and `evolog watch` opens it again.", err=True)
         sys.exit(1)

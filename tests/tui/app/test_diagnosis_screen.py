@@ -8,7 +8,7 @@ from evolog.eventlog.events import HintGiven
 from evolog.eventlog.locks import hold_run
 from evolog.eventlog.reader import Log
 from evolog.eventlog.writer import Writer
-from evolog.tui.app.screens import diagnosis as screen
+from evolog.tui.app.screens import loader
 from support.regimes import plant
 from support.runs import column, make_task
 from support.simulation import finish
@@ -48,7 +48,7 @@ async def test_a_small_terminal_shows_each_view_in_turn_and_the_past_as_it_was(s
 
 
 async def test_going_back_on_a_live_run_is_marked_and_does_not_wait_for_the_next_reading(stalled, monkeypatch):
-    monkeypatch.setattr(screen, "REST", 10**6)
+    monkeypatch.setattr(loader, "COOLDOWN", 10**6)
     with hold_run(stalled, "run"):
         async with watching(stalled, "run", start="diagnosis") as tui:
             await tui.until("Of 24 candidates")
@@ -57,7 +57,7 @@ async def test_going_back_on_a_live_run_is_marked_and_does_not_wait_for_the_next
             tui.view.refill()
             await tui.settle()
             tui.frame.travel(3)
-            assert "as of the latest event; reading…" in tui.text
+            assert "reading…" in tui.text
             await tui.until("Of 0 candidates", 25)
             assert "reading…" not in tui.text
 

@@ -1,6 +1,6 @@
 """Random keys, clicks, resizes and time travel, on runs of every kind, while their log grows.
 
-`MONKEYS=32 MONKEY_STEPS=400 pytest tests/tui/test_monkey.py` is the long form.
+`MONKEYS=32 MONKEY_STEPS=400 pytest tests/tui/app/test_monkey.py` is the long form.
 """
 
 import asyncio
@@ -119,7 +119,7 @@ async def test_nothing_that_a_user_does_breaks_a_screen(db, seed):
                     news = "SELECT * FROM whole.events WHERE seq > (SELECT max(seq) FROM events) LIMIT ?"
                     log.execute(f"INSERT INTO events {news}", (rng.randrange(1 + 600 // STEPS),))
                     await act(tui, rng)
-                    assert not tui.ended, tui.app.damage
+                    assert not tui.ended, tui.app.log_error
                     assert "\x1b" not in tui.text
                 await tui.until(lambda: tui.frame.focused is not None, 20)
 

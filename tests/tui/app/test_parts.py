@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evolog.engine.errors import InputError
-from evolog.tui.app.data import saved
+from evolog.tui.app.data import saved_queries
 from evolog.tui.app.data.outline import ROOT, Trunk, outline
-from evolog.tui.app.data.saved import own_file, own_queries, save_query
+from evolog.tui.app.data.saved_queries import save_query, user_file, user_queries
 from evolog.tui.app.widgets import lines
 from evolog.tui.app.widgets.canvas import Canvas
 from support.capped import capped
@@ -65,43 +65,41 @@ def test_dots_land_in_their_corners():
     "odd", [str, lambda clean: "\ufeff" + clean.replace("\n", "\r\n\r\n"), lambda clean: clean[:-2]]
 )
 def test_saved_queries_read_alike_however_the_file_was_saved(odd):
-    own_file().parent.mkdir(parents=True)
-    own_file().write_bytes(odd("-- Größe\nSELECT ';';\n-- Two\nSELECT 2;\n").encode())
+    user_file().parent.mkdir(parents=True)
+    user_file().write_bytes(odd("-- Größe\nSELECT ';';\n-- Two\nSELECT 2;\n").encode())
     save_query("Three", "SELECT 3 -- a remark")
-    found = {title: sql.rstrip(";\n") for title, sql in own_queries().items()}
+    found = {title: sql.rstrip(";\n") for title, sql in user_queries().items()}
     assert found == {"Größe": "SELECT ';'", "Two": "SELECT 2", "Three": "SELECT 3 -- a remark"}
 
 
 def test_a_title_is_the_comment_nearest_to_its_statement():
-    own_file().parent.mkdir(parents=True)
-    own_file().write_text(
+    user_file().parent.mkdir(parents=True)
+    user_file().write_text(
         "-- My queries\n\n-- One\n-- Slow.\nSELECT 1; -- it's done\n"
         "-- Old\n-- SELECT 0;\n\n  --- Two ---\nSELECT /* ; */ 2;;\nSELECT  3\n"
     )
-    assert own_queries() == {
+    assert user_queries() == {
         "One": "-- Slow.\nSELECT 1; -- it's done",
         "Two": "SELECT /* ; */ 2;",
         "SELECT 3": "SELECT  3",
     }
 
 
-@pytest.mark.parametrize(
-    "sql", ["SELECT 'a", "", "-- nothing", "SELECT 1; SELECT 2", "SELECT " + "1" * 200_000], ids=len
-)
+@pytest.mark.parametrize("sql", ["SELECT 'a", "", "-- nothing", "SELECT 1; SELECT 2"])
 def test_a_query_that_would_harm_the_others_is_not_saved(sql):
     save_query("Good", "SELECT 1;")
     with pytest.raises(InputError):
         save_query("Bad", sql)
-    assert own_queries() == {"Good": "SELECT 1;"}
+    assert user_queries() == {"Good": "SELECT 1;"}
 
 
 @settings(derandomize=True, max_examples=int(os.environ.get("EXAMPLES", "60")), deadline=None, database=None)
 @given(st.lists(st.sampled_from([*"'\"`[];\n \r\u2028x-", "--", "/*", "*/", "SELECT 1"])).map("".join))
 def test_statements_end_where_sqlite_says_that_they_do(content):
-    *ended, last = saved._STATEMENT.findall(f"x{content}")
+    *ended, last = saved_queries._STATEMENT.findall(f"x{content}")
     assert all(sqlite3.complete_statement(each) for each in ended)
     assert all(len(_endings(each)) <= 1 for each in (*ended, last))
-    assert all(title and body for title, body in saved._parsed(content).items())
+    assert all(title and body for title, body in saved_queries._parsed(content).items())
 
 
 def _endings(statement):
@@ -113,30 +111,23 @@ def _endings(statement):
 def test_a_file_of_queries_in_utf_16_is_refused():
     save_query("one", "SELECT 1")
     for encoding in ("utf-16", "utf-16-le"):
-        own_file().write_text("-- One\nSELECT 1;\n", encoding=encoding)
+        user_file().write_text("-- One\nSELECT 1;\n", encoding=encoding)
         with pytest.raises(InputError, match="UTF-8"):
-            own_queries()
+            user_queries()
 
 
 def test_nasty_queries_and_texts_are_cheap():
     printed = capped(r"""
-from evolog.tui.app.data import saved
+from evolog.tui.app.data import saved_queries
 from evolog.tui.app.widgets import lines
 for unit in ("';\n", ";\n", "/*", "[", "--\n\n", "x;", " "):
-    saved._parsed("'" * (unit == ";\n") + unit * (saved.MOST_BYTES // len(unit)))
+    saved_queries._parsed("'" * (unit == ";\n") + unit * (200_000 // len(unit)))
 print(lines.plain("x" * 200_000_000)[-1].plain)""")
     assert printed.startswith("… and 198,000,000 more characters.")
 
 
-def test_a_file_of_queries_past_its_limit_is_refused():
-    save_query("one", "SELECT 1")
-    own_file().write_text("'" + ";\n" * (saved.MOST_BYTES // 2))
-    with pytest.raises(InputError, match="larger than 200 KB"):
-        own_queries()
-
-
 def test_a_text_past_the_limit_says_how_much_is_left_out(monkeypatch):
-    monkeypatch.setattr(lines, "MOST_LINES", 3)
+    monkeypatch.setattr(lines, "MAX_LINES", 3)
     five = "a = 1\nb = 2\nc = 3\nd = 4\ne = 5\n"
     for shown in (lines.plain(five), lines.code(five), lines.diff("z = 0\n", five[6:])):
         assert len(shown) == 4 and shown[-1].plain.startswith("… and 2 more lines.")

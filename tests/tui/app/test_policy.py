@@ -77,7 +77,7 @@ async def test_the_grid_the_yields_and_the_changes_as_of_the_viewed_event(db, is
     async with watching(db, size=size) as tui:
         await tui.press("6")
         assert all(words in tui.text for words in ("★", "→ [/b] \\x1b[31m", "[b]ig", "improve", "100%"))
-        assert tui.view.changes.rows == [first, second]
+        assert list(tui.view.changes.rows) == [first, second]
         assert "copies travel" in tui.text
         await tui.press("tab", "tab", "enter")
         assert f"Event {second}" in tui.text

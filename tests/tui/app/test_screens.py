@@ -12,8 +12,9 @@ from evolog.engine.exchange.histories.importing import import_runs
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.errors import LogError
 from evolog.tui import text
-from evolog.tui.app.data.saved import own_file
+from evolog.tui.app.data.saved_queries import user_file
 from evolog.tui.app.screens import events
+from support.landscapes import recital, value_of, world
 from support.runs import column, rows
 from support.simulation import Simulation
 from support.story import SPELLED_OUT
@@ -31,9 +32,7 @@ async def test_overview_shows_scores_spending_failures_and_the_gap(stories):
     crashed = column(stories, "SELECT count(*) FROM candidates WHERE run = 'plain' AND status = 'crashed'")[0]
     async with watching(stories) as tui:
         assert f"best {text.score(score)}" in tui.text and "✓ finished" in tui.text
-        assert (
-            re.search(r"candidates +━+ 24/24", tui.text) and "$0.0960" in tui.text and "22k in, 3,600 out" in tui.text
-        )
+        assert re.search(r"proposed +━+ 24/24", tui.text) and "$0.0960" in tui.text and "22k in, 3,600 out" in tui.text
         assert re.search(rf"crashed +[━─]+ +{crashed} ", tui.text)
         assert re.search(rf"{best} +{text.score(score)} .* {score**0.8:.4g} +\+{score - score**0.8:.2g}", tui.text)
         dots, tests, bests = tui.view.plot.series
@@ -42,6 +41,8 @@ async def test_overview_shows_scores_spending_failures_and_the_gap(stories):
         )
         assert list(dots.ys) == scores
         assert (bests.ys[-1], tests.ys[-1]) == (score, score**0.8)
+
+        assert "25 candidates" in tui.text.split("\n")[0]  # As the Tree and Runs screens count them.
 
         for axis in ("evaluations", "time", "cost"):
             await tui.press("x")
@@ -60,6 +61,17 @@ async def test_overview_shows_scores_spending_failures_and_the_gap(stories):
         assert "Outcomes" in tui.text
 
 
+async def test_test_scores_show_though_the_best_has_none(db):
+    def score(trial):
+        value = value_of(trial.code)
+        return Outcome("scored", value, hidden={"test": value - 0.25} if value < 3 else {})
+
+    await asyncio.to_thread(world(score, recital(2, 3)).run, db, budget=2)
+    async with watching(db) as tui:
+        assert re.search(r"1 +2 +\+1 ▲ +1.75", tui.text)
+        assert [each.label for each in tui.view.plot.series] == ["each", "test", "best"]
+
+
 async def test_a_falling_score_is_the_better_when_minimising(stories):
     async with watching(stories, "falling") as tui:
         line = list(tui.view.plot.series[-1].ys)
@@ -72,9 +84,9 @@ async def test_a_rate_limit_shows_on_every_screen_while_it_lasts(stories):
     async with watching(stories) as tui:
         assert "429" not in tui.text
         await tui.travel(delayed)
-        assert re.search(r"#\d+ held up", tui.text)
+        assert re.search(r"#\d+ retrying", tui.text)
         await tui.press("2")
-        assert "1 call held up" in tui.text and "429 Too many requests" in tui.text
+        assert "1 call to be retried" in tui.text and "429 Too many requests" in tui.text
         await tui.press("L")
         assert "429" not in tui.text
 
@@ -214,7 +226,7 @@ async def test_an_enlarged_pane_that_goes_away_gives_the_screen_back(stories):
 
 
 async def test_an_event_shows_no_more_of_its_texts_than_a_pane_holds(stories, monkeypatch):
-    monkeypatch.setattr(events, "MOST_CHARACTERS", 10)
+    monkeypatch.setattr(events, "MAX_CHARACTERS", 10)
     async with watching(stories, start="events") as tui:
         await tui.press("/")
         await tui.enter("call_answered")
@@ -229,22 +241,22 @@ async def test_events_are_filtered_and_lead_to_their_moment(stories):
         assert "run_started" in tui.text and "task.name" in tui.text
         await tui.press("/")
         await tui.enter("BEST_changed")
-        assert tui.view.list.rows == bests
+        assert list(tui.view.list.rows) == bests
         await tui.press("k", "r")
-        assert tui.moment.run.seq == bests[-2] and tui.view.list.rows == bests[:-1]
+        assert tui.moment.run.seq == bests[-2] and list(tui.view.list.rows) == bests[:-1]
         await tui.press("escape", "/")
         await tui.enter("#3 !call")
         where = "run = 'plain' AND candidate = 3 AND type NOT LIKE 'call%'"
-        assert tui.view.list.rows == column(stories, f"SELECT seq FROM events WHERE {where} ORDER BY seq")
+        assert list(tui.view.list.rows) == column(stories, f"SELECT seq FROM events WHERE {where} ORDER BY seq")
         await tui.press("enter")
         assert "Candidate #3" in tui.text
 
 
 async def test_sql_reads_refuses_cancels_and_saves(stories):
-    async def ask(sql):
+    async def ask(sql, wait=True):
         await tui.press("e")
         tui.view.editor.load_text(sql)
-        await tui.press("enter")
+        await tui.press("enter", wait=wait)
 
     async with watching(stories, start="sql") as tui:
         await tui.until("10 rows")
@@ -255,10 +267,11 @@ async def test_sql_reads_refuses_cancels_and_saves(stories):
 
         await ask("DELETE FROM events")
         await tui.until("read-only")
-        await ask("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n")
+        await ask("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n", False)
+        await tui.press("1", "5", wait=False)
         assert "Running" in tui.text
         await tui.press("escape")
-        await tui.until("Cancelled")
+        assert "Cancelled" in tui.text
 
         await ask("SELECT count(*) AS made FROM candidates WHERE run = :run -- so far")
         await tui.until(lambda: tui.view.results.rows == [(25,)])
@@ -269,7 +282,7 @@ async def test_sql_reads_refuses_cancels_and_saves(stories):
         await tui.press("escape", "ctrl+s")
         await tui.enter("How many")
         assert dict(tui.view.saved.rows)["How many"].startswith("SELECT count(*) AS made")
-        assert "-- How many" in own_file().read_text()
+        assert "-- How many" in user_file().read_text()
 
 
 async def test_help_palette_and_names_follow_the_screen(stories):
@@ -280,7 +293,7 @@ async def test_help_palette_and_names_follow_the_screen(stories):
         assert "Help: Tree" in tui.text and "Unfold its children" in tui.text and "Plot against" not in tui.text
         await tui.press("q", "ctrl+p")
         await tui.enter("back improvement")
-        assert tui.moment.run.seq == tui.moment.improvements[-1]
+        assert tui.moment.run.seq == tui.moment.improvements.seqs[-1]
         await tui.press(":")
         await tui.enter("EV")
         assert tui.view.title == "Events"
@@ -331,11 +344,11 @@ async def test_odd_scores_and_pictures_are_drawn_in_any_window(db):
     pictures = iter(
         ["[1]", '{"box": [0, 0, 0, 0]}', '{"circles": [[1e308, 0, -1e308]]}', *['{"lines": [[0, 0, 9, 9]]}'] * 2]
     )
-    world = Simulation(
+    odd = Simulation(
         lambda trial: Outcome("scored", next(scores), picture=next(pictures)), lambda *_: f"```\nx = {next(count)}\n```"
     )
     count = iter(range(2, 9))
-    await asyncio.to_thread(world.run, db, budget=3)
+    await asyncio.to_thread(odd.run, db, budget=3)
     async with watching(db, size=LARGE) as tui:
         assert "1.7e+308" in tui.text
         await tui.press("{", "{", "{", "L", "3", "K", "K")
@@ -364,4 +377,4 @@ async def test_a_damaged_log_ends_in_a_message(stories, tmp_path):
             connection.executescript("DROP TRIGGER texts_no_delete; DELETE FROM texts")
         connection.close()
         await tui.press("2")
-        assert isinstance(tui.app.damage, LogError) and "evolog verify" in str(tui.app.damage)
+        assert isinstance(tui.app.log_error, LogError) and "evolog verify" in str(tui.app.log_error)

@@ -1,5 +1,6 @@
 """The view at event N is that of a replay to N, however the user got there."""
 
+import asyncio
 import random
 import re
 import shutil
@@ -17,8 +18,8 @@ from evolog.eventlog.reader import Log
 from evolog.eventlog.writer import Writer
 from evolog.tui.app.data import moment as moments
 from evolog.tui.app.data.moment import Moment
-from evolog.tui.app.screens import events, sql
-from evolog.tui.app.shell import chrome, frame
+from evolog.tui.app.screens import sql
+from evolog.tui.app.shell import bars, frame
 from evolog.tui.app.widgets.rows import Rows
 from support.runs import column
 from support.story import story
@@ -55,18 +56,17 @@ def test_any_walk_through_time_ends_in_the_state_of_a_replay(db, monkeypatch, se
                 continue
             moment.work()
             if rng.random() < 0.5:
-                moment.prepare([max(1, wanted - 3), rng.randint(1, moment.last)])
+                moment.prefetch([max(1, wanted - 3), rng.randint(1, moment.last)])
             assert not moment.behind and packed(moment.fold) == packed(from_scratch(log, "walked", wanted))
 
 
 async def screens_of(tui):
     """What each screen of the run shows between the tabs and the timeline, and the header."""
     seen = {"header": tui.text.split("\n")[0]}
-    for kind in tui.frame.offered():
+    for kind in tui.frame.tabs():
         if not kind.whole_log:
             tui.frame.open(kind.title)
             await tui.settle()
-            await tui.until(lambda: not any(worker.node is tui.view for worker in tui.app.workers))
             for table in tui.view.query(Rows):
                 table.set_columns(table.columns)  # Columns never shrink while a screen is open.
                 table.redraw()
@@ -76,7 +76,7 @@ async def screens_of(tui):
 
 async def test_every_screen_at_an_event_equals_that_of_a_log_which_ends_there(stories, tmp_path, monkeypatch):
     monkeypatch.setattr(Moment, "now", property(lambda moment: moment.run.time))
-    monkeypatch.setattr(sql, "QUICK", 1000)  # A slow query would show how long it took.
+    monkeypatch.setattr(sql, "SLOW", 1000)  # A slow query would show how long it took.
     seqs = column(stories, "SELECT seq FROM events WHERE run = 'plain' ORDER BY seq")
     at = seqs[len(seqs) // 2]
     async with watching(stories, size=(130, 40), read_only=True) as tui:
@@ -111,10 +111,10 @@ async def test_keys_step_by_event_candidate_and_improvement_and_play(stories):
             ("L{{", bests[-2]),
             ("}", bests[-1]),
             ("}", every[-1]),
-            ("(()", every[-1] - (len(every) - 1) // 10),
+            ("(()", every[-1] - len(every) // 10),
         ]:
             await tui.press(*keys)
-            assert tui.moment.run.seq == seq and f"event {seq}/{every[-1]}" in tui.text
+            assert tui.moment.run.seq == seq and f"{every.index(seq) + 1}/{len(every)} · seq {seq}" in tui.text
             assert ("◀ past" in tui.text) == (seq != every[-1])
         await tui.press("t")
         await tui.enter("1")
@@ -133,11 +133,11 @@ async def test_keys_step_by_event_candidate_and_improvement_and_play(stories):
 
 
 async def test_a_long_way_into_the_past_shows_how_much_has_been_read(stories, monkeypatch):
-    monkeypatch.setattr(chrome, "_FAR", 50)
+    monkeypatch.setattr(bars, "_FAR", 50)
     monkeypatch.setattr(frame, "SLICE", 0)
     async with watching(stories) as tui:
         tui.frame.travel(tui.moment.first + 160)
-        assert "reading 62%" in tui.text  # One batch of 100 events.
+        assert "reading 63%" in tui.text  # One batch of 100 events.
         await tui.until("◀ past")
 
 
@@ -161,22 +161,41 @@ async def test_orders_start_from_the_present_and_a_fork_from_its_event(changed):
         await tui.press("escape", "S")
         assert "stopping already" in tui.text and tui.moment.run.seq == 5
         await tui.press("escape", "L")
-        tui.moment.go(5)  # The run is still being read as the key comes.
-        tui.frame.action_fork()
-        await tui.until("at event 5")
-        assert re.search("Search +. best-of-n", tui.text)
+        await tui.travel(5)
+        await tui.press("F")
+        assert "at event 5" in tui.text and re.search("Search +. best-of-n", tui.text)
 
 
-def test_a_stream_of_events_has_no_gap_wherever_it_is_moved(stories, monkeypatch):
-    monkeypatch.setattr(events, "PAGE", 4)
-    wanted = column(stories, "SELECT seq FROM events WHERE run = 'evolved' AND type LIKE 'call_%' ORDER BY seq")
-    rng = random.Random(0)
-    with Log(stories) as log:
-        stream, until = events.Stream(log, "evolved", "call_"), wanted[-1]
-        for _ in range(200):
-            until = rng.choice([rng.randint(1, wanted[-1]), max(1, until + rng.randint(-9, 9))])
-            stream.reach(until)
-            stream.reach_back(rng.choice([0, 0, 0, 4, -1]))
-            so_far = [each for each in wanted if each <= until]
-            assert stream.seqs == so_far[len(so_far) - len(stream.seqs) :]
-            assert len(stream.seqs) >= min(2, len(so_far)) and (stream.seqs == so_far or not stream.whole)
+async def test_a_form_waits_for_the_run_to_be_read_and_the_screen_stays_alive(changed, monkeypatch):
+    async with watching(changed) as tui:
+        await tui.travel(5)
+        with monkeypatch.context() as patch:
+            patch.setattr(Moment, "work", lambda moment, seconds=None: None)
+            await tui.press("B", wait=False)
+            assert "Reading the run" in tui.text
+            await tui.press("escape", "F", wait=False)
+            assert "Reading the run" in tui.text
+        await tui.until("Fork run at event")
+        assert re.search("Search +. greedy", tui.text)
+        await tui.press("escape")
+        assert tui.app.screen is tui.frame
+
+
+async def test_the_timeline_counts_only_the_events_of_its_own_run(db):
+    def interleave():
+        story().run(db, "mine", budget=3)
+        story().run(db, "other", budget=30)
+        story().resume(db, "mine", budget=6)
+
+    await asyncio.to_thread(interleave)
+    seqs = column(db, "SELECT seq FROM events WHERE run = 'mine' ORDER BY seq")
+    async with watching(db, "mine") as tui:
+        for leaps in range(1, 10):
+            await tui.press("(")
+            place = len(seqs) - leaps * (len(seqs) // 10)
+            assert tui.moment.run.seq == seqs[place - 1] and f"{place}/{len(seqs)}" in tui.text
+            track = re.search("[━┷]*●[─┴]*", tui.text.split("\n")[-2])
+            assert track[0].index("●") == pytest.approx(len(track[0]) * place / len(seqs), abs=1.5)
+        await tui.pilot.click(offset=(track.start() + len(track[0]) // 4, 22))
+        await tui.settle()
+        assert tui.moment.run.events == pytest.approx(len(seqs) / 4, abs=2)

@@ -16,7 +16,7 @@ _SIGNS: dict[str, Callable[[float, float], bool]] = {
 }
 
 
-class Sieve:
+class CandidateFilter:
     """Every word must be found in a candidate, none that starts with `!` may, and `>2.5` bounds its score."""
 
     def __init__(self, typed: str) -> None:

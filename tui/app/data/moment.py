@@ -3,7 +3,11 @@
 import gc
 import time
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
+from typing import TypeVar
+
+import numpy as np
 
 from ....engine.loop.fold import Fold
 from ....engine.loop.replay import advance, first_step
@@ -11,7 +15,10 @@ from ....engine.loop.snapshots import Snapshots
 from ....engine.state.state import Candidate, State
 from ....eventlog import events as ev
 from ....eventlog.reader import Log
+from ....eventlog.records import Record
+from .index import EventIndex
 
+E = TypeVar("E", bound=ev.Event)
 NEAR = 2000
 """Events that are about as quick to fold as a snapshot is to restore."""
 _BATCH = 100
@@ -25,24 +32,28 @@ class Moment:
         """The event to show, or None to keep up with the latest."""
         self.selected: int | None = None
         self.marked: int | None = None
-        self.improvements: list[int] = []
-        """The events at which the best changed, in the whole run."""
+        self.events = EventIndex(name)
+        """The run's own. Their numbers have gaps where another run wrote to the log."""
+        self.improvements = EventIndex.of_type(name, ev.BestChanged)
+        self.record = lru_cache(512)(self._record)
         self.notes: list[str] = []
-        """What the engine had to say as it started."""
-        self.first = self.last = 0
+        """What the engine printed as it started."""
+        self.first, self.last = log.span(name)
         self.live = False
         """Whether an engine holds the run now."""
         self._snapshots = Snapshots(log, name)
-        self._coming: Fold | None = None
+        self._next: Fold | None = None
         """An earlier fold on its way to the goal. The screens keep the old one until it is there."""
         self._jumps = False
         """The way to the goal starts from a snapshot, which is still to be restored."""
-        self._ready: dict[int, Fold] = {}
+        self._prefetched: dict[int, Fold] = {}
         """Snapshots that were restored ahead of need, by their event."""
-        self._left: Fold | None = None
+        self._previous: Fold | None = None
         """The fold last shown. Freeing it takes a while, so that waits for an idle moment too."""
-        self.poll()
         self.fold = self._restored(self.last)
+        if self.run.events == self.run.seq - self.first + 1:  # No gaps, so a long run need not be scanned.
+            self.events.add(np.arange(self.first, self.run.seq + 1), self.run.seq)
+        self.poll()
 
     @property
     def run(self) -> State:
@@ -59,12 +70,12 @@ class Moment:
     @property
     def behind(self) -> bool:
         """Events are still to be folded."""
-        return self._coming is not None or self.run.seq != self.goal
+        return self._next is not None or self.run.seq != self.goal
 
     @property
     def read(self) -> int:
         """How far the folding has come."""
-        return (self._coming or self.fold).run.seq
+        return (self._next or self.fold).run.seq
 
     @property
     def reached(self) -> int:
@@ -97,56 +108,73 @@ class Moment:
         return self.run.best or (candidates[-1] if candidates else None)
 
     def poll(self) -> None:
-        """Look at the log for news. An engine records its end before it lets go, so its lock is looked at first."""
+        """Look for new events. An engine records its end before it releases its lock, so the lock is checked first."""
         known, self.live = self.last, self.log.is_live(self.name)
-        self.first, self.last = self.log.span(self.name)
-        if self.last > known:
-            self.live = self.live or self.log.is_live(self.name)
-            found = self.log.rows(
-                "SELECT seq FROM events WHERE run = ? AND type = ? AND seq > ? AND seq <= ? ORDER BY seq",
-                (self.name, ev.BestChanged.type, known, self.last),
-            )
-            self.improvements += [seq for (seq,) in found]
+        self.last = self.log.span(self.name)[1]
+        self.live = self.live or (self.last > known and self.log.is_live(self.name))
+        self.events.read(self.log, self.last)
+        self.improvements.read(self.log, self.last)
+
+    def log_end(self) -> int:
+        """The last event of any run."""
+        return int(self.log.rows("SELECT max(seq) FROM events")[0][0])
+
+    def shifted(self, seq: int, steps: int) -> int:
+        """The run's event that many after `seq`, or before it. It stops at either end."""
+        seqs = self.events.seqs
+        return seqs[max(0, min(self.events.count(seq) - 1 + steps, len(seqs) - 1))]
+
+    def distance(self, start: int, end: int) -> int:
+        """In the run's own events."""
+        return self.events.count(end) - self.events.count(start)
 
     def go(self, seq: int | None) -> None:
         """Aim at the run's last event at or before `seq`. `work` gets there."""
-        self.target = None if seq is None or seq >= self.last else self.neighbour(seq + 1, -1) or self.first
-        self._coming, self._jumps = None, not self._is_near(self.goal)
+        self.target = None if seq is None or seq >= self.last else self.shifted(seq, 0)
+        self._next, self._jumps = None, not self._is_near(self.goal)
 
     @property
     def far(self) -> bool:
         """The next `work` begins by restoring so many candidates that the user should first see that it has begun."""
-        is_ready = self._snapshots.latest(self.goal) in self._ready
-        return self._jumps and not is_ready and self.last - self.first > _LONG_RUN
+        is_ready = self._snapshots.latest(self.goal) in self._prefetched
+        return self._jumps and not is_ready and len(self.events.seqs) > _LONG_RUN
 
     def work(self, seconds: float = float("inf")) -> None:
         """Fold towards the goal for about that long."""
         if self._jumps:
-            self._coming, self._jumps = self._restored(self.goal), False
-        until, fold = time.monotonic() + seconds, self._coming or self.fold
+            self._next, self._jumps = self._restored(self.goal), False
+        until, fold = time.monotonic() + seconds, self._next or self.fold
         records = self.log.records(self.name, fold.run.seq, self.goal)
         while batch := list(islice(records, _BATCH)):
             advance(fold, batch)
             self._snapshots.take(fold)
             if time.monotonic() > until and fold.run.seq < self.goal:
                 return
-        if self._coming:
-            self._left, self.fold, self._coming = self.fold, fold, None
+        if self._next:
+            self._previous, self.fold, self._next = self.fold, fold, None
 
-    def prepare(self, places: Iterable[int]) -> None:
+    def prefetch(self, places: Iterable[int]) -> None:
         """Use an idle moment to make the way to one more of those events quicker."""
         wanted = [self._snapshots.latest(seq) for seq in places if not self._is_near(seq)]
-        self._left, self._ready = None, {seq: fold for seq, fold in self._ready.items() if seq in wanted}
-        if missing := [seq for seq in wanted if seq not in self._ready]:
-            self._ready[missing[0]] = self._restored(missing[0])
+        self._previous, self._prefetched = None, {seq: fold for seq, fold in self._prefetched.items() if seq in wanted}
+        if missing := [seq for seq in wanted if seq not in self._prefetched]:
+            self._prefetched[missing[0]] = self._restored(missing[0])
             gc.collect(1)  # Or else the next key would pay for the collector's first look at it.
 
     def _is_near(self, seq: int) -> bool:
-        return self._snapshots.latest(seq) - NEAR <= self.run.seq <= seq
+        return self.run.seq <= seq and self.distance(self.run.seq, self._snapshots.latest(seq)) <= NEAR
 
     def _restored(self, seq: int) -> Fold:
-        ready = self._ready.pop(self._snapshots.latest(seq), None)
+        ready = self._prefetched.pop(self._snapshots.latest(seq), None)
         return ready or self._snapshots.restore(seq) or first_step(self.log, self.name, self.first, {})
+
+    def _record(self, seq: int) -> Record:
+        return self.log.select("seq = ?", (seq,))[0]
+
+    def event(self, seq: int, kind: type[E]) -> E:
+        event = self.record(seq).event
+        assert isinstance(event, kind)
+        return event
 
     def latest(self, *kinds: type[ev.Event]) -> ev.Event | None:
         """The run's last event of those kinds, wherever the timeline stands."""
@@ -154,12 +182,11 @@ class Moment:
         found = [each for kind in kinds for each in self.log.select(where, (self.name, kind.type))]
         return max(found, key=lambda each: each.seq).event if found else None
 
-    def neighbour(self, seq: int, steps: int, kind: type[ev.Event] | None = None) -> int | None:
-        """The run's event that many after `seq`, or before it, counting only those of a `kind` if one is given."""
-        beyond, order = (">", "ASC") if steps > 0 else ("<", "DESC")
+    def adjacent(self, kind: type[ev.Event], direction: int) -> int | None:
+        """The next event of that kind after the goal, or the last before it."""
+        side, order = (">", "ASC") if direction > 0 else ("<", "DESC")
         found = self.log.rows(
-            f"SELECT seq FROM events WHERE run = ? {'AND type = ?' if kind else ''} AND seq {beyond} ?"
-            f" ORDER BY seq {order} LIMIT 1 OFFSET ?",
-            (self.name, *([kind.type] if kind else []), seq, abs(steps) - 1),
+            f"SELECT seq FROM events WHERE run = ? AND type = ? AND seq {side} ? ORDER BY seq {order} LIMIT 1",
+            (self.name, kind.type, self.goal),
         )
         return found[0][0] if found else None

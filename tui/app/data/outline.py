@@ -11,7 +11,7 @@ from ....engine.state.state import ROOT, Candidate, State
 
 LONG_CHAIN = 6
 """Ancestors in a row, with nothing else to show, that fold into one."""
-DEEPEST = 10
+MAX_DEPTH = 10
 """Columns of branches. Those further left than this are not drawn."""
 
 
@@ -74,13 +74,13 @@ def outline(run: State, trunk: Trunk, wanted: Iterable[int], closed: Collection[
             links = [row(link) for link in chain]
         children = [] if each in closed else shown[each]
         for link in (*links, row(each, len(children))):
-            rows.append(link._replace(prefix=prefix[-2 * DEEPEST :]))
+            rows.append(link._replace(prefix=prefix[-2 * MAX_DEPTH :]))
             prefix = column
         if children:
-            heir = children[0]
+            first = children[0]
             # A mere leaf does not go on in the column, so that it reads as one of its siblings.
-            goes_on = trunk.holds(candidates[heir]) if on_trunk else bool(shown[heir]) or len(children) == 1
-            stack += [(heir, column, column)] * goes_on
+            goes_on = trunk.holds(candidates[first]) if on_trunk else bool(shown[first]) or len(children) == 1
+            stack += [(first, column, column)] * goes_on
             stack += _branches(sorted(children[goes_on:]), column, ends=not goes_on)
     return rows
 
@@ -103,7 +103,7 @@ def _children_shown(run: State, trunk: Trunk, kept: set[int]) -> dict[int, list[
 
 def _branches(children: list[int], column: str, ends: bool) -> list[tuple[int, str, str]]:
     """In the order of a stack."""
-    column = column[-2 * DEEPEST :]
+    column = column[-2 * MAX_DEPTH :]
     branches = [(each, column + "├─", column + "│ ") for each in reversed(children)]
     if ends and children:
         branches[0] = children[-1], column + "╰─", column + "  "

@@ -51,7 +51,7 @@ class Scores:
         order = np.argsort(places, kind="stable")
         return numbers[order], places[order], scores[numbers[order]]
 
-    def prepare(self, run: State) -> None:
+    def prefetch(self, run: State) -> None:
         """Read one more axis for the first time, so that turning to it is quick."""
         if column := next((each for each in self._places.values() if not each.is_read), None):
             column.of(run)

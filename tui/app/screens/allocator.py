@@ -1,7 +1,6 @@
 """The Allocator screen."""
 
 from bisect import bisect_right
-from functools import lru_cache
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -13,6 +12,7 @@ from ....engine.state.state import State
 from ....eventlog import events as ev
 from ... import text
 from ..data.moment import Moment
+from ..data.policies import recent_changes
 from ..widgets.keys import key
 from ..widgets.lines import Line, Part, fields, heading, joined, line, plain, status
 from ..widgets.rows import Cell, Column
@@ -29,7 +29,6 @@ _COLUMNS = (
 )
 _STYLES = {"partial": FAINT, "discard": WARN, "stop": WARN, "full": GOOD, "continue": GOOD}
 _STANDINGS = {"active": GOOD, "tentative": WARN, "stale": FAINT}
-RECENT_CHANGES = 8
 
 
 class Allocator(View):
@@ -59,23 +58,22 @@ class Allocator(View):
 
     def compose(self) -> ComposeResult:
         self._ledger, self._looks = Ledger(self.moment.log), False
-        self._decision = lru_cache(512)(self._read)
-        self.savings = TextPane("Savings", most=7)
+        self.savings = TextPane("Savings", max_rows=7)
         self.table = Table(
             "Decisions",
             _COLUMNS,
             cells=self._cells,
             identity=int,
-            moved=self._show_course,
+            moved=self._show_steps,
             chosen=self.opener(lambda seq: self._decision(seq).candidate),
             follow=True,
             empty="None yet.",
         )
-        self.course = TextPane(most=14, classes="wide-only tall-only")
+        self.steps = TextPane(max_rows=14, classes="wide-only tall-only")
         self.trial = TextPane("Incumbent and shadow")
         self.experiences = TextPane("Experiences", empty="None yet.")
         yield Container(self.savings, self.table)
-        yield Container(self.trial, self.experiences, self.course, id="side")
+        yield Container(self.trial, self.experiences, self.steps, id="side")
 
     def first_pane(self) -> Table:
         return self.table
@@ -86,17 +84,15 @@ class Allocator(View):
         self.savings.show(_savings(run, ledger.as_of(run)))
         seqs = ledger.decisions if self._looks else ledger.verdicts
         self.table.show(seqs[: bisect_right(seqs, run.seq)])
-        self._show_course(self.table.current)
+        self._show_steps(self.table.current)
         self._show_policy(moment)
 
     def action_looks(self) -> None:
         self._looks = not self._looks
         self.refill()
 
-    def _read(self, seq: int) -> ev.Allocated:
-        (record,) = self.moment.log.select("seq = ?", (seq,))
-        assert isinstance(record.event, ev.Allocated)
-        return record.event
+    def _decision(self, seq: int) -> ev.Allocated:
+        return self.moment.event(seq, ev.Allocated)
 
     def _cells(self, seq: int) -> list[Cell]:
         decision, run = self._decision(seq), self.moment.run
@@ -107,16 +103,14 @@ class Allocator(View):
             outcome = (f"★ {outcome}" + " missed" * missed, BAD if missed else BEST)
         return [candidate.id, _decided(decision), outcome, decision.reason]
 
-    def _show_course(self, seq: int | None) -> None:
-        self.course.set_class(seq is None, "absent")
+    def _show_steps(self, seq: int | None) -> None:
+        self.steps.set_class(seq is None, "hidden")
         if seq is not None:
             number, moment = self._decision(seq).candidate, self.moment
-            where = "run = ? AND candidate = ? AND type = 'allocated' AND +seq <= ? ORDER BY +seq"
-            steps = [
-                self._decision(each.seq) for each in moment.log.select(where, (moment.name, number, moment.run.seq))
-            ]
-            self.course.title = f"Candidate {number}"
-            self.course.show(fields((step.decided, step.reason + _dissent(step)) for step in steps), number)
+            events = [record.event for record in moment.log.about(moment.name, number, moment.run.seq)]
+            steps = [event for event in events if isinstance(event, ev.Allocated)]
+            self.steps.title = f"Candidate {number}"
+            self.steps.show(fields((step.decided, step.reason + _dissent(step)) for step in steps), number)
 
     def _show_policy(self, moment: Moment) -> None:
         from ....engine.policies.allocation.adaptive import Adaptive
@@ -124,8 +118,8 @@ class Allocator(View):
         from ....engine.policies.allocation.protocol import Revising
 
         run, policy = moment.run, moment.fold.policies["allocator"]
-        self.query_one("#side").set_class(not isinstance(policy, Revising), "absent")
-        self.experiences.set_class(not isinstance(policy, Agent), "absent")
+        self.query_one("#side").set_class(not isinstance(policy, Revising), "hidden")
+        self.experiences.set_class(not isinstance(policy, Agent), "hidden")
         if not isinstance(policy, Revising):
             return
         shown: list[Line] = []
@@ -148,8 +142,8 @@ class Allocator(View):
                 evidence = f"{len(each.support)} for, {len(each.against)} against"
                 records.append(joined([(name, ACCENT), (each.status, _STANDINGS[each.status]), (evidence, FAINT)]))
                 records += plain(each.statement)
-            self.experiences.show(records + _changes(moment, policy.name, "LIKE"))
-        self.trial.show(shown + _changes(moment, policy.name, "NOT LIKE"))
+            self.experiences.show(records + _changes(moment, policy.name, True))
+        self.trial.show(shown + _changes(moment, policy.name, False))
 
 
 def _savings(run: State, account: Account) -> list[Line]:
@@ -182,11 +176,6 @@ def _dissent(decision: ev.Allocated) -> str:
     return f" (incumbent: {incumbent}, shadow: {shadow})" if shadow and shadow != incumbent else ""
 
 
-def _changes(moment: Moment, policy: str, like: str) -> list[Line]:
-    """The latest changes that are, or are not, to experiences."""
-    rows = moment.log.rows(
-        f"SELECT change, reason FROM policy_changes WHERE run = ? AND policy = ? AND seq <= ?"
-        f" AND change {like} 'experience %' ORDER BY seq DESC LIMIT {RECENT_CHANGES}",
-        (moment.name, policy, moment.run.seq),
-    )
+def _changes(moment: Moment, policy: str, experiences: bool) -> list[Line]:
+    rows = recent_changes(moment, policy, experiences)
     return [line((f"{change.removeprefix('experience ')}: ", WARN), reason) for change, reason in rows]

@@ -10,6 +10,7 @@ from textual.containers import Horizontal, Vertical
 
 from ....engine.reports.dossier import Dossier
 from ....engine.state.state import Candidate
+from ..data.candidates import DossierCache
 from ..data.moment import Moment
 from ..widgets import describe, lines
 from ..widgets.keys import key
@@ -17,7 +18,7 @@ from ..widgets.lines import Line, joined
 from ..widgets.picture import PicturePane, draw_picture
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import CURSOR, STRONG
-from .browsing import Browser
+from .candidate_keys import CandidateKeys
 
 
 class _Body(TextPane):
@@ -28,7 +29,7 @@ class _Body(TextPane):
         return draw_picture(self.picture, width, height) if self.picture else rows
 
 
-class CandidateView(Browser):
+class CandidateView(CandidateKeys):
     """All that the log holds on one candidate: its program, what changed, the exact prompt and reply, and how it
     was scored. Until you choose another, it is the best one.
     """
@@ -47,8 +48,8 @@ class CandidateView(Browser):
     _made: tuple[object, list[Line]] = (None, [])
 
     def compose(self) -> ComposeResult:
-        self.dossiers = describe.Dossiers()
-        self.about = TextPane("Candidate", empty="The run has no candidate yet.", most=6)
+        self.dossiers = DossierCache()
+        self.about = TextPane("Candidate", empty="The run has no candidate yet.", max_rows=6)
         self.body = _Body(empty="Nothing more is known of it yet.")
         self.result = TextPane("Result", empty="It has not been evaluated.")
         self.picture = PicturePane("Picture", classes="tall-only")

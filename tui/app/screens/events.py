@@ -2,8 +2,8 @@
 
 import json
 import time
-from bisect import bisect_right
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -12,19 +12,18 @@ from textual.binding import BindingType
 
 from ....engine.state.state import State
 from ....eventlog import events as ev
-from ....eventlog.reader import Log
-from ....eventlog.records import Record
 from ... import text
+from ..data.index import EventIndex
 from ..data.moment import Moment
 from ..widgets.dialogs import ask
 from ..widgets.keys import key
-from ..widgets.lines import MOST_CHARACTERS, MOST_LINES, Line, fields, joined, left_out, line, plain
+from ..widgets.lines import MAX_CHARACTERS, MAX_LINES, Line, fields, joined, left_out, line, plain
 from ..widgets.rows import Cell, Column, Rows
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN
+from .loader import Loader
 from .view import View
 
-PAGE = 1000
 _COLUMNS = (
     Column("event", right=True),
     Column("time"),
@@ -33,66 +32,6 @@ _COLUMNS = (
     Column("what", flexible=True),
 )
 _STYLES = {"best": BEST, "call": OTHER, "evaluation": ACCENT, "candidate": "", "allocated": FAINT, "warned": WARN}
-
-
-class Stream:
-    """The numbers of a run's matching events, read a page at a time from the latest backwards."""
-
-    def __init__(self, log: Log, run: str, typed: str = "") -> None:
-        self.typed = typed
-        self.seqs: list[int] = []
-        self.whole = False
-        """Whether `seqs` reaches back to the start."""
-        self._log, self._until = log, 0
-        self._where = "run = ?"
-        self._values: list[object] = [run]
-        for word in typed.split()[:50]:
-            if word[0] == "#" and word[1:].isdecimal() and len(word) < 19:
-                self._where += " AND candidate = ?"
-                self._values.append(int(word[1:]))
-            else:
-                lacking = word[0] == "!" and len(word) > 1
-                self._where += f" AND {'NOT' * lacking} instr(lower(type || ' ' || data), lower(?))"
-                self._values.append(word[lacking:])
-
-    def reach(self, until: int) -> None:
-        if until < self._until:
-            del self.seqs[bisect_right(self.seqs, until) :]
-        else:
-            newer = self._between(self._until, until, 20 * PAGE if self.seqs else PAGE)
-            if len(newer) == (20 * PAGE if self.seqs else PAGE):
-                self.seqs, self.whole = [], False
-            else:
-                self.whole |= not self._until
-            self.seqs += newer
-        self._until = until
-        if len(self.seqs) < PAGE // 2:
-            self.reach_back(PAGE)
-
-    def reach_back(self, count: int) -> int:
-        """How many earlier ones were added. A count of -1 adds all."""
-        older = [] if self.whole else self._between(0, self.seqs[0] - 1 if self.seqs else self._until, count)
-        self.seqs[:0], self.whole = older, self.whole or len(older) != count
-        return len(older)
-
-    def _between(self, after: int, until: int, most: int) -> list[int]:
-        found = self._log.rows(
-            f"SELECT seq FROM events WHERE {self._where} AND seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?",
-            (*self._values, after, until, most),
-        )
-        return [seq for (seq,) in reversed(found)]
-
-
-class _List(Rows):
-    stream: Stream
-
-    def action_move(self, rows: int) -> None:
-        if self.cursor + rows < self.page:
-            added = self.stream.reach_back(-1 if -rows >= self.length else PAGE)
-            self.top += added
-            self.show(self.stream.seqs[:], self.cursor + added)
-            rows = -self.length if -rows >= self.length - added else rows
-        super().action_move(rows)
 
 
 class Events(View):
@@ -114,61 +53,69 @@ class Events(View):
     """
     SCOPED_CSS = False
     _detailed: int | None = None
+    _words = ""
 
     def compose(self) -> ComposeResult:
-        self.list = _List(
+        self.list = Rows(
             "Events",
             _COLUMNS,
             cells=self._cells,
-            identity=int,
             moved=self._detail,
-            chosen=self.opener(lambda seq: getattr(self._record(seq).event, "candidate", None)),
+            chosen=self.opener(lambda seq: getattr(self.moment.record(seq).event, "candidate", None)),
             follow=True,
-            empty="No event matches. Esc clears the filter.",
         )
-        self.list.stream = Stream(self.moment.log, self.moment.name)
+        self._matches, self._loader = self.moment.events, Loader[EventIndex](self)
         self.detail = TextPane()
         yield from (self.list, self.detail)
 
     def show(self, moment: Moment) -> None:
-        self.list.stream.reach(moment.run.seq)
-        self.list.show(self.list.stream.seqs[:])
+        if self._words:
+            self._loader.get(partial(self._matches.fetch, moment.log, moment.last), version=moment.last)
+        self.list.empty = "Searching…" if self._loader.busy else "No event matches. Esc clears the filter."
+        self.list.show(self._matches.up_to(moment.run.seq))
         self._detail(self.list.current)
 
-    def _record(self, seq: int) -> Record:
-        return self.moment.log.select("seq = ?", (seq,))[0]
-
     def _cells(self, seq: int) -> Sequence[Cell]:
-        record = self._record(seq)
+        record = self.moment.record(seq)
         event = record.event
         trouble = isinstance(event, ev.CallFailed | ev.CallDelayed | ev.RunInterrupted)
         style = BAD if trouble else _STYLES.get(event.type.partition("_")[0], WARN)
-        when = time.strftime("%H:%M:%S", time.localtime(record.time)) if 0 < record.time < 1e11 else ""
-        return (str(seq), FAINT), (when, FAINT), (event.type, style), getattr(event, "candidate", None), gist(event)
+        when = time.strftime("%H:%M:%S", time.localtime(record.time)) if record.time else ""
+        return (str(seq), FAINT), (when, FAINT), (event.type, style), getattr(event, "candidate", None), brief(event)
 
     def _detail(self, seq: int | None) -> None:
-        typed, following = self.list.stream.typed, self.list.cursor >= self.list.length - 1
-        found = f"{self.list.length:,}{'+' * (not self.list.stream.whole)} of " * bool(typed)
+        typed, following = self._words, self.list.cursor >= self.list.length - 1
+        found = f"{self.list.length:,} of " * bool(typed)
         count = found + text.counted(self.moment.run.events, "event")
-        self.list.note = joined([(f"/{typed}" * bool(typed), WARN), ("following" * following, GOOD), (count, FAINT)])
+        self.list.note = joined(
+            [
+                typed and joined([(f"/{typed}", WARN), self._loader.note]),
+                ("following" * following, GOOD),
+                (count, FAINT),
+            ]
+        )
         self.list.redraw()
         if seq != self._detailed:
-            self._detailed, event = seq, None if seq is None else self._record(seq).event
+            self._detailed, event = seq, None if seq is None else self.moment.record(seq).event
             self.detail.title = f"Event {seq}: {event.type}" if event else ""
-            self.detail.show(_spelled_out(self.moment.run, event) if event else [], seq)
+            self.detail.show(_details(self.moment.run, event) if event else [], seq)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return bool({"unfilter": self.list.stream.typed, "rewind": self.list.rows}.get(action, True))
+        return bool({"unfilter": self._words, "rewind": self.list.rows}.get(action, True))
 
     def action_filter(self) -> None:
         words = "Words of an event's type or data, such as best or timeout. Also !word, and #12 for one candidate."
-        ask(self, "Filter", self._sift, self.list.stream.typed, words)
+        ask(self, "Filter", self._filter, self._words, words)
 
     def action_unfilter(self) -> None:
-        self._sift("")
+        self._filter("")
 
-    def _sift(self, typed: str) -> None:
-        self.list.stream = Stream(self.moment.log, self.moment.name, typed)
+    def _filter(self, typed: str) -> None:
+        self._words, self._matches = (
+            typed,
+            EventIndex.matching(self.moment.name, typed) if typed else self.moment.events,
+        )
+        self._loader.reset()
         self.list.show([])
         self.refill()
         self.refresh_bindings()
@@ -181,7 +128,7 @@ class Events(View):
         self.list.action_end(1)
 
 
-def gist(event: ev.Event) -> str:
+def brief(event: ev.Event) -> str:
     match event:
         case ev.RunStarted() | ev.TaskChanged():
             return f"{event.task.name}, to {event.task.direction}"
@@ -224,14 +171,14 @@ def gist(event: ev.Event) -> str:
     return ", ".join(value if name in ("text", "reason") else f"{name} {value}" for name, value in data.items())
 
 
-def _spelled_out(run: State, event: ev.Event) -> list[Line]:
+def _details(run: State, event: ev.Event) -> list[Line]:
     """Its fields, then the stored texts that they name."""
     data, stored = _flattened(msgspec.to_builtins(event)), set(event.texts())
     lines = fields((name, value) for name, value in data.items() if value not in stored)
     named = [(name, ev.TextId(value)) for name, value in data.items() if value in stored]
     characters = 0
     for shown, (name, text_id) in enumerate(named):
-        if len(lines) > MOST_LINES or characters > MOST_CHARACTERS:  # A task may have thousands of files.
+        if len(lines) > MAX_LINES or characters > MAX_CHARACTERS:  # A task may have thousands of files.
             return lines + left_out(len(named) - shown, "text")
         characters += len(content := run.texts[text_id])
         lines += [line((f"── {name} ──", OTHER)), *plain(content)]

@@ -23,14 +23,14 @@ from ..widgets.theme import ACCENT, BAD, FAINT, GOOD, STRONG, WARN
 from .view import View
 
 _COLUMNS = (
-    Column("gene", widest=36),
+    Column("gene", max_width=36),
     Column("standing"),
     Column("effect", right=True),
     Column("with/out", right=True, optional=True),
     Column("summary", flexible=True, optional=True),
 )
 _STANDINGS = {"solid": GOOD, "on trial": WARN, "retired": BAD, "rejected": FAINT, "superseded": FAINT}
-_MOST_STEPS = 30
+_MAX_STEPS = 30
 
 
 class Genes(View):
@@ -53,7 +53,7 @@ class Genes(View):
     def compose(self) -> ComposeResult:
         self._past: Library | None = None
         self._matching: str | None = None
-        self.loop = TextPane("This run", most=5)
+        self.loop = TextPane("This run", max_rows=5)
         self.loop.can_focus = False
         self.table = Table("Library", _COLUMNS, cells=self._cells, identity=lambda row: row.gene, moved=self._describe)
         self.table.empty = "No genes yet."
@@ -154,6 +154,6 @@ def _past(gene: Profile) -> list[Line]:
     for newer, older in zip(gene.lineage, gene.lineage[1:], strict=False):
         lines.append(heading(f"{newer.gene} revises {older.gene}"))
         lines += [*(line((each, GOOD if each[0] == "+" else BAD)) for each in newer.changes), ""]
-    steps = gene.history[: -_MOST_STEPS - 1 : -1]
+    steps = gene.history[: -_MAX_STEPS - 1 : -1]
     lines.append(heading("History by run, newest first"))
     return lines + fields((step.run or "-", step.reason.replace(gene.gene, "this gene")) for step in steps)

@@ -11,6 +11,7 @@ from textual.containers import Horizontal, Vertical
 
 from ....engine.state.state import Candidate, State
 from ... import text
+from ..data.candidates import DossierCache
 from ..data.moment import Moment
 from ..data.scores import AXES, Scores, records
 from ..widgets import describe, lines
@@ -71,12 +72,11 @@ class Overview(View):
     """
     axis = AXES[0]
     reach = "most"
-    _has_tests = False
 
     def compose(self) -> ComposeResult:
-        self.scores, self.dossiers = Scores(), describe.Dossiers()
+        self.scores, self.dossiers = Scores(), DossierCache()
         self.plot = Plot(empty="Nothing has a score yet.")
-        self.notes = TextPane("Notes", most=3, classes="absent")
+        self.notes = TextPane("Notes", max_rows=3, classes="hidden")
         self.improvements = Rows(
             "Improvements",
             _IMPROVEMENTS,
@@ -88,7 +88,7 @@ class Overview(View):
         self.failures = Rows(
             "Latest failures",
             _FAILURES,
-            cells=lambda each: (each.id, lines.status(each.status), describe.gist(self.moment.run, each)),
+            cells=lambda each: (each.id, lines.status(each.status), describe.brief(self.moment.run, each)),
             chosen=self.opener(lambda each: each.id),
             empty="None.",
             id="failures",
@@ -104,22 +104,22 @@ class Overview(View):
         run = moment.run
         self._plot(moment)
         latest: list[Candidate | None] = [run.candidates[each] for each in run.improvements[: -LATEST - 2 : -1]]
-        _renew(
+        _show_newest_first(
             self.improvements, list(zip(latest, [*latest[1:], None], strict=False))[:LATEST], lambda pair: pair[0].id
         )
         failed = [each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.buggy or each.status == "unparsable"]
-        _renew(self.failures, failed[:LATEST], lambda each: each.id)
+        _show_newest_first(self.failures, failed[:LATEST], lambda each: each.id)
         self.budget.show(moment)
         self.outcomes.show(moment)
-        self.activity.tell(moment)
+        self.activity.update(moment)
         notes = _notes(moment)
-        self.notes.set_class(not notes, "absent")
+        self.notes.set_class(not notes, "hidden")
         self.notes.show(notes)
         self.picture.title = f"The best, #{run.best.id}" if run.best else ""
         self.picture.show(run.best and describe.picture_of(self.dossiers.of(moment, run.best)))
 
-    def rest(self, moment: Moment) -> None:
-        self.scores.prepare(moment.run)
+    def idle(self, moment: Moment) -> None:
+        self.scores.prefetch(moment.run)
 
     def _plot(self, moment: Moment) -> None:
         run = moment.run
@@ -137,8 +137,8 @@ class Overview(View):
         steps, held = np.append(xs[bests], reached), np.append(bests, bests[-1])
         series = [Series(xs, ys, "dots", ACCENT, "each")]
         in_view = ys[held]
-        self._has_tests = self.scores.test_score(moment, run.best.id) is not None
-        if self._has_tests:
+        # Reading every best would be slow, so the first and the latest few say whether the task has a test set.
+        if any(self.scores.test_score(moment, int(each)) is not None for each in numbers[[held[0], *held[-10:]]]):
             tests = np.array([self.scores.test_score(moment, int(each)) for each in numbers[held]], dtype=float)
             series.append(Series(steps, tests, "steps", OTHER, "test", dashed=True))
             in_view = np.append(in_view, tests[~np.isnan(tests)])
@@ -160,7 +160,7 @@ class Overview(View):
 
     def _improvement(self, pair: tuple[Candidate, Candidate | None]) -> Sequence[Cell]:
         (each, before), run = pair, self.moment.run
-        test = self.scores.test_score(self.moment, each.id) if self._has_tests else None
+        test = self.scores.test_score(self.moment, each.id)
         return (
             each.id,
             (text.score(each.score), BEST * (each is run.best)),
@@ -178,7 +178,7 @@ class Overview(View):
 
     def action_range(self) -> None:
         self.reach = {"most": "top", "top": "all", "all": "most"}[self.reach]
-        self.frame.tell({"most": "Most scores.", "top": "The top quarter.", "all": "All scores."}[self.reach])
+        self.frame.flash({"most": "Most scores.", "top": "The top quarter.", "all": "All scores."}[self.reach])
         self.refill()
 
 
@@ -187,7 +187,7 @@ def _axes(run: State) -> list[str]:
     return [axis for axis in AXES if {"time": run.elapsed, "cost": run.usage.cost}.get(axis, True)]
 
 
-def _renew(pane: Rows, rows: Sequence[object], identity: Callable[..., int]) -> None:
+def _show_newest_first(pane: Rows, rows: Sequence[object], identity: Callable[..., int]) -> None:
     """New rows come in at the top. A cursor there stays there, and one further down stays on its row."""
     pane.identity = identity
     pane.show(rows, None if pane.cursor else 0)

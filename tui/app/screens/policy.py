@@ -1,7 +1,6 @@
 """The Policy screen."""
 
-from bisect import bisect_right
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import PurePath
 
 from rich.text import Text
@@ -12,7 +11,9 @@ from ....engine.loop.fold import Fold
 from ....eventlog.events import PolicyChanged
 from ... import text
 from ...policy import panels
+from ..data.index import EventIndex
 from ..data.moment import Moment
+from ..data.policies import replaced_text
 from ..data.yields import Yield, Yields
 from ..widgets import lines
 from ..widgets.dialogs import Page
@@ -21,9 +22,9 @@ from ..widgets.rows import Cell, Column, Rows
 from ..widgets.table import Table
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import ACCENT, OTHER
+from .loader import Loader
 from .view import View
 
-LONGEST_VALUE = 2000
 _YIELDS = (
     Column("", flexible=True),
     Column("share", right=True),
@@ -77,9 +78,8 @@ class Policy(View):
 
     def compose(self) -> ComposeResult:
         self._yields, self._made = Yields(), 0
-        self._seqs: list[int] = []
-        self._read_to = 0
-        self._change, self._account = lru_cache(512)(self._read), lru_cache(16)(self._describe)
+        self._changes, self._loader = EventIndex.of_type(self.moment.name, PolicyChanged), Loader[EventIndex](self)
+        self._description = lru_cache(16)(self._describe)
         self.method = MethodPane()
         self.yields = Rows("Models and operators", _YIELDS, cells=self._yield_cells, empty="None yet.", id="yields")
         self.changes = Table(
@@ -87,7 +87,7 @@ class Policy(View):
             _CHANGES,
             cells=self._change_cells,
             moved=self._show_change,
-            chosen=lambda seq: self.app.push_screen(Page(f"Event {seq}", self._account(seq))),
+            chosen=lambda seq: self.app.push_screen(Page(f"Event {seq}", self._description(seq))),
             follow=True,
             empty="None yet.",
         )
@@ -103,13 +103,9 @@ class Policy(View):
         rows = self._yields.of(run)
         self._made = sum(row.made for row in rows if row.kind == "model")
         self.yields.show(rows)
-        if run.seq > self._read_to:
-            query = "SELECT seq FROM events WHERE run = ? AND type = ? AND seq > ? AND seq <= ? ORDER BY seq"
-            self._seqs += [
-                seq for (seq,) in moment.log.rows(query, (run.name, PolicyChanged.type, self._read_to, run.seq))
-            ]
-            self._read_to = run.seq
-        self.changes.show(self._seqs[: bisect_right(self._seqs, run.seq)])
+        self._loader.get(partial(self._changes.fetch, moment.log, moment.last), version=moment.last)
+        self.changes.note = self._loader.note
+        self.changes.show(self._changes.up_to(run.seq))
         self._show_change(self.changes.current)
 
     def _yield_cells(self, row: Yield) -> list[Cell]:
@@ -123,47 +119,38 @@ class Policy(View):
             text.dollars(row.nanodollars / 1e9) if row.nanodollars else "",
         ]
 
-    def _read(self, seq: int) -> PolicyChanged:
-        (record,) = self.moment.log.records(self.moment.name, seq - 1, seq)
-        assert isinstance(record.event, PolicyChanged)
-        return record.event
-
     def _change_cells(self, seq: int) -> list[Cell]:
-        change = self._change(seq)
+        change = self.moment.event(seq, PolicyChanged)
         return [seq, change.change, change.reason, change.policy]
 
     def _show_change(self, seq: int | None) -> None:
-        self.detail.set_class(seq is None, "absent")
-        self.detail.show([] if seq is None else self._account(seq), seq)
+        self.detail.set_class(seq is None, "hidden")
+        self.detail.show([] if seq is None else self._description(seq), seq)
 
     def _describe(self, seq: int) -> list[Line]:
         """A text that replaces an earlier one is shown as a diff first."""
-        change, log = self._change(seq), self.moment.log
-        details = [(name, _spelled_out(value)) for name, value in change.detail.items()]
-        account = lines.fields(
+        change, log = self.moment.event(seq, PolicyChanged), self.moment.log
+        details = [(name, _details(value)) for name, value in change.detail.items()]
+        shown = lines.fields(
             [("policy", change.policy), ("change", change.change), ("reason", change.reason), *details]
         )
         if change.text is None:
-            return account
+            return shown
         new = log.texts[change.text]
-        earlier = log.rows(
-            "SELECT text FROM policy_changes WHERE run = ? AND policy = ? AND change = ? AND seq < ?"
-            " AND text IS NOT NULL ORDER BY seq DESC LIMIT 1",
-            (self.moment.name, change.policy, change.change, seq),
-        )
-        if difference := earlier and lines.diff(earlier[0][0], new):
-            account += ["", lines.heading("Against the one before"), *difference]
-        return [*account, "", lines.heading("In full"), *lines.plain(new)]
+        earlier = replaced_text(self.moment, seq, change)
+        if difference := earlier and lines.diff(earlier, new):
+            shown += ["", lines.heading("Against the one before"), *difference]
+        return [*shown, "", lines.heading("In full"), *lines.plain(new)]
 
 
 def _percent(part: int, whole: int) -> str:
     return f"{part / whole:.0%}" if whole else "-"
 
 
-def _spelled_out(value: object) -> str:
+def _details(value: object) -> str:
     """A list of records gets a line for each."""
     if isinstance(value, list) and all(isinstance(each, dict) for each in value):
-        return "\n".join(map(_spelled_out, value))
+        return "\n".join(map(_details, value))
     if isinstance(value, dict):
-        return ", ".join(f"{name} {_spelled_out(each)}" for name, each in value.items())
-    return text.one_line(f"{value:.6g}" if isinstance(value, float) else str(value), LONGEST_VALUE)
+        return ", ".join(f"{name} {_details(each)}" for name, each in value.items())
+    return text.one_line(f"{value:.6g}" if isinstance(value, float) else str(value))

@@ -9,7 +9,8 @@ from textual.containers import Vertical
 
 from ....engine.state.state import ROOT
 from ... import text
-from ..data.filter import Sieve
+from ..data.candidates import DossierCache
+from ..data.filter import CandidateFilter
 from ..data.moment import Moment
 from ..data.outline import Row, Trunk, outline
 from ..widgets import describe, lines
@@ -19,7 +20,7 @@ from ..widgets.lines import joined, line
 from ..widgets.rows import Cell, Column, Rows
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import BEST, FAINT, GOOD, OTHER, WARN, WIDE, status_style
-from .browsing import Browser
+from .candidate_keys import CandidateKeys
 
 NEWEST, LEADERS, IMPROVEMENTS = 10, 5, 25
 """How many of each stay unfolded."""
@@ -29,17 +30,17 @@ AT_A_TIME = 100
 """How many candidates one unfolding shows."""
 _SIGNS = {"scored": "○", "pending": "◌", "duplicate": "·", "discarded": "·"}
 _COLUMNS = (
-    Column("candidate", widest=36),
+    Column("candidate", max_width=36),
     Column("operator"),
     Column("status"),
     Column("score", right=True),
     Column("change", right=True),
-    Column("model", optional=True, widest=18),
+    Column("model", optional=True, max_width=18),
     Column("plan or cause", flexible=True, optional=True),
 )
 
 
-class TreeView(Browser):
+class TreeView(CandidateKeys):
     """The search tree. A line of descent runs straight down, and other branches step to the right.
 
     ★ is the best candidate and ● its ancestors; ○ is scored, ◌ pending and ✗ failed; ◆ is the marked one. +7 means
@@ -64,13 +65,13 @@ class TreeView(Browser):
     """
     SCOPED_CSS = False
     following = ranked = unfolded = False
-    sieve: Sieve | None = None
-    _rested_at: int | None = None
+    filter: CandidateFilter | None = None
+    _cursor_for: int | None = None
 
     def compose(self) -> ComposeResult:
         self.pinned: set[int] = set()
         self.closed: set[int] = set()
-        self.trunk, self.dossiers = Trunk(), describe.Dossiers()
+        self.trunk, self.dossiers = Trunk(), DossierCache()
         self.table = Rows("Tree", _COLUMNS, cells=self._cells, moved=self._moved, chosen=self._chosen)
         self.about, self.change = TextPane(id="about"), TextPane(classes="wide-only")
         yield self.table
@@ -84,20 +85,20 @@ class TreeView(Browser):
         if self.following and run.candidates:
             moment.selected = len(run.candidates) - 1
         wanted = moment.candidate.id if moment.candidate else ROOT
-        flat = bool(self.sieve or self.ranked)
+        flat = bool(self.filter or self.ranked)
         rows, cursor = self._listed(wanted) if flat else self._outlined(wanted)
         count = f"{len(rows):,} of " * flat + text.counted(len(run.candidates), "candidate")
-        sought = f"/{self.sieve.typed}" if self.sieve else ""
+        search = f"/{self.filter.typed}" if self.filter else ""
         self.table.title = "By score" if self.ranked else "Matches" if flat else "Tree"
         self.table.empty = "No candidate matches. Esc goes back." if flat else "No candidate yet."
-        self.table.note = joined([(sought, WARN), ("following" * self.following, GOOD), (count, FAINT)])
+        self.table.note = joined([(search, WARN), ("following" * self.following, GOOD), (count, FAINT)])
         self.table.show(rows, cursor)
         self._preview()
 
     def _listed(self, wanted: int) -> tuple[Sequence[Row], int]:
         run = self.moment.run
-        numbers = self.sieve.matches(run) if self.sieve else run.ranking[::-1]
-        if self.sieve and self.ranked:
+        numbers = self.filter.matches(run) if self.filter else run.ranking[::-1]
+        if self.filter and self.ranked:
             numbers = [*filter(set(numbers).__contains__, reversed(run.ranking))]
         if numbers and wanted not in numbers:
             self.moment.selected = wanted = numbers[0]
@@ -120,10 +121,10 @@ class TreeView(Browser):
 
     def _place(self, rows: list[Row], wanted: int) -> int:
         """The cursor may rest on a fold, which is no candidate."""
-        resting: Row | None = self.table.current
-        if resting and (resting.chain or resting.candidate == ROOT) and self._rested_at == wanted:
+        current: Row | None = self.table.current
+        if current and (current.chain or current.candidate == ROOT) and self._cursor_for == wanted:
             for index, row in enumerate(rows):
-                if resting.candidate in row.chain or resting.candidate == row.candidate:
+                if current.candidate in row.chain or current.candidate == row.candidate:
                     return index
         return next((index for index, row in enumerate(rows) if row.candidate == wanted and not row.chain), 0)
 
@@ -151,7 +152,7 @@ class TreeView(Browser):
             "" if each.score is None else (text.score(each.score), emphasis),
             describe.change_from_parent(run, each),
             each.model if len(run.settings.models) > 1 else "",
-            describe.gist(run, each),
+            describe.brief(run, each),
         )
 
     def _preview(self) -> None:
@@ -175,16 +176,16 @@ class TreeView(Browser):
         self.refresh_bindings()
 
     def select(self, candidate: int) -> None:
-        self.following, self._rested_at = False, None
-        if self.sieve and candidate not in self.sieve.matches(self.moment.run):
-            self.sieve = None
+        self.following, self._cursor_for = False, None
+        if self.filter and candidate not in self.filter.matches(self.moment.run):
+            self.filter = None
         self.ranked &= self.moment.run.candidates[candidate].score is not None
         super().select(candidate)
 
     def _moved(self, row: Row) -> None:
         if row.candidate != ROOT and not row.chain:
             self.moment.selected = row.candidate
-        self._rested_at = self.candidate.id
+        self._cursor_for = self.candidate.id
         if self.following:
             self.following = False
             self.refill()
@@ -198,7 +199,7 @@ class TreeView(Browser):
             self.frame.inspect(row.candidate)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        flat = bool(self.sieve or self.ranked)
+        flat = bool(self.filter or self.ranked)
         if action in ("unfilter", "fold", "unfold", "all") and flat != (action == "unfilter"):
             return False
         return super().check_action(action, parameters)
@@ -234,8 +235,8 @@ class TreeView(Browser):
         self.refill()
 
     def action_follow(self) -> None:
-        self.following, self._rested_at = not self.following, None
-        self.sieve, self.ranked = None, False
+        self.following, self._cursor_for = not self.following, None
+        self.filter, self.ranked = None, False
         self.refill()
 
     def action_rank(self) -> None:
@@ -243,17 +244,17 @@ class TreeView(Browser):
         self.refill()
 
     def action_filter(self) -> None:
-        def sift(typed: str) -> None:
-            self.sieve, self.following = Sieve(typed) if typed else None, False
+        def apply(typed: str) -> None:
+            self.filter, self.following = CandidateFilter(typed) if typed else None, False
             self.refill()
 
         words = (
             "Words of a status, operator, model, plan or feedback. Also !word, a tag as in island=2, and >2.5 or <0."
         )
-        ask(self, "Filter", sift, self.sieve.typed if self.sieve else "", words)
+        ask(self, "Filter", apply, self.filter.typed if self.filter else "", words)
 
     def action_unfilter(self) -> None:
-        self.sieve, self.ranked = None, False
+        self.filter, self.ranked = None, False
         self.refill()
 
 

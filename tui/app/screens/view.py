@@ -23,13 +23,13 @@ class View(Widget):
     digit: ClassVar[str] = ""
     """The key that opens it, and its place among the tabs."""
     whole_log: ClassVar[bool] = False
-    """It shows other runs too, so it is kept when the run changes, and shown again when any run has news."""
+    """It shows other runs too, so it is kept when the run changes, and redrawn about once a second."""
 
     def __init__(self, frame: "Frame") -> None:
         super().__init__()
         self.frame = frame
         self._moment = frame.moment
-        self.resting: Widget | None = None
+        self.last_focused: Widget | None = None
         """The pane that had the focus when the user left."""
 
     @property
@@ -50,8 +50,8 @@ class View(Widget):
         """Fill the panes with the run as of `moment.run.seq`, and with nothing later."""
         raise NotImplementedError
 
-    def rest(self, moment: Moment) -> None:
-        """Use an idle moment to get ready for the next key."""
+    def idle(self, moment: Moment) -> None:
+        """Use an idle moment to prefetch what the next key may need."""
 
     def first_pane(self) -> Widget | None:
         """The one that has the focus at first."""
@@ -61,7 +61,8 @@ class View(Widget):
         self.call_later(self.frame.enter, self)
 
     def refill(self, *_: object) -> None:
-        self.show(self.moment)
+        if self.frame.view is self:
+            self.show(self.moment)
 
     def opener(self, candidate_of: Callable[..., int | None]) -> Callable[[object], None]:
         """For a table's `chosen`: Enter opens the candidate that a row is about."""

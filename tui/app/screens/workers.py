@@ -16,7 +16,7 @@ from ..widgets.theme import BAD, FAINT, GOOD, WARN
 from .view import View
 
 _COLUMNS = (
-    Column("worker", widest=28),
+    Column("worker", max_width=28),
     Column("status"),
     Column("busy", right=True),
     Column("GPUs", right=True, optional=True),
@@ -49,13 +49,13 @@ class Workers(View):
 
     def compose(self) -> ComposeResult:
         self._placed: dict[str, list[int]] = {}
-        self.summary = TextPane("Cluster", most=5)
+        self.summary = TextPane("Cluster", max_rows=5)
         self.summary.can_focus = False
         self.table = Table(
             "Workers", _COLUMNS, cells=self._cells, identity=lambda row: row.latest.worker, moved=self._describe
         )
         self.table.empty = "No worker has joined."
-        self.detail = TextPane("Worker", most=8)
+        self.detail = TextPane("Worker", max_rows=8)
         yield from (self.summary, self.table, self.detail)
 
     def show(self, moment: Moment) -> None:
@@ -90,7 +90,7 @@ class Workers(View):
         )
 
     def _describe(self, row: WorkerState | None) -> None:
-        self.detail.set_class(row is None, "absent")
+        self.detail.set_class(row is None, "hidden")
         if row is not None:
             self.detail.show(_details(row), row.latest.worker)
 

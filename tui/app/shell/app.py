@@ -1,4 +1,4 @@
-"""The app, and how it is left."""
+"""The app, and quitting it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,49 +15,49 @@ from ..data.moment import Moment
 from ..widgets.dialogs import Question
 from ..widgets.keys import key
 from ..widgets.theme import THEME, WARN
-from .help import Guide
+from .help import Help
 from .steering import Steering
 from .travel import Travel
-from .typeahead import OrderlyApp
+from .typeahead import TypeaheadApp
 
 
-class Main(Guide, Steering, Travel):
-    BINDINGS: ClassVar[list[BindingType]] = [key("q,ctrl+c", "leave", "quit", "Quit", show=False, group="Screens")]
-    _leaving = False
+class Main(Help, Steering, Travel):
+    BINDINGS: ClassVar[list[BindingType]] = [key("q,ctrl+c", "quit", "quit", "Quit", show=False, group="Screens")]
+    _quitting = False
 
-    def _going(self) -> list[str]:
+    def _live_runs(self) -> list[str]:
         return [run for run in dict.fromkeys(self.started) if self.moment.log.is_live(run)]
 
-    def action_leave(self) -> None:
-        going = self._going()
-        if self._leaving or not going:
+    def action_quit(self) -> None:
+        live = self._live_runs()
+        if self._quitting or not live:
             self.app.exit()
             return
-        them = "it" if len(going) == 1 else "them"
+        them = "it" if len(live) == 1 else "them"
         answers: list[tuple[str, str, Callable[[], object]]] = [
             ("d,q,enter", f"Detach, and leave {them} going. `evolog watch` comes back.", self.app.exit),
-            ("s", f"Stop {them}, and quit. `evolog resume` goes on.", self._stop_and_leave),
+            ("s", f"Stop {them}, and quit. `evolog resume` goes on.", self._stop_and_quit),
         ]
-        self.app.push_screen(Question("Quit", f"Still going: {', '.join(going)}.", answers))
+        self.app.push_screen(Question("Quit", f"Still going: {', '.join(live)}.", answers))
 
-    def _stop_and_leave(self) -> None:
-        self._leaving = True
-        for run in self._going():
+    def _stop_and_quit(self) -> None:
+        self._quitting = True
+        for run in self._live_runs():
             with suppress(InputError):  # It has ended meanwhile.
                 control.stop(self.moment.log.path, run)
-        self.tell("Stopping, once the winner has been checked. q quits without waiting.", WARN)
+        self.flash("Stopping, once the winner has been checked. q quits without waiting.", WARN)
 
     def step(self) -> None:
         super().step()
-        if self._leaving and not self._going():
+        if self._quitting and not self._live_runs():
             self.app.exit()
 
 
-class Evolog(OrderlyApp):
+class Evolog(TypeaheadApp):
     TITLE = "evolog"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+q", "leave", priority=True, show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+q", "quit", priority=True, show=False)]
     CSS = """
     Main { overflow: hidden; }
     Main.-maximized-view { hatch: none !important; }
@@ -69,10 +69,10 @@ class Evolog(OrderlyApp):
     Input > .input--selection, TextArea .text-area--selection {
         color: ansi_cyan !important; background: ansi_default !important; text-style: underline !important;
     }
-    Main .absent, Main.-narrow .wide-only, Main.-short .tall-only, Main.-wide .narrow-only { display: none; }
+    Main .hidden, Main.-narrow .wide-only, Main.-short .tall-only, Main.-wide .narrow-only { display: none; }
     """
 
-    damage: LogError | None = None
+    log_error: LogError | None = None
 
     def __init__(
         self, moment: Moment, *, start: str = "overview", read_only: bool = False, driver: type[Driver] | None = None
@@ -87,16 +87,16 @@ class Evolog(OrderlyApp):
     def _handle_exception(self, error: Exception) -> None:
         """A damaged log gets its message, as in any command, rather than a traceback."""
         if isinstance(error, LogError):
-            self.damage = error
+            self.log_error = error
             self.exit()
         else:
             super()._handle_exception(error)
 
-    def way_of_keys(self) -> list[MessagePump]:
-        return [self.frame.view, *super().way_of_keys()]  # A new screen takes the focus once it is mounted.
+    def key_path(self) -> list[MessagePump]:
+        return [self.frame.view, *super().key_path()]  # A new screen takes the focus once it is mounted.
 
-    def action_leave(self) -> None:
+    async def action_quit(self) -> None:
         if isinstance(self.screen, Question):
             self.exit()
         else:
-            self.frame.action_leave()
+            self.frame.action_quit()

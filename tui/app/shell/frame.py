@@ -15,13 +15,13 @@ from textual.timer import Timer
 from ....engine.errors import SetupError
 from ...text import one_line
 from ..data.moment import Moment
-from ..data.pace import Pace
+from ..data.throttle import Throttle
 from ..screens.view import View, discover
 from ..widgets.dialogs import Page
 from ..widgets.keys import key
 from ..widgets.lines import line, plain
 from ..widgets.theme import GOOD, TALL, WARN, WIDE
-from .chrome import Bottom, Top
+from .bars import Bottom, Top
 
 TICK = 0.1
 FRAME = 0.025
@@ -50,20 +50,22 @@ class Frame(Screen[None]):
         super().__init__()
         self.moment, self.read_only = moment, read_only
         moment.work(SLICE)
-        self.kinds = discover()
-        self.view = (self._kind(start) or self.kinds[1])(self)
+        self.view_types = discover()
+        self.view = (self._view_type(start) or self.view_types[1])(self)
         self.speed = 0
         """Events a second, while the run is played back."""
+        self.redraws = 0
+        """A version for what can change without an event, such as whether another run's engine is alive."""
         self.message = Text()
         self.started: list[str] = []
         """The runs whose engines were started from here."""
         self._views = {type(self.view): self.view}
-        self._trail: list[str] = []
-        self._top, self._bottom, self._pace = Top(self), Bottom(self), Pace(sent)
+        self._history: list[str] = []
+        self._top, self._bottom, self._throttle = Top(self), Bottom(self), Throttle(sent)
         self._shown: object = None
         self._painted = False
         self._pending: Timer | None = None
-        self._fading: Timer | None = None
+        self._message_timer: Timer | None = None
 
     def compose(self) -> ComposeResult:
         yield from (self._top, self._bottom, self.view)
@@ -77,35 +79,35 @@ class Frame(Screen[None]):
 
     def tick(self) -> None:
         moment = self.moment
-        if self._painted and self._pace.since > 2 * FRAME and not self.speed and not moment.behind:
-            self.rest()
-        if moment.behind and self._pace.since > 1:  # A starved process may skip the timer that was to do this.
+        if self._painted and self._throttle.since > 2 * FRAME and not self.speed and not moment.behind:
+            self.idle()
+        if moment.behind and self._throttle.since > 1:  # A starved process may skip the timer that was to do this.
             self._work()
-        elif not moment.behind and self._pace.due(news=True, hurry=bool(self.speed)):
+        elif not moment.behind and self._throttle.due(news=True, hurry=bool(self.speed)):
             moment.poll()
             self.step()
-            if self._news() != self._shown or (self._pace.due(news=False) and (moment.live or self.view.whole_log)):
+            if self._news() != self._shown or (self._throttle.due(news=False) and (moment.live or self.view.whole_log)):
                 self._work()
 
     def step(self) -> None:
         """Called at each look at the log."""
 
-    def rest(self) -> None:
+    def idle(self) -> None:
         """Called while the screen is up to date and nothing is to be done."""
         if self.view.is_mounted:
-            self.view.rest(self.moment)
+            self.view.idle(self.moment)
 
     def _news(self) -> object:
         return self.moment.goal, self.moment.last, self.moment.live
 
     def _work(self) -> None:
         self.moment.work(SLICE)
-        if not self.moment.behind or (not self.moment.rewound and self._pace.due(news=True)):
+        if not self.moment.behind or (not self.moment.rewound and self._throttle.due(news=True)):
             self.redraw()
         if self.moment.behind:
-            self._go_on_soon()
+            self._schedule_work()
 
-    def _go_on_soon(self) -> None:
+    def _schedule_work(self) -> None:
         """First show that the run is being read."""
         self._bottom.redraw()
         if self._pending:
@@ -117,7 +119,8 @@ class Frame(Screen[None]):
             self._work()
 
     def redraw(self) -> None:
-        self._pace.drawn()
+        self._throttle.drawn()
+        self.redraws += 1
         self._shown, self._painted = self._news(), False
         self.call_after_refresh(setattr, self, "_painted", True)
         if self.view.is_mounted:
@@ -129,7 +132,7 @@ class Frame(Screen[None]):
         """Show the run as of that event, or keep up with its latest."""
         self.moment.go(seq)
         if self.moment.far:
-            self._go_on_soon()
+            self._schedule_work()
         else:
             self._work()
 
@@ -145,20 +148,20 @@ class Frame(Screen[None]):
 
     # Screens
 
-    def offered(self) -> list[type[View]]:
-        return [kind for kind in self.kinds if kind is type(self.view) or kind.applies(self.moment)]
+    def tabs(self) -> list[type[View]]:
+        return [kind for kind in self.view_types if kind is type(self.view) or kind.applies(self.moment)]
 
-    def _kind(self, name: str) -> type[View] | None:
-        return next((kind for kind in self.kinds if name.lower() in (kind.title.lower(), kind.digit)), None)
+    def _view_type(self, name: str) -> type[View] | None:
+        return next((kind for kind in self.view_types if name.lower() in (kind.title.lower(), kind.digit)), None)
 
     def open(self, name: str) -> None:
         """Go to a screen, in a way that Esc undoes."""
-        kind = self._kind(name)
+        kind = self._view_type(name)
         if kind is None or self._views.get(kind) is self.view:
             return
-        self._trail = [*self._trail[-20:], self.view.title]
+        self._history = [*self._history, self.view.title]
         self.minimize()
-        self.view.resting, self.view.display = self.focused, False
+        self.view.last_focused, self.view.display = self.focused, False
         self.set_focus(None)
         if kind in self._views:
             self.view = self._views[kind]
@@ -171,7 +174,7 @@ class Frame(Screen[None]):
         if view is self.view:
             view.display = True
             self.redraw()
-            self.set_focus(view.resting if view.resting in self.focus_chain else view.first_pane())
+            self.set_focus(view.last_focused if view.last_focused in self.focus_chain else view.first_pane())
 
     def inspect(self, candidate: int | None) -> None:
         """Open the Candidate screen on it."""
@@ -181,14 +184,14 @@ class Frame(Screen[None]):
             self.redraw()
 
     def action_open(self, name: str) -> None:
-        kind = self._kind(name)
-        if kind in self.offered():
+        kind = self._view_type(name)
+        if kind in self.tabs():
             self.open(name)
         elif kind:
-            self.tell(f"The {kind.title} screen has nothing to show of this run.", WARN)
+            self.flash(f"The {kind.title} screen has nothing to show of this run.", WARN)
 
     def action_turn(self, direction: int) -> None:
-        kinds = self.offered()
+        kinds = self.tabs()
         self.open(kinds[(kinds.index(type(self.view)) + direction) % len(kinds)].title)
 
     def action_pane(self, direction: int) -> None:
@@ -204,39 +207,30 @@ class Frame(Screen[None]):
     def action_back(self) -> None:
         if self.maximized:
             self.minimize()
-        elif self._trail:
-            *earlier, last = self._trail
+        elif self._history:
+            *earlier, last = self._history
             self.action_open(last)
-            self._trail = earlier
+            self._history = earlier
 
-    # Telling the user
+    # Messages
 
-    def tell(self, words: str, style: str = GOOD) -> None:
+    def flash(self, words: str, style: str = GOOD) -> None:
         """A short message in place of the keys, for a few seconds."""
         self.message = line((f" {one_line(words)}", style)) if words else Text()
         self._bottom.redraw()
-        if self._fading:
-            self._fading.stop()
-        self._fading = self.set_timer(4, lambda: self.tell("")) if words else None
+        if self._message_timer:
+            self._message_timer.stop()
+        self._message_timer = self.set_timer(4, lambda: self.flash("")) if words else None
 
-    def complain(self, error: Exception) -> None:
+    def show_error(self, error: Exception) -> None:
         self.app.push_screen(Page("That did not work", plain(str(error))))
 
     async def launch(self, *arguments: str) -> str:
         """Start an engine apart from this process, as `evolog COMMAND --detach` does, and show its run."""
         command, *rest = arguments
         process = await asyncio.create_subprocess_exec(
-            *(
-                sys.executable,
-                "-P",
-                "-m",
-                "evolog",
-                command,
-                "--detach",
-                "--json",
-                f"--db={self.moment.log.path}",
-                *rest,
-            ),
+            *(sys.executable, "-P", "-m", "evolog", command),
+            *("--detach", "--json", f"--db={self.moment.log.path}", *rest),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

@@ -1,4 +1,4 @@
-"""Finding one's way: help, the palette, and screens by name."""
+"""Help, the palette, and screens by name."""
 
 import inspect
 from functools import partial
@@ -7,14 +7,14 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from ..widgets.dialogs import Option, Page, Picker
-from ..widgets.keys import Offer, key, offers
-from ..widgets.lines import Hanging, Line, fit, heading, line
+from ..widgets.dialogs import Option, Page, Picker, whole_number
+from ..widgets.keys import Action, actions, key
+from ..widgets.lines import Labelled, Line, fit, heading, line
 from ..widgets.theme import FAINT, KEY
 from .frame import Frame
 
 
-class Guide(Frame):
+class Help(Frame):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("colon", "name", "go to", "Go to a screen by name, or to a candidate or an event", group="Screens"),
         key("ctrl+p", "palette", "commands", "Every command that applies here", group="Screens"),
@@ -24,37 +24,36 @@ class Guide(Frame):
     def action_help(self) -> None:
         about = (inspect.getdoc(self.view) or "").split("\n\n")
         lines: list[Line] = ["\n\n".join(paragraph.replace("\n", " ") for paragraph in about)]
-        for group, members in groupby(offers(self), lambda each: each.group):
+        for group, members in groupby(actions(self), lambda each: each.group):
             rows = [(" ".join(each.keys), each.binding.tooltip, each.enabled) for each in members]
             rows[:0] = [("0 to 9", "The screen with that number", True)] * (group == "Screens")
             lines += ["", heading(group)]
             for keys, meaning, enabled in rows:
                 label = fit(line("  ", (keys, KEY if enabled else FAINT)), 22)
-                lines.append(Hanging(label, line((meaning, "" if enabled else FAINT))))
+                lines.append(Labelled(label, line((meaning, "" if enabled else FAINT))))
         self.app.push_screen(Page(f"Help: {self.view.title}", lines))
 
     def action_palette(self) -> None:
-        commands = [each for each in offers(self) if each.enabled and each.group != "Move"]
+        commands = [each for each in actions(self) if each.enabled and each.group != "Move"]
         options = [Option(each.binding.tooltip, partial(self._do, each), (each.keys[0], KEY)) for each in commands]
         screens = [Option(f"Screen: {each.name}", each.pick, each.aside) for each in self._screens()]
         self.app.push_screen(Picker("Commands", options + screens, hint="Type a few letters"))
 
-    async def _do(self, offer: Offer) -> None:
-        await self.app.run_action(offer.binding.action, offer.owner)
+    async def _do(self, action: Action) -> None:
+        await self.app.run_action(action.binding.action, action.owner)
 
     def action_name(self) -> None:
         self.app.push_screen(Picker("Go to", self._screens(), self._numbered, "A screen's name, or a number"))
 
     def _screens(self) -> list[Option]:
-        return [Option(kind.title, partial(self.open, kind.title), (kind.digit, KEY)) for kind in self.offered()]
+        return [Option(kind.title, partial(self.open, kind.title), (kind.digit, KEY)) for kind in self.tabs()]
 
     def _numbered(self, typed: str) -> list[Option]:
         if typed in ("q", "quit"):
-            return [Option("Quit", partial(self.run_action, "leave"))]
-        digits = typed.removeprefix("#")
-        if not (digits.isdecimal() and len(digits) < 19):
+            return [Option("Quit", partial(self.run_action, "quit"))]
+        if (number := whole_number(typed)) is None:
             return []
-        number, moment, options = int(digits), self.moment, []
+        moment, options = self.moment, []
         if number < len(moment.run.candidates):
             options.append(Option(f"Candidate {number}", partial(self.inspect, number)))
         if moment.first <= number <= moment.last:

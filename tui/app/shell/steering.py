@@ -1,5 +1,6 @@
 """The keys that change a run. Each adds an event to the log, or starts an engine that does."""
 
+import asyncio
 import shlex
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -13,9 +14,9 @@ from ....engine.policies.registry import SEARCH_METHODS
 from ....engine.runs import control
 from ....engine.settings import STOP_RULES
 from ....eventlog import events as ev
-from ..widgets.dialogs import REFUSALS, Field, Form, Question, ask
+from ..widgets.dialogs import USER_ERRORS, Field, Form, Question, ask
 from ..widgets.keys import key
-from .frame import Frame
+from .frame import FRAME, Frame
 
 _STEER = "Steer"
 _LIMITS = (
@@ -52,15 +53,15 @@ class Steering(Frame):
             return super().check_action(action, parameters)
         return not self.read_only and moment.run.task.format != "imported" and (allowed[action] or None)
 
-    def send(self, order: Callable[[Path, str], object], done: str) -> None:
+    def send(self, command: Callable[[Path, str], object], done: str) -> None:
         try:
-            self._send(order, done)
-        except REFUSALS as error:
-            self.complain(error)
+            self._send(command, done)
+        except USER_ERRORS as error:
+            self.show_error(error)
 
-    def _send(self, order: Callable[[Path, str], object], done: str) -> None:
-        order(self.moment.log.path, self.moment.name)
-        self.tell(done)
+    def _send(self, command: Callable[[Path, str], object], done: str) -> None:
+        command(self.moment.log.path, self.moment.name)
+        self.flash(done)
         self.moment.poll()
         self.travel(self.moment.target)
 
@@ -92,15 +93,31 @@ class Steering(Frame):
         given = self.moment.latest(ev.HintGiven)
         ask(self, "Hint for the model", give, given.text if isinstance(given, ev.HintGiven) else "", words)
 
-    def _arrive(self, seq: int | None) -> None:
-        """A form must start from the settings at that event, so it waits until the run has been read."""
+    def _when_at(self, seq: int | None, then: Callable[[], None]) -> None:
+        """A form starts from the settings at that event, which may take a while to reach without snapshots."""
+
+        async def wait(dialog: Question) -> None:
+            while self.moment.behind:
+                await asyncio.sleep(FRAME)
+            if dialog.is_current:
+                dialog.action_close()
+                then()
+
         self.speed = 0
-        self.moment.go(seq)
-        self.moment.work()
-        self.redraw()
+        self.travel(seq)
+        if self.moment.behind:
+            self.app.push_screen(dialog := Question("One moment", "Reading the run…", []))
+            self.run_worker(wait(dialog))
+        else:
+            then()
 
     def action_budget(self) -> None:
-        self._arrive(None)
+        self._when_at(None, self._budget_form)
+
+    def action_fork(self) -> None:
+        self._when_at(self.moment.target, self._fork_form)
+
+    def _budget_form(self) -> None:
         moment, settings = self.moment, self.moment.run.settings
         values = {rule: getattr(settings, rule) for rule in STOP_RULES} | {"budget": settings.candidate_limit}
         before = {rule: "" if value is None else f"{value:.15g}" for rule, value in values.items()}
@@ -126,8 +143,7 @@ class Steering(Frame):
         words = "Totals for the whole run, which ends at the first that it reaches."
         self.app.push_screen(Form(title, words, fields, change))
 
-    def action_fork(self) -> None:
-        self._arrive(self.moment.target)
+    def _fork_form(self) -> None:
         run, at = self.moment.run, self.moment.goal
         models, search, limit = shlex.join(run.settings.models), run.settings.search, run.settings.candidate_limit
         budget = "" if limit is None else str(limit if limit > run.usage.proposed else 2 * limit)

@@ -9,6 +9,7 @@ import threading
 
 from textual.drivers.linux_driver import LinuxDriver
 
+from ....eventlog.reader import Log
 from ..data.moment import Moment
 from .app import Evolog
 
@@ -24,21 +25,24 @@ class MeteredDriver(LinuxDriver):
         super().write(data)
 
 
-def show(moment: Moment, *, started: bool = False, read_only: bool = False, start: str = "overview") -> Evolog:
-    """Until the user quits. `started` says that the run's engine is ours, so that quitting asks what to do with it."""
-    gc.freeze()  # Or else the collector would look through the whole run, again and again.
+def show(log: Log, run: str, notes: list[str] | None, read_only: bool) -> tuple[Evolog, Moment]:
+    """Until the user quits. `notes` come with an engine that we started, so quitting then asks what to do with it."""
+    gc.disable()  # A long run is many objects and no garbage, so the collector is kept away from it.
+    moment = Moment(log, run)
+    gc.freeze()
     gc.enable()
-    threading.Thread(target=_leave_with_terminal, daemon=True).start()
-    app = Evolog(moment, start=start, read_only=read_only, driver=MeteredDriver)
-    app.frame.started += [moment.name] * started
+    moment.notes = notes or []
+    threading.Thread(target=_exit_on_hangup, daemon=True).start()
+    app = Evolog(moment, read_only=read_only, driver=MeteredDriver)
+    app.frame.started += [] if notes is None else [run]
     signal.signal(signal.SIGTERM, lambda *_: app.call_later(app.exit))
     app.run()
-    if app.damage:
-        raise app.damage
-    return app
+    if app.log_error:
+        raise app.log_error
+    return app, moment
 
 
-def _leave_with_terminal() -> None:
+def _exit_on_hangup() -> None:
     """SIGHUP may be ignored, or never sent, and Textual would then read a dead terminal for ever."""
     hang_up = select.poll()
     hang_up.register(sys.stdin, select.POLLHUP)

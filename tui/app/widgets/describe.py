@@ -1,32 +1,16 @@
-"""Words on a candidate, which several screens share."""
+"""Descriptions of a candidate, which several screens share."""
 
 from bisect import bisect_left
 from typing import Any
 
 from rich.text import Text
 
-from ....engine.reports.dossier import Dossier, Evaluation, Exchange, dossier
+from ....engine.reports.dossier import Dossier, Evaluation, Exchange
 from ....engine.state.state import Candidate, State
 from ... import text
-from ..data.moment import Moment
 from . import lines
 from .lines import Line, fields, heading, joined, line, plain
 from .theme import BAD, BEST, FAINT, GOOD, OTHER, STRONG
-
-
-class Dossiers:
-    """Reads a candidate's dossier again only when the log has more to say of it."""
-
-    _known: tuple[object, Dossier] | None = None
-
-    def of(self, moment: Moment, candidate: Candidate) -> Dossier:
-        latest = moment.log.rows(
-            "SELECT max(+seq) FROM events WHERE run = ? AND candidate = ? AND +seq <= ?",
-            (moment.name, candidate.id, moment.run.seq),
-        )
-        if self._known is None or self._known[0] != (candidate, latest):
-            self._known = (candidate, latest), dossier(moment.log, moment.run, candidate.id)
-        return self._known[1]
 
 
 def change(run: State, new: float | None, old: float | None) -> Text:
@@ -43,7 +27,7 @@ def change_from_parent(run: State, candidate: Candidate) -> Text:
     return change(run, candidate.score, None if candidate.parent is None else run.candidates[candidate.parent].score)
 
 
-def gist(run: State, candidate: Candidate) -> str:
+def brief(run: State, candidate: Candidate) -> str:
     """What it tried, or why it failed. A traceback's cause is its last line."""
     if candidate.score is None and (feedback := run.texts[candidate.feedback].strip()):
         return feedback.rpartition("\n")[2] if "Traceback" in feedback else feedback
@@ -62,7 +46,7 @@ def summary(run: State, candidate: Candidate, found: Dossier) -> list[Line]:
             for name, value in candidate.tags.items()
         ),
     ]
-    cause = gist(run, candidate) if candidate.score is None and candidate.feedback else ""
+    cause = brief(run, candidate) if candidate.score is None and candidate.feedback else ""
     return fields([
         ("Result", joined([_verdict(run, candidate), text.one_line(cause, 200)])),
         ("Made by", joined(made)),

@@ -1,5 +1,6 @@
 """Boxes that open over a screen: a question, a form, a list to pick from, and a page to read."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -21,7 +22,7 @@ from .rows import Column, Rows
 from .text_pane import TextPane
 from .theme import FAINT, KEY
 
-REFUSALS = (InputError, SetupError, LogError, OSError, UnicodeError)
+USER_ERRORS = (InputError, SetupError, LogError, OSError, UnicodeError)
 """Errors whose message is for the user."""
 
 
@@ -124,8 +125,8 @@ class Form(Dialog):
         self._busy = True
         try:
             outcome = self._submit(*(entry.value.strip() for entry in self.query(Entry)))
-        except REFUSALS as error:
-            self._refuse(error)
+        except USER_ERRORS as error:
+            self._fail(error)
         else:
             if isinstance(outcome, Awaitable):
                 self._say("Starting…")
@@ -136,12 +137,12 @@ class Form(Dialog):
     async def _finish(self, outcome: Awaitable[object]) -> None:
         try:
             await outcome
-        except REFUSALS as error:
-            self._refuse(error)
+        except USER_ERRORS as error:
+            self._fail(error)
         else:
             self.action_close()
 
-    def _refuse(self, error: Exception) -> None:
+    def _fail(self, error: Exception) -> None:
         self._busy = False
         if self.is_current:
             self._say(str(error))
@@ -157,6 +158,12 @@ class Form(Dialog):
 def ask(asker: Widget, title: str, then: Callable[[str], object], value: str = "", words: str = "") -> None:
     """Ask for one line of text."""
     asker.app.push_screen(Form(title, words, [Field("", value)], then))
+
+
+def whole_number(typed: str) -> int | None:
+    """As in `1200`, `1,200` or `#1200`."""
+    found = re.fullmatch(r"#?(\d{1,18})", typed.replace(",", ""))
+    return int(found[1]) if found else None
 
 
 @dataclass(frozen=True)
@@ -194,10 +201,10 @@ class Picker(Dialog):
         self.list.show(self._options)
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        sought = event.value.strip().lower()
-        found = [each for each in self._options if all(word in each.name.lower() for word in sought.split())]
-        found.sort(key=lambda each: not each.name.lower().startswith(sought))
-        self.list.show(self._typed(sought) + found, 0)
+        search = event.value.strip().lower()
+        found = [each for each in self._options if all(word in each.name.lower() for word in search.split())]
+        found.sort(key=lambda each: not each.name.lower().startswith(search))
+        self.list.show(self._typed(search) + found, 0)
 
     def action_move(self, rows: int) -> None:
         self.list.action_move(rows)
@@ -217,7 +224,7 @@ class Page(Dialog):
 
     def __init__(self, title: str, lines: Sequence[Line]) -> None:
         super().__init__()
-        self.pane = TextPane(title, most=200)
+        self.pane = TextPane(title, max_rows=200)
         self.pane.lines, self.pane.note = lines, line(("esc", KEY), (" close", FAINT))
 
     def compose(self) -> ComposeResult:

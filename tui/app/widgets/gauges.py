@@ -29,7 +29,7 @@ def meters(moment: Moment) -> list[Meter]:
     limit, seconds = settings.candidate_limit if run.engine else None, settings.max_time or settings.proposing_seconds
     made = usage.proposed if run.engine else len(run.candidates)
     found = [
-        Meter("candidates", made, limit, f"{made:,}" + (f"/{limit:,}" if limit else "")),
+        Meter("proposed" if run.engine else "candidates", made, limit, f"{made:,}" + (f"/{limit:,}" if limit else "")),
         Meter(
             "evaluations",
             usage.full_evaluations,
@@ -42,7 +42,7 @@ def meters(moment: Moment) -> list[Meter]:
     if usage.calls or settings.max_cost:
         cap = f"/{text.dollars(settings.max_cost)}" if settings.max_cost else ""
         spent = text.dollars(usage.cost, usage.unpriced_calls)
-        found.append(Meter("cost", usage.cost + usage.assumed_cost, settings.max_cost, spent + cap))
+        found.append(Meter("cost", usage.cost, settings.max_cost, spent + cap))
     return found
 
 
@@ -51,10 +51,9 @@ def clock(seconds: float) -> str:
     return text.duration(int(seconds)).replace(".0s", "s")
 
 
-def time_left(moment: Moment) -> float | None:
-    """Until the first limit is reached, at the pace so far."""
-    shares = [each.used / each.limit for each in meters(moment) if each.limit and each.used]
-    return moment.elapsed * max(0, 1 / max(shares) - 1) if shares else None
+def progress(moment: Moment) -> float | None:
+    """The share that is used of the nearest limit."""
+    return max((each.used / each.limit for each in meters(moment) if each.limit), default=None)
 
 
 def compact(number: int) -> str:
@@ -82,9 +81,9 @@ class Gauge(Pane, can_focus=False):
 class Budget(Gauge):
     def readings(self, moment: Moment, width: int) -> Iterator[Text]:
         run, usage = moment.run, moment.run.usage
-        left = time_left(moment) if moment.status in ("running", "paused") else None
+        done = progress(moment) if moment.status in ("running", "paused") else None
         self.title = "Budget" if run.engine else "Size"
-        self.note = "" if left is None else f"about {clock(left)} left"
+        self.note = f"about {clock(moment.elapsed * max(0, 1 / done - 1))} left" if done else ""
         found = meters(moment)
         room = width - 13 - max((len(each.reading) for each in found if each.limit), default=0)
         for each in found:
@@ -118,7 +117,7 @@ class Outcomes(Gauge):
 class Activity(TextPane):
     """What each worker is doing, or how the run ended."""
 
-    def tell(self, moment: Moment) -> None:
+    def update(self, moment: Moment) -> None:
         run = moment.run
         if moment.status not in ("running", "paused", "stopping"):
             self.title, self.note = "Result", ""
@@ -130,7 +129,7 @@ class Activity(TextPane):
         self.note = joined([(calls, FAINT), (f"{len(flight.evaluations)}/{settings.workers} evals", FAINT)])
         doing = sorted(_work(run), key=lambda each: flight.since[each[0]])
         rows: list[Line] = [
-            lines.Hanging(line((f"{clock(moment.now - flight.since[name]):>3} ", FAINT)), words)
+            lines.Labelled(line((f"{clock(moment.now - flight.since[name]):>3} ", FAINT)), words)
             for name, words in doing
         ]
         busy = {*flight.evaluations, *(call.candidate for call in flight.calls.values())}
@@ -144,7 +143,7 @@ def _work(run: State) -> Iterator[tuple[str, Text]]:
     flight = run.flight
     for number, call in flight.calls.items():
         subject = "" if call.candidate is None else f"#{call.candidate} "
-        doing = ("held up", WARN) if number in flight.delays else (call.purpose, OTHER)
+        doing = ("retrying", WARN) if number in flight.delays else (call.purpose, OTHER)
         yield f"call {number}", line(subject, doing, (f" {text.one_line(call.model.rpartition('/')[2], 14)}", FAINT))
     for number, each in flight.evaluations.items():
         verb = "re-checking" if each.reason == RECHECK else "evaluating" + " in part" * (each.kind == "partial")

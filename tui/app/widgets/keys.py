@@ -33,7 +33,7 @@ def key_name(name: str) -> str:
 
 
 @dataclass
-class Offer:
+class Action:
     """An action, with all its keys."""
 
     owner: DOMNode
@@ -46,11 +46,11 @@ class Offer:
         return self.binding.group.description if self.binding.group else "Here"
 
 
-def offers(screen: Screen[None]) -> list[Offer]:
+def actions(screen: Screen[None]) -> list[Action]:
     """The screen's own first, then by group. An action whose `check_action` gives None is there, but not enabled."""
-    found: dict[tuple[int, str], Offer] = {}
+    found: dict[tuple[int, str], Action] = {}
     for owner, binding, enabled, _ in screen.active_bindings.values():
         if binding.tooltip:
-            offer = found.setdefault((id(owner), binding.action), Offer(owner, binding, enabled))
-            offer.keys.append(key_name(binding.key))
+            action = found.setdefault((id(owner), binding.action), Action(owner, binding, enabled))
+            action.keys.append(key_name(binding.key))
     return sorted(found.values(), key=lambda each: GROUPS.index(each.group))

@@ -10,24 +10,24 @@ from ....engine.prompts.diffs import Matcher
 from ... import text
 from .theme import ACCENT, BAD, FAINT, GOOD, STRONG, WARN, status_style
 
-MOST_LINES = 10_000
+MAX_LINES = 10_000
 """Of one text. Each is laid out before any is shown."""
-MOST_CHARACTERS = 2_000_000
-MOST_HIGHLIGHTED = 100_000
+MAX_CHARACTERS = 2_000_000
+MAX_HIGHLIGHTED = 100_000
 """Characters."""
 
 Part = str | Text | tuple[str, str]
 """Plain text, styled text, or text and its style."""
 
 
-class Hanging(NamedTuple):
+class Labelled(NamedTuple):
     """A line whose body wraps clear of its label."""
 
     label: Text
     body: Text
 
 
-Line = str | Text | Hanging
+Line = str | Text | Labelled
 
 
 def line(*parts: Part) -> Text:
@@ -47,10 +47,10 @@ def joined(parts: Iterable[Part | None], separator: str = " · ") -> Text:
 
 
 def plain(words: str, style: str = "") -> list[Text]:
-    rows = _split(words[:MOST_CHARACTERS])
-    lines = left_out(words.count("\n", 0, -1) + 1 - MOST_LINES) if len(rows) > MOST_LINES else []
-    rest = lines or left_out(len(words) - MOST_CHARACTERS, "character")
-    return [*(line((each, style)) for each in rows[:MOST_LINES]), *rest]
+    rows = _split(words[:MAX_CHARACTERS])
+    lines = left_out(words.count("\n", 0, -1) + 1 - MAX_LINES) if len(rows) > MAX_LINES else []
+    rest = lines or left_out(len(words) - MAX_CHARACTERS, "character")
+    return [*(line((each, style)) for each in rows[:MAX_LINES]), *rest]
 
 
 def heading(title: str) -> Text:
@@ -64,7 +64,7 @@ def fields(pairs: Iterable[tuple[str, Part | None]]) -> list[Line]:
     lines: list[Line] = []
     for name, value in shown:
         for index, body in enumerate(plain(value) if isinstance(value, str) else [line(value)]):
-            lines.append(Hanging(fit(line((name.plain * (not index), FAINT)), width - 1) + " ", body))
+            lines.append(Labelled(fit(line((name.plain * (not index), FAINT)), width - 1) + " ", body))
     return lines
 
 
@@ -96,10 +96,10 @@ def status(name: str) -> Text:
 def code(program: str, language: str = "python") -> list[Line]:
     """Highlighted, with line numbers."""
     rows = _split(program)
-    shown, digits = rows[:MOST_LINES], len(str(len(rows)))
-    bodies = _highlighted(shown, language) if len(program) <= MOST_HIGHLIGHTED else map(Text, shown)
-    numbered = [Hanging(line((f"{number:>{digits}} ", FAINT)), body) for number, body in enumerate(bodies, 1)]
-    return [*numbered, *left_out(len(rows) - MOST_LINES)]
+    shown, digits = rows[:MAX_LINES], len(str(len(rows)))
+    bodies = _highlighted(shown, language) if len(program) <= MAX_HIGHLIGHTED else map(Text, shown)
+    numbered = [Labelled(line((f"{number:>{digits}} ", FAINT)), body) for number, body in enumerate(bodies, 1)]
+    return [*numbered, *left_out(len(rows) - MAX_LINES)]
 
 
 @lru_cache(maxsize=16)
@@ -112,10 +112,10 @@ def diff(old: str, new: str, context: int = 2) -> list[Line]:
         if not sign:
             return line(("⋮".rjust(digits), FAINT))
         body = Text(row) if sign == " " else _edited(row, other, GOOD if sign == "+" else BAD)
-        return Hanging(line((f"{number + 1:>{digits}} ", FAINT), (f"{sign} ", str(body.style))), body)
+        return Labelled(line((f"{number + 1:>{digits}} ", FAINT), (f"{sign} ", str(body.style))), body)
 
     rows = list(_differences(before, after, context))[1:]
-    return [*(drawn(*row) for row in rows[:MOST_LINES]), *left_out(len(rows) - MOST_LINES)]
+    return [*(drawn(*row) for row in rows[:MAX_LINES]), *left_out(len(rows) - MAX_LINES)]
 
 
 def _differences(before: list[str], after: list[str], context: int) -> Iterator[tuple[int, str, str, str]]:

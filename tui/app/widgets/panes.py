@@ -31,14 +31,14 @@ class Drawn(Widget):
         raise NotImplementedError
 
     def redraw(self) -> None:
-        if self.is_mounted and self._painted_at == self.size and self._in_sight():
+        if self.is_mounted and self._painted_at == self.size and self._visible():
             for y in self._repaint():
                 self.refresh(Region(0, y, self.size.width, 1))
         else:  # It is hidden, or about to be laid out, and is painted when it is next seen.
             self._painted_at = None
             self.refresh()
 
-    def _in_sight(self) -> bool:
+    def _visible(self) -> bool:
         return all(node.display for node in self.ancestors_with_self)
 
     def _repaint(self) -> list[int]:
@@ -97,7 +97,7 @@ class Pane(Drawn, can_focus=True):
         edge, thumb = ACCENT if self.has_focus else FAINT, self.thumb(rows)
         emphasis = f"{STRONG} {ACCENT}" if self.has_focus else STRONG
         title = line((self.title, emphasis) if isinstance(self.title, str) else self.title)
-        top, bottom = _inlay(title, width - 3), _inlay(self.footnote(), width - 3)
+        top, bottom = _border_label(title, width - 3), _border_label(self.footnote(), width - 3)
         return [
             line(("╭─", edge), top, ("─" * (width - 3 - top.cell_len) + "╮", edge)),
             *(
@@ -117,7 +117,7 @@ class Pane(Drawn, can_focus=True):
             self.screen.minimize()
 
 
-def _inlay(label: Text, room: int) -> Text:
+def _border_label(label: Text, room: int) -> Text:
     return line(" ", fit(label, min(label.cell_len, room - 2)), " ") if label else label
 
 

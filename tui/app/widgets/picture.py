@@ -58,7 +58,7 @@ class PicturePane(Pane):
 
     def show(self, picture: Any) -> None:
         self._picture = picture
-        self.set_class(not picture, "absent")
+        self.set_class(not picture, "hidden")
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:

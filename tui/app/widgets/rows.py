@@ -16,7 +16,7 @@ from .theme import CURSOR, FAINT, STRONG
 
 Cell = Part | int | float | None
 _GAP = "  "
-_LONGEST = 400
+_MAX_CELL = 400
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class Column:
     """It takes the room that the others leave."""
     optional: bool = False
     """It is left out of a narrow pane, the last such column first."""
-    widest: int = 40
+    max_width: int = 40
 
 
 def cell_text(cell: Cell) -> Text:
     if isinstance(cell, str):
-        return line(text.one_line(cell[:_LONGEST]))
+        return line(text.one_line(cell[:_MAX_CELL]))
     if isinstance(cell, float):
         return line(text.score(cell))
     return line("" if cell is None else str(cell) if isinstance(cell, int) else cell)
@@ -126,7 +126,7 @@ class Rows(Scrolling):
             self._widths[index] = max(self._widths[index], *(row[index].cell_len for row in table))
             if self._widths[index] or not column.optional:
                 wanted = max(self._widths[index], head[index].cell_len)
-                widths[index] = min(wanted, 11 if column.flexible else column.widest)
+                widths[index] = min(wanted, 11 if column.flexible else column.max_width)
 
         def spare() -> int:
             return width - sum(widths.values()) - len(_GAP) * (len(widths) - 1)

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.binding import BindingType
 
 from .keys import key
-from .lines import Hanging, Line, Part, joined, line, plain
+from .lines import Labelled, Line, Part, joined, line, plain
 from .panes import Scrolling
 from .theme import WARN
 
@@ -19,22 +19,28 @@ class TextPane(Scrolling):
         key("slash", "find", "find", "Find text in this pane", show=False),
         key("n", "next(1)", "next", "The next match"),
         key("N", "next(-1)", "previous", "The match before", show=False),
-        key("escape", "forget", "clear", "Clear the search"),
+        key("escape", "clear", "clear", "Clear the search"),
     ]
     lines: Sequence[Line] = ()
     _subject: object = None
     _wrapped: Sequence[Text] = ()
     _wrapped_to = 0
-    _sought = ""
+    _search = ""
     _matches: Sequence[int] = ()
     _match = -1
 
     def __init__(
-        self, title: Part = "", *, most: int | None = None, empty: str = "", id: str | None = None, classes: str = ""
+        self,
+        title: Part = "",
+        *,
+        max_rows: int | None = None,
+        empty: str = "",
+        id: str | None = None,
+        classes: str = "",
     ) -> None:
-        """Given `most`, it is as high as its text needs, up to that many rows."""
+        """Given `max_rows`, it is as high as its text needs, up to that many rows."""
         super().__init__(title, empty=empty, id=id, classes=classes)
-        self.most = most
+        self.max_rows = max_rows
 
     def show(self, lines: Sequence[Line], subject: object = None) -> None:
         """The reader keeps their place for as long as `subject` stays the same."""
@@ -47,19 +53,19 @@ class TextPane(Scrolling):
     def _rows_at(self, width: int) -> int:
         if width != self._wrapped_to:
             self._wrapped, self._wrapped_to = [row for each in self.lines for row in self._wrap(each, width)], width
-            rows = enumerate(self._wrapped if self._sought else ())
+            rows = enumerate(self._wrapped if self._search else ())
             self._matches = [index for index, row in rows if any(span.style == _FOUND for span in row.spans)]
         return len(self._wrapped)
 
     def draw(self, width: int, height: int) -> list[Text]:
         self.length, self.page = self._rows_at(width), height
-        if self.most:
-            self.styles.height = 2 + max(1, min(self.length, self.most))
+        if self.max_rows:
+            self.styles.height = 2 + max(1, min(self.length, self.max_rows))
         self.top = max(0, min(self.top, self.length - height))
         return list(self._wrapped[self.top : self.top + height])
 
     def _wrap(self, content: Line, width: int) -> Iterator[Text]:
-        label, words = content if isinstance(content, Hanging) else (Text(), content)
+        label, words = content if isinstance(content, Labelled) else (Text(), content)
         room = max(1, width - label.cell_len)
         for body in map(self._marked, plain(words) if isinstance(words, str) else [words]):
             for index, row in enumerate([body] if body.cell_len <= room else body.wrap(self.app.console, room)):
@@ -67,17 +73,17 @@ class TextPane(Scrolling):
 
     def _marked(self, content: Text) -> Text:
         """Before it is wrapped, so that a match may run over the end of a row."""
-        if self._sought:
+        if self._search:
             content = content.copy()
-            content.highlight_words([self._sought], _FOUND, case_sensitive=False)
+            content.highlight_words([self._search], _FOUND, case_sensitive=False)
         return content
 
     def footnote(self) -> Text:
-        found = f"/{self._sought}: {len(self._matches) or 'not'} found" if self._sought else ""
+        found = f"/{self._search}: {len(self._matches) or 'not'} found" if self._search else ""
         return joined([(found, WARN), self.note])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return bool(self._sought) or action not in ("next", "forget")
+        return bool(self._search) or action not in ("next", "clear")
 
     def action_move(self, rows: int) -> None:
         self.top += rows
@@ -86,13 +92,13 @@ class TextPane(Scrolling):
     def action_find(self) -> None:
         from .dialogs import ask  # Dialogs are made of these panes.
 
-        ask(self, "Find", self._seek, self._sought)
+        ask(self, "Find", self._find, self._search)
 
-    def action_forget(self) -> None:
-        self._seek("")
+    def action_clear(self) -> None:
+        self._find("")
 
-    def _seek(self, words: str) -> None:
-        self._sought, self._match = words, self.top - 1
+    def _find(self, words: str) -> None:
+        self._search, self._match = words, self.top - 1
         width, self._wrapped_to = self._wrapped_to, 0
         self._rows_at(width)
         self.action_next(1)

@@ -9,16 +9,21 @@ from pathlib import Path
 from ....engine.errors import InputError
 from ....paths import config_folder
 
-MOST_BYTES = 200_000
+SCHEMA = {
+    "Views and their columns": """SELECT m.name, group_concat(c.name, ', ') AS columns
+FROM sqlite_master AS m, pragma_table_info(m.name) AS c
+WHERE m.type = 'view' OR m.name IN ('events', 'texts')
+GROUP BY m.name;"""
+}
 _STATEMENT = re.compile(
     r"""(?: '[^']*'? | "[^"]*"? | `[^`]*`? | \[[^\]]*\]? | --.* | /\*(?s:.*?)(?:\*/|\Z) | [^;] )++
     (?: ; (?:[ \t]*--.*)? )?""",
     re.VERBOSE,
 )
-"""Up to a semicolon that is in no quote or comment, with any remark on the same line."""
+"""Up to a semicolon that is in no quote or comment, with any comment on the same line."""
 
 
-def own_file() -> Path:
+def user_file() -> Path:
     return config_folder() / "queries.sql"
 
 
@@ -26,16 +31,14 @@ def bundled_queries() -> dict[str, str]:
     return _parsed(resources.files("evolog.eventlog").joinpath("queries.sql").read_text(encoding="utf-8"))
 
 
-def own_queries() -> dict[str, str]:
+def user_queries() -> dict[str, str]:
     """Of two with one title, the later counts."""
-    return _parsed(_own_text())
+    return _parsed(_user_text())
 
 
-def _own_text() -> str:
-    path = own_file()
+def _user_text() -> str:
+    path = user_file()
     try:
-        if path.exists() and path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path} is larger than {MOST_BYTES // 1000} KB. Move some of its queries elsewhere.")
         content = path.read_text(encoding="utf-8-sig") if path.exists() else ""
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {path} as UTF-8: {error}.") from error
@@ -49,12 +52,10 @@ def save_query(title: str, sql: str) -> None:
         raise InputError("Give it a title.")
     if not sqlite3.complete_statement(f"{sql}\n;"):
         raise InputError("The query has a quote or a comment that is not closed.")
-    path, known = own_file(), _own_text()
+    path, known = user_file(), _user_text()
     entry = f"{_closing(known)}\n-- {title}\n{sql.strip()}{_closing(sql.strip())}\n"
     if len(_parsed(sql)) != 1:
         raise InputError("A saved query is one statement.")
-    if len((known + entry).encode()) > MOST_BYTES:
-        raise InputError(f"{path} would be larger than {MOST_BYTES // 1000} KB. Move some of its queries elsewhere.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as file:
         file.write(entry)

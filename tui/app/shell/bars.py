@@ -1,6 +1,6 @@
 """What surrounds every screen: the header and tabs above, the timeline and keys below."""
 
-from bisect import bisect_left
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -10,8 +10,8 @@ from textual.widgets import TextArea
 from ....engine.reports.holdout import is_self_reported
 from ... import text
 from ..data.moment import Moment
-from ..widgets.gauges import clock
-from ..widgets.keys import offers
+from ..widgets.gauges import clock, progress
+from ..widgets.keys import actions
 from ..widgets.lines import Part, fit, joined, line, spread
 from ..widgets.panes import Drawn
 from ..widgets.theme import ACCENT, BAD, BEST, CURSOR, FAINT, GOOD, KEY, STRONG, WARN, status_style
@@ -19,7 +19,7 @@ from ..widgets.theme import ACCENT, BAD, BEST, CURSOR, FAINT, GOOD, KEY, STRONG,
 if TYPE_CHECKING:
     from .frame import Frame
 
-_TIGHTER = ((2, None), (1, None), (0, None), (1, 5), (1, 4), (0, 4), (0, 3))
+_TAB_LAYOUTS = ((2, None), (1, None), (0, None), (1, 5), (1, 4), (0, 4), (0, 3))
 """Ways to fit the tabs: how much space they get, and how many letters."""
 _FAR = 5000
 """Events that take a noticeable while to read."""
@@ -39,22 +39,22 @@ class Top(Bar):
 
     def paint(self, width: int, height: int) -> list[Text]:
         cramped = self.app.size.width < 60 or self.app.size.height < 16
-        alarm = line((" Made for 80x24 or more ", f"reverse {WARN}")) if cramped else alarm_of(self.frame.moment)
-        self.styles.height = 2 + bool(alarm)
-        return [self._header(width), self._tab_row(width), fit(alarm, width)]
+        alert = line((" Made for 80x24 or more ", f"reverse {WARN}")) if cramped else _alert(self.frame.moment)
+        self.styles.height = 2 + bool(alert)
+        return [self._header(width), self._tab_row(width), fit(alert, width)]
 
     def _header(self, width: int) -> Text:
         moment = self.frame.moment
         run, status = moment.run, moment.status
         name = line(" ", (text.one_line(run.name, max(16, width // 4)), STRONG), "  ")
-        name += line((f"{_SIGNS.get(status, '■')} {status}", status_style(status)), "  ")
-        limit = run.settings.candidate_limit if run.engine else None
-        made = run.usage.proposed if run.engine else len(run.candidates)
+        done = progress(moment) if run.going else None
+        share = "" if done is None else f" {min(done, 1):.0%}"
+        name += line((f"{_SIGNS.get(status, '■')} {status}", status_style(status)), (share, FAINT), "  ")
         facts: list[Part] = [
             line(("best ", FAINT), (text.score(run.best_score), BEST)),
             ("self-reported" * is_self_reported(run.task), WARN),
-            *(kind.badge(moment) for kind in self.frame.kinds),
-            f"{made:,}/{limit:,}" if limit else text.counted(made, "candidate"),
+            *(kind.badge(moment) for kind in self.frame.view_types),
+            text.counted(len(run.candidates), "candidate"),
             text.dollars(run.usage.cost, run.usage.unpriced_calls) if run.usage.cost else "",
             clock(moment.elapsed) if run.engine else "",
         ]
@@ -69,8 +69,8 @@ class Top(Bar):
         return spread(name + joined((each, FAINT) for each in about), right, width)
 
     def _tab_row(self, width: int) -> Text:
-        kinds, current = self.frame.offered(), type(self.frame.view)
-        for gap, letters in _TIGHTER:
+        kinds, current = self.frame.tabs(), type(self.frame.view)
+        for gap, letters in _TAB_LAYOUTS:
             tabs = [
                 line((f" {kind.digit} {kind.title} ".replace("  ", " "), f"{CURSOR} {STRONG}"), " " * (gap < 2))
                 if kind is current
@@ -88,14 +88,14 @@ class Top(Bar):
             self.frame.action_open(title)
 
 
-def alarm_of(moment: Moment) -> Text:
+def _alert(moment: Moment) -> Text:
     """What the user should know whichever screen they are on."""
     run = moment.run
     if moment.status == "failed":
         return line((f" ✗ {text.one_line(run.reason)} ", f"reverse {BAD}"))
     if run.flight.delays and moment.status != "interrupted":
         delay = next(reversed(run.flight.delays.values()))
-        waiting = f"{text.counted(len(run.flight.delays), 'call')} held up, next try within {text.duration(delay.wait)}"
+        waiting = f"{text.counted(len(run.flight.delays), 'call')} to be retried within {text.duration(delay.wait)}"
         return line((f" ! {waiting}: {text.one_line(delay.cause)} ", f"reverse {WARN}"))
     return Text()
 
@@ -109,9 +109,10 @@ class Bottom(Bar):
 
     def _timeline(self, width: int) -> Text:
         moment, speed = self.frame.moment, self.frame.speed
-        far = moment.goal - moment.read >= _FAR
+        far = moment.distance(moment.read, moment.goal) >= _FAR
         if far and moment.rewound:  # The timeline is at the goal already, so it shows no progress.
-            mode = (f" reading {(moment.read - moment.first) / (moment.goal - moment.first):3.0%} ", f"reverse {WARN}")
+            done = moment.events.count(moment.read) / moment.events.count(moment.goal)
+            mode = (f" reading {done:3.0%} ", f"reverse {WARN}")
         elif moment.behind and (far or moment.rewound or not moment.live):
             mode = ("reading", f"reverse {WARN}")
         elif speed:
@@ -121,20 +122,22 @@ class Bottom(Bar):
         else:
             mode = ("live", f"reverse {GOOD}") if moment.live else ("end", f"reverse {FAINT}")
         left = line((mode[0].center(9), mode[1]), " ")
-        last = str(moment.last)
-        right = line((" event ", FAINT), f"{moment.reached:>{len(last)}}", (f"/{last} ", FAINT))
+        total = str(len(moment.events.seqs))
+        right = line((" event ", FAINT), f"{moment.events.count(moment.reached):>{len(total)}}", (f"/{total} ", FAINT))
+        if moment.last != len(moment.events.seqs):  # The number that `t`, `fork --at` and SQL know it by.
+            right += line(("· seq ", FAINT), f"{moment.reached:>{len(str(moment.last))}} ")
         self._track = range(left.cell_len, max(left.cell_len + 2, width - right.cell_len))
         return line(left, _track(moment, len(self._track)), right)
 
     def _keys(self, width: int) -> Text:
         editing = isinstance(self.frame.focused, TextArea)
         right = line(("f1" if editing else "?", KEY), " help  ", ("ctrl+q" if editing else "q", KEY), " quit ")
-        shown = [each for each in offers(self.frame) if each.enabled and each.binding.show]
+        shown = [each for each in actions(self.frame) if each.enabled and each.binding.show]
         if self.frame.moment.rewound:  # The way back to the present matters most.
             shown.sort(key=lambda each: each.group != "Time travel")
         hints = line(" ")
-        for offer in shown:
-            hint = line((offer.keys[0], KEY), f" {offer.binding.description}  ")
+        for action in shown:
+            hint = line((action.keys[0], KEY), f" {action.binding.description}  ")
             if hints.cell_len + hint.cell_len + right.cell_len < width:
                 hints += hint
         return spread(hints, right, width)
@@ -142,15 +145,16 @@ class Bottom(Bar):
     def on_click(self, event: events.Click) -> None:
         if event.y == 0 and event.x in self._track:
             moment, share = self.frame.moment, self._track.index(event.x) / (len(self._track) - 1)
-            self.frame.travel(round(moment.first + share * (moment.last - moment.first)))
+            self.frame.travel(moment.shifted(moment.first, round(share * (len(moment.events.seqs) - 1))))
 
 
 def _track(moment: Moment, width: int) -> Text:
     """The whole run, with a mark wherever the best changed."""
-    step = max(1, moment.last - moment.first) / (width - 1)
-    edges = [bisect_left(moment.improvements, moment.first + (cell - 0.5) * step) for cell in range(width + 1)]
-    marked = [edges[cell + 1] > edges[cell] for cell in range(width)]
-    here = round((moment.reached - moment.first) / step)
+    seqs = moment.events.seqs
+    step = max(1, len(seqs) - 1) / (width - 1)
+    ends = [moment.shifted(moment.first, int((cell + 0.5) * step)) for cell in range(width)]
+    marked = [after > before for before, after in pairwise([0, *map(moment.improvements.count, ends)])]
+    here = round(moment.distance(moment.first, moment.reached) / step)
     return line(
         ("".join("━┷"[each] for each in marked[:here]), WARN if moment.rewound else ACCENT),
         ("●", STRONG),

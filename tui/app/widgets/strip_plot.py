@@ -10,10 +10,10 @@ from .lines import fit, line, spread
 from .panes import Pane
 from .theme import ACCENT, FAINT, STRONG
 
-_WIDEST_LABEL = 24
+_MAX_LABEL = 24
 
 
-class Strips(Pane):
+class StripPlot(Pane):
     rows: Sequence[tuple[str, Sequence[float]]] = ()
     gap = 0.0
 
@@ -26,7 +26,7 @@ class Strips(Pane):
         rows = self.rows[: max(1, height - 1)]
         if not (scores := [score for _, each in rows for score in each]):
             return []
-        labels = min(_WIDEST_LABEL, width // 3, max(len(label) for label, _ in rows)) + 1
+        labels = min(_MAX_LABEL, width // 3, max(len(label) for label, _ in rows)) + 1
         cells = max(2, width - labels)
         low, high = min(scores) - self.gap / 2, max(scores) + self.gap / 2
 

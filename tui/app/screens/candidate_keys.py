@@ -16,7 +16,7 @@ from ..widgets.theme import WARN
 from .view import View
 
 
-class Browser(View):
+class CandidateKeys(View):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("b", "best", "best", "Go to the best candidate", group="Candidate"),
         key("p", "parent(0)", "parent", "Go to its parent", group="Candidate"),
@@ -55,13 +55,13 @@ class Browser(View):
         if best := self.moment.run.best:
             self.select(best.id)
         else:
-            self.frame.tell("Nothing has a score yet.", WARN)
+            self.frame.flash("Nothing has a score yet.", WARN)
 
     def action_parent(self, which: int) -> None:
         if parents := self.candidate.parents:
             self.select(parents[which])
         else:
-            self.frame.tell(f"#{self.candidate.id} has no parent.", WARN)
+            self.frame.flash(f"#{self.candidate.id} has no parent.", WARN)
 
     def action_child(self) -> None:
         run = self.moment.run
@@ -69,7 +69,7 @@ class Browser(View):
             scored = [each for each in children if run.candidates[each].score is not None]
             self.select(max(scored, key=run.rank, default=children[0]))
         else:
-            self.frame.tell(f"#{self.candidate.id} has no child.", WARN)
+            self.frame.flash(f"#{self.candidate.id} has no child.", WARN)
 
     def action_newest(self) -> None:
         self.select(len(self.moment.run.candidates) - 1)
@@ -77,7 +77,7 @@ class Browser(View):
     def action_mark(self) -> None:
         moment, number = self.moment, self.candidate.id
         moment.marked = None if moment.marked == number else number
-        self.frame.tell(
+        self.frame.flash(
             "Diffs are against parents again." if moment.marked is None else f"Diffs are now against #{number}."
         )
         self.select(number)
@@ -92,7 +92,7 @@ class Browser(View):
             if target.exists():
                 raise InputError(f"{target} exists already. Name a new file.")
             paths = save_program(run, candidate, target)
-            self.frame.tell(f"Saved {', '.join(str(path.absolute()) for path in paths)}")
+            self.frame.flash(f"Saved {', '.join(str(path.absolute()) for path in paths)}")
 
         stem = re.sub(r"[^\w.-]+", "-", run.name)
         ask(self, f"Save #{candidate.id} as", save, f"{stem}-candidate-{candidate.id}{Path(run.task.program).suffix}")

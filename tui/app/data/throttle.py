@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-QUICKEST = 0.25
-SLOWEST = 2.0
+MIN_INTERVAL = 0.25
+MAX_INTERVAL = 2.0
 CORE_SHARE = 0.07
 BUSY_BYTES = 20_000
 """A second, while events come in."""
@@ -12,7 +12,7 @@ IDLE_BYTES = 600
 """A second, while only clocks move."""
 
 
-class Pace:
+class Throttle:
     def __init__(self, sent: Callable[[], int]) -> None:
         self._sent = sent
         self.drawn()
@@ -26,7 +26,7 @@ class Pace:
 
     def due(self, news: bool, hurry: bool = False) -> bool:
         """Whether the last drawing has been paid for. In a `hurry`, only its bytes count."""
-        work = min(SLOWEST, (time.process_time() - self._cpu) / CORE_SHARE)
+        work = min(MAX_INTERVAL, (time.process_time() - self._cpu) / CORE_SHARE)
         link = (self._sent() - self._bytes) / (BUSY_BYTES if news else IDLE_BYTES)
-        least = 0 if hurry else max(work, QUICKEST if news else 1)
-        return self.since >= max(least, min(link, 2 * SLOWEST))
+        least = 0 if hurry else max(work, MIN_INTERVAL if news else 1)
+        return self.since >= max(least, min(link, 2 * MAX_INTERVAL))

@@ -11,8 +11,8 @@ from ...paths import expanded
 from ..errors import InputError, unknown
 from ..policies.policy import Options, Policy
 from ..policies.registry import BUILT_IN, SEARCH_METHODS
-from ..policies.search.guarding import files_of, guarded, located
 from ..policies.search.method import SearchMethod
+from ..policies.search.plugin_errors import source_files, with_error_reports, with_location
 
 ENTRY_POINTS = "evolog.search"
 _NAME = re.compile(r"[\w-]+")
@@ -34,7 +34,7 @@ def load_plugins(search: str) -> dict[str, type[Policy]]:
     if fault := _fault(method):
         raise InputError(f"The search method '{search}' {fault}. See docs/search.md.")
     names = (name for name in (method.name, search) if _NAME.fullmatch(name) and name not in _TAKEN)
-    return {search: guarded(method, next(names, method.__name__))}
+    return {search: with_error_reports(method, next(names, method.__name__))}
 
 
 def _is_file(search: str) -> bool:
@@ -67,7 +67,7 @@ def _import_file(path: Path) -> ModuleType:
     try:
         exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
-        raise InputError(f"Cannot load the search method in {located(error, [str(path)])}") from error
+        raise InputError(f"Cannot load the search method in {with_location(error, [str(path)])}") from error
     return module
 
 
@@ -92,7 +92,7 @@ def _fault(method: type[SearchMethod]) -> str | None:
     try:
         options = method().options
     except Exception as error:
-        raise InputError(f"Cannot create the search method in {located(error, files_of(method))}") from error
+        raise InputError(f"Cannot create the search method in {with_location(error, source_files(method))}") from error
     # With no annotation they are an attribute of the class, which would hide those that the user sets.
     if not isinstance(options, Options) or options is method.options:
         return "must declare a subclass of evolog.Options like this: options: MyOptions = MyOptions()"

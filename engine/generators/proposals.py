@@ -13,7 +13,6 @@ from ...eventlog.events import CallAnswered
 from ..programs.edits import Edit, EditError, apply_reply, fingerprint
 from ..programs.statements import is_python, parse
 from ..prompts import sections
-from ..prompts.answers import LONGEST_ANSWER
 from ..prompts.calls import Ask, Pieces, room, size_of, text_of
 from ..prompts.diffs import unified_diff
 from ..prompts.operators import about_task, prompt_for
@@ -130,7 +129,7 @@ def _judgements(run: State, work: Work) -> list[str]:
 def _judged_best(run: State, work: Work, passed: list[Proposal]) -> Proposal | None:
     for reply in _judgements(run, work)[-1:]:
         bare = _BARE_VERDICT.fullmatch(reply[:200])
-        for named in [bare[1]] if bare else _VERDICT.findall(reply[-LONGEST_ANSWER:])[-1:]:
+        for named in [bare[1]] if bare else _VERDICT.findall(reply)[-1:]:
             return next((each for each in passed if each.number == int(named)), None)
     return None
 

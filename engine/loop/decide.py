@@ -9,7 +9,7 @@ from ..generators.generator import generator_named, generator_of
 from ..policies.allocation.allocator import Allocator, in_full
 from ..policies.policy import Action, Policy, Script
 from ..policies.routing.router import Router
-from ..policies.search.briefing import briefed
+from ..policies.search.memory import with_memory
 from ..policies.search.method import SearchMethod
 from ..programs.edits import EditError
 from ..prompts import calls
@@ -164,7 +164,7 @@ def _propose(fold: Fold) -> ev.CandidateChosen | None:
     choice = method.choose(view, _rng(run, "choose"))
     if choice is None:
         return None
-    choice = briefed(run, method, validation.valid_choice(run, method, choice))
+    choice = with_memory(run, method, validation.valid_choice(run, method, choice))
     model = choice.model or fold.policy("router", Router).route(view, choice, _rng(run, "route"))
     offered = (contributor.guidance(view, model, _rng(run, "guidance")) for contributor in fold.contributors)
     return ev.CandidateChosen(len(run.candidates), method.name, model, choice, next(filter(None, offered), None))

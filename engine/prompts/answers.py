@@ -17,7 +17,7 @@ def printable(text: str, limit: int) -> str:
 
 def objects_in(answer: str, opening: str, most: int) -> Iterator[dict[str, Any] | None]:
     """The JSON object at each match of `opening`, which begins with a brace. None stands for one that is malformed."""
-    answer, decoder = answer[:LONGEST_ANSWER], json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False)
     for start in islice(re.finditer(opening, answer), most):
         try:
             found = decoder.raw_decode(answer, start.start())[0]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
 from itertools import accumulate
 
-MOST_STEPS = 5_000_000
+MAX_STEPS = 5_000_000
 """Comparisons of lines. That is a second or so, and far more than an ordinary edit of the longest program takes."""
 
 
@@ -15,7 +15,7 @@ class Matcher(SequenceMatcher[str]):
         super().__init__(None, old, new)
         places: dict[str, list[int]] = vars(self)["b2j"]
         self._steps_before = [0, *accumulate(1 + len(places.get(line, ())) for line in old)]
-        self._steps_left = MOST_STEPS
+        self._steps_left = MAX_STEPS
 
     def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
         steps = self._steps_before[-1 if ahi is None else ahi] - self._steps_before[alo]

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from ...eventlog.events import Quote, TextId
 from ..state.state import INITIAL, Candidate, State
 
-MOST_METRICS = 20
-LONGEST_ANALYSIS = 600
+MAX_ANALYSIS_LENGTH = 600
 
 
 def clip(text: str, limit: int) -> str:
@@ -46,12 +45,12 @@ def program(run: State, title: str, candidate: Candidate, detail: int = 0) -> li
     """A program under a heading, with up to `detail` characters each of its feedback and its output."""
     pieces = [f"## {title} ({verdict(candidate)})\n\n", *fenced(run, candidate.code)]
     if detail and candidate.metrics:
-        metrics = list(candidate.metrics.items())[:MOST_METRICS]
-        pieces.append("\nMetrics: " + ", ".join(f"{clip(name, 60)} = {value:.6g}" for name, value in metrics) + "\n")
+        metrics = ", ".join(f"{name} = {value:.6g}" for name, value in candidate.metrics.items())
+        pieces.append(f"\nMetrics: {metrics}\n")
     for label, text in (("Feedback", candidate.feedback), ("Output", candidate.output)):
         if detail and (shown := clip(run.texts[text], detail)):
             pieces += [f"\n{label}:\n", shown, "\n"]
-    if detail and (analysis := _one_line(run.texts[candidate.analysis], min(detail, LONGEST_ANALYSIS))):
+    if detail and (analysis := _one_line(run.texts[candidate.analysis], min(detail, MAX_ANALYSIS_LENGTH))):
         pieces += ["\nAnalysis: ", analysis, "\n"]
     return [*pieces, "\n"]
 
@@ -71,7 +70,7 @@ def attempts(run: State, memory: Sequence[int]) -> list[str]:
         plan = "" if candidate.status == "duplicate" else _one_line(run.texts[candidate.plan], 300)
         plan = plan or ("The initial program" if candidate.operator == INITIAL else "An attempt")
         lines.append(f"- {plan} -> {outcome}\n")
-        if analysis := _one_line(run.texts[candidate.analysis], LONGEST_ANALYSIS):
+        if analysis := _one_line(run.texts[candidate.analysis], MAX_ANALYSIS_LENGTH):
             lines.append(f"  Analysis: {analysis}\n")
     return ["## Earlier attempts\n\n", *lines, "\n"] if lines else []
 

@@ -11,8 +11,6 @@ from ..errors import InputError, unknown
 from ..state.state import State
 from .calls import Pieces
 
-MOST_PLACEHOLDERS = 200
-"""In one template. Each may stand for a whole program."""
 _PLACEHOLDER = re.compile(r"(\$\w+|\$\{\w+\})")
 _LOOKALIKE = re.compile(r"\$\{?\w{1,20}\b\}?|\{\w{1,20}\}")
 
@@ -32,10 +30,8 @@ def check(task: Task, contents: Mapping[TextId, bytes]) -> None:
         text = contents[key].decode(errors="replace")
         if name in ("draft", "improve", "debug", "crossover") and not text.strip():
             raise InputError(f"prompts/{name}.md is empty. Delete it to use evolog's own.")
-        if (count := len(_PLACEHOLDER.findall(text))) > MOST_PLACEHOLDERS:
-            raise InputError(f"prompts/{name}.md has {count:,} placeholders, and the limit is {MOST_PLACEHOLDERS}.")
         unused = _placeholders(_own(name)) - _placeholders(text)
-        for written in _LOOKALIKE.findall(text)[: 2 * MOST_PLACEHOLDERS]:
+        for written in dict.fromkeys(_LOOKALIKE.findall(text)):
             if meant := get_close_matches(written.strip("${}").lower(), unused, n=1, cutoff=0.8):
                 raise InputError(f"prompts/{name}.md has {written}, which nothing fills in. Did you mean ${meant[0]}?")
 

@@ -12,7 +12,7 @@ from ..text import score
 from .drawing import table
 from .leaders import ROWS, listing
 
-MOST_ISLANDS = 40
+MAX_ISLANDS = 40
 _LEVELS = "▁▂▃▄▅▆▇█"
 
 
@@ -22,7 +22,7 @@ def panel(run: State, method: Evolution, width: int) -> RenderableType:
     progress = f"Generation {method.generation:,}, {method.attempts % children} of {children} done"
     ends = [merit for members in method.islands if members for merit, _ in (members[0], members[-1])]
     rows = table(">Island", ">Size", ">Worst", ">Mean", ">Best", "Members, worst to best")
-    for number, members in enumerate(method.islands[:MOST_ISLANDS]):
+    for number, members in enumerate(method.islands[:MAX_ISLANDS]):
         merits = (members[0][0], method.means[number], members[-1][0]) if members else ()
         rows.add_row(
             str(number),

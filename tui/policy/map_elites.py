@@ -15,8 +15,8 @@ from ...engine.state.state import State
 from ..text import counted, one_line, score
 from .drawing import remark, table
 
-MOST_ISLANDS = 20
-MOST_BINS = 20
+MAX_ISLANDS = 20
+MAX_BINS = 20
 """An axis with more is drawn with neighbouring bins merged."""
 _SHADES = "░▒▓█"
 
@@ -24,8 +24,8 @@ _Grid = dict[tuple[int, int], float]
 
 
 def panel(run: State, method: MapElites, width: int) -> RenderableType:
-    islands, axes = method.islands[:MOST_ISLANDS], [*method.axes, Axis(1)][:2]
-    across, up = (min(axis.bins, MOST_BINS) for axis in axes)
+    islands, axes = method.islands[:MAX_ISLANDS], [*method.axes, Axis(1)][:2]
+    across, up = (min(axis.bins, MAX_BINS) for axis in axes)
     grids = [_projected(island, axes, across, up) for island in islands]
     merits = sorted({merit for grid in grids for merit in grid.values()})
     wide = 2 if (2 * across + 4) * (len(grids) if width <= 80 else min(3, len(grids))) <= width else 1
@@ -83,6 +83,6 @@ def _islands(run: State, method: MapElites, islands: Sequence[Island]) -> Render
 
 
 def _footnote(method: MapElites) -> Text:
-    hidden, more = method.options.features[2:], len(method.islands) - MOST_ISLANDS
+    hidden, more = method.options.features[2:], len(method.islands) - MAX_ISLANDS
     notes = [f"A square shows the best over {', '.join(hidden)}."] * bool(hidden)
     return remark(" ".join([*notes, *[f"{counted(more, 'more island')} not shown."] * (more > 0)]))

@@ -15,7 +15,7 @@ from ...state.state import Candidate, State
 from ..policy import Options
 from .router import Router, as_shares, weighted_shares
 
-SMALLEST_SHIFT = 0.1
+MIN_SHIFT = 0.1
 """The change in some generator's share that is worth an event."""
 
 
@@ -75,7 +75,7 @@ class AdaptiveRouter(Router):
         if not lapsed and self.since_shift < self.options.interval:
             return None
         old, new = self.shares(run), self._target(run, weights)
-        if not lapsed and all(abs(new.shares[name] - old[name]) < SMALLEST_SHIFT for name in old):
+        if not lapsed and all(abs(new.shares[name] - old[name]) < MIN_SHIFT for name in old):
             return None
         leader = max(new.yields, key=new.yields.__getitem__)
         if lapsed:

@@ -12,7 +12,7 @@ from ...registry import reads_prompts
 from ...state.state import ANALYZE, Candidate, State
 from ..policy import Policy
 
-MOST_WAITING = 16
+MAX_WAITING = 16
 """Memory favours recent candidates, so older ones that are still waiting are not worth a call."""
 
 
@@ -38,7 +38,7 @@ class Analyst(Policy):
     def settled(self, run: State, candidate: Candidate) -> None:
         has_run = candidate.score is not None or candidate.buggy
         if has_run and (candidate.model is None or reads_prompts(candidate.model)) and candidate.analysis is None:
-            self.waiting = [*self.waiting, candidate.id][-max(MOST_WAITING, 2 * run.settings.call_slots) :]
+            self.waiting = [*self.waiting, candidate.id][-max(MAX_WAITING, 2 * run.settings.call_slots) :]
 
     def answered(self, run: State, call: CallRequested, reply: str) -> None:
         self.waiting = [each for each in self.waiting if each != call.candidate]

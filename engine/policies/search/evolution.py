@@ -11,7 +11,7 @@ from ...settings import Count, Share
 from ...state.state import INITIAL, Candidate, State
 from .method import Amount, fresh_start
 from .migration import Move, migration, moves_of
-from .repairing import Repairing, RepairOptions
+from .repairs import RepairingMethod, RepairOptions
 from .sampling import Entry, draw, mean_merit
 
 POPULATION = 500
@@ -44,7 +44,7 @@ class EvolutionOptions(RepairOptions, frozen=True):
             raise ValueError("final_temperature needs a temperature to start from")
 
 
-class Evolution(Repairing):
+class Evolution(RepairingMethod):
     """A generation ends with every so many attempts, whichever they are, so no worker waits for a slow one."""
 
     name: ClassVar[str] = "evolution"
@@ -53,7 +53,7 @@ class Evolution(Repairing):
     """Each in rising order of merit."""
     means: list[float] = []
     attempts: int = 0
-    litter: list[tuple[int, Entry]] = []
+    offspring: list[tuple[int, Entry]] = []
     """This generation's scored children, each with its island."""
     migrated: int = 0
     """The generation of the last migration."""
@@ -113,7 +113,7 @@ class Evolution(Repairing):
         if candidate.score is not None:
             home = candidate.tags.get("island")
             island = (home if isinstance(home, int) else candidate.id) % len(self.islands)
-            self.litter.append((island, (run.merit(candidate.score), candidate.id)))
+            self.offspring.append((island, (run.merit(candidate.score), candidate.id)))
         self.attempts += candidate.operator != INITIAL
         if self.attempts % self.options.children == 0:
             self._admit(run)
@@ -123,20 +123,20 @@ class Evolution(Repairing):
         first_generation = self.generation <= 1
         joining = [
             (island, entry)
-            for island, entry in self.litter
+            for island, entry in self.offspring
             if first_generation or not self.islands[island] or entry[0] >= self.means[island]
         ]
         for island, entry in joining:
             insort(self.islands[island], entry)
         changed = {island for island, _ in joining}
         for island, members in enumerate(self.islands):
-            if self.litter and not members:
-                members.append(max(entry for _, entry in self.litter))
+            if self.offspring and not members:
+                members.append(max(entry for _, entry in self.offspring))
             elif island not in changed:
                 continue
             del members[: -self.capacity(run)]
             self.means[island] = mean_merit(members)
-        self.litter = []
+        self.offspring = []
 
     def act(self, run: State, rng: Random) -> PolicyChanged | None:
         interval = self.options.migration_interval

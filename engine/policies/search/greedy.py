@@ -1,4 +1,4 @@
-"""Greedy: a few drafts, then mend what is broken and improve what is best."""
+"""Greedy: a few drafts, then fix what is broken and improve what is best."""
 
 from random import Random
 from typing import ClassVar
@@ -7,7 +7,7 @@ from ....eventlog.events import Choice
 from ...settings import Share
 from ...state.state import Candidate, State
 from .method import Amount, fresh_start
-from .repairing import Repairing, RepairOptions
+from .repairs import RepairingMethod, RepairOptions
 
 
 class GreedyOptions(RepairOptions, frozen=True):
@@ -16,20 +16,20 @@ class GreedyOptions(RepairOptions, frozen=True):
     """The chance that a step goes to a buggy leaf, if there is one."""
 
 
-class Greedy(Repairing):
+class Greedy(RepairingMethod):
     name: ClassVar[str] = "greedy"
     options: GreedyOptions = GreedyOptions()
     drafts: int = 0
     """Those that have a verdict."""
 
     def choose(self, run: State, rng: Random) -> Choice:
-        if run.settings.prompted and (choice := self._write_or_mend(run, rng)):
+        if run.settings.prompted and (choice := self._draft_or_debug(run, rng)):
             return choice
         if run.best:
             return Choice(operator="improve", parents=(run.best.id,), reason="the best program")
         return fresh_start(run)
 
-    def _write_or_mend(self, run: State, rng: Random) -> Choice | None:
+    def _draft_or_debug(self, run: State, rng: Random) -> Choice | None:
         bugs = []
         for repair in self.repairs.values():
             if repair.tags["try"] != 1:

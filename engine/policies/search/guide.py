@@ -15,13 +15,13 @@ _OPEN_FORMATS = ("openevolve", "skydiscover")
 """Their evaluator loads the candidate, which can therefore read it. Shinka's computes private metrics."""
 
 
-class Consultations(msgspec.Struct):
-    """A method's dealings with the guide. A round is one question, with its retries and the use of its answer."""
+class GuideUsage(msgspec.Struct):
+    """A method's calls to the guide. A round is one question, with its retries and the use of its answer."""
 
     tries: int = 0
     fault: str = ""
     """What was wrong with the last answer."""
-    in_vain: int = 0
+    failed_rounds: int = 0
     """Rounds since one last paid off."""
     since_round: int = 0
     calls: int = 0
@@ -36,9 +36,9 @@ class Consultations(msgspec.Struct):
             return False
         return not self.candidate_dollars or self.dollars <= share * (self.dollars + self.candidate_dollars)
 
-    def rested(self, window: int, least: int = 0) -> bool:
-        """Each round in vain puts the next off by another half window, so a long stall is not paid for evenly."""
-        return self.since_round >= least + window * self.in_vain / 2
+    def cooled_down(self, window: int, least: int = 0) -> bool:
+        """Each failed round delays the next by another half window, so that a long stall gets cheaper."""
+        return self.since_round >= least + window * self.failed_rounds / 2
 
     @property
     def exhausted(self) -> bool:
@@ -52,7 +52,7 @@ class Consultations(msgspec.Struct):
 
     def end_round(self, paid_off: bool = False) -> None:
         self.tries, self.fault, self.since_round = 0, "", 0
-        self.in_vain = 0 if paid_off else self.in_vain + 1
+        self.failed_rounds = 0 if paid_off else self.failed_rounds + 1
 
     def answered(self, call: ev.CallRequested) -> None:
         self.calls, self.last_call = self.calls + 1, call.call

@@ -28,8 +28,6 @@ FRESH_STARTS = 3
 """Children that an empty island gets before it borrows the best program."""
 NEARBY = 2
 """Bins from the parent's cell within which inspirations are sought."""
-MOST_LOOKS = 1000
-"""Cells that are looked at for one prompt."""
 
 Bins = Annotated[int, Meta(ge=1, le=10_000)]
 
@@ -72,8 +70,8 @@ class MapElites(SearchMethod):
 
     def notes(self, run: State) -> list[str]:
         bins, features = self.options.bins, self.options.features
-        strays = [] if isinstance(bins, int) else [each for each in bins if each not in features]
-        return [f"map-elites.bins names '{each}', but the features are {', '.join(features)}." for each in strays]
+        unknown = [] if isinstance(bins, int) else [each for each in bins if each not in features]
+        return [f"map-elites.bins names '{each}', but the features are {', '.join(features)}." for each in unknown]
 
     def choose(self, run: State, rng: Random) -> Choice:
         busy = Counter(self._home(run.candidates[each]) for each in run.work)
@@ -111,7 +109,7 @@ class MapElites(SearchMethod):
         shown = dict.fromkeys([parent, *island.top(options.top + 1)])
         shown = dict.fromkeys(list(shown)[: options.top + 1])
         wanted = min(len(shown) + options.inspirations, len(island.members))
-        for _ in range(min(4 * options.inspirations, MOST_LOOKS)):
+        for _ in range(4 * min(options.inspirations, wanted)):
             if len(shown) < wanted:
                 nearby = tuple(each + rng.randint(-NEARBY, NEARBY) for each in home)
                 shown[island.elites.get(nearby, parent)] = None

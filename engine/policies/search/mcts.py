@@ -12,13 +12,13 @@ from ....eventlog.events import Choice
 from ...settings import Count
 from ...state.state import ROOT, Candidate, State
 from .method import fresh_start
-from .repairing import Repairing, RepairOptions
+from .repairs import RepairingMethod, RepairOptions
 from .sampling import scaled
 from .tree import Tree
 
 LEADERS = 20
 """With `value = best`, values are scaled over this many of the top scores."""
-LONGEST_CLIMB = 100
+MAX_ANCESTORS = 100
 """How many ancestors are searched for one that is in the tree."""
 
 
@@ -36,7 +36,7 @@ def upper_bound(value: float, visits: int, parent_visits: int, exploration: floa
     return value + exploration * math.sqrt(math.log(parent_visits) / visits)
 
 
-class Mcts(Repairing):
+class Mcts(RepairingMethod):
     name: ClassVar[str] = "mcts"
     options: MctsOptions = MctsOptions()
     tree: Tree = msgspec.field(default_factory=Tree)
@@ -120,7 +120,7 @@ class Mcts(Repairing):
 
     def _anchor(self, run: State, candidate: Candidate) -> int:
         """The nearest ancestor in the tree. A debug chain has one outcome, so it needs no nodes of its own."""
-        for _ in range(LONGEST_CLIMB):
+        for _ in range(MAX_ANCESTORS):
             if candidate.parent is None:
                 break
             if candidate.parent in self.tree.nodes:

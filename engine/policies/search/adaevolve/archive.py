@@ -10,7 +10,7 @@ from ....state.state import State
 from .distance import distances
 
 NEIGHBOURS = 5
-LEAST_NOVELTY = 0.001
+MIN_NOVELTY = 0.001
 
 
 class Preset(NamedTuple):
@@ -35,7 +35,7 @@ class Archive(msgspec.Struct):
     members: list[int] = []
     """Best first."""
     merits: list[float] = []
-    apart: list[list[float]] = []
+    distances: list[list[float]] = []
     """The distance between each two members, kept so that no decision reads a program."""
 
     def offer(self, run: State, candidate: int, size: int) -> None:
@@ -51,12 +51,12 @@ class Archive(msgspec.Struct):
         elite = self.elite_scores()
         others = [each for each in range(len(self.members)) if each != place]
         protected = {0, *sorted(others, key=lambda each: -elite[each])[: int(preset.protected * size)]}
-        rival = min((each for each in reversed(others) if each not in protected), key=self.apart[place].__getitem__)
+        rival = min((each for each in reversed(others) if each not in protected), key=self.distances[place].__getitem__)
         self._remove(rival if place == 0 or elite[place] > elite[rival] else place)
 
     def novelties(self) -> list[float]:
         """Each member's mean distance to its nearest neighbours."""
-        nearest = (sorted(row)[1 : NEIGHBOURS + 1] for row in self.apart)
+        nearest = (sorted(row)[1 : NEIGHBOURS + 1] for row in self.distances)
         return [sum(each) / len(each) if each else 0.0 for each in nearest]
 
     def elite_scores(self) -> list[float]:
@@ -70,7 +70,7 @@ class Archive(msgspec.Struct):
             return rng.choice(self.members[: max(1, count // 4)])
         if mode == "balanced" and rng.random() < 0.5:
             return rng.choice(self.members[: min(max(1, count // 5), 10)])
-        return rng.choices(self.members, [max(novelty, LEAST_NOVELTY) for novelty in self.novelties()])[0]
+        return rng.choices(self.members, [max(novelty, MIN_NOVELTY) for novelty in self.novelties()])[0]
 
     def unlike(self, parent: int, count: int) -> list[int]:
         """The members of the better half that are farthest from the parent."""
@@ -78,18 +78,18 @@ class Archive(msgspec.Struct):
             return []
         own = self.members.index(parent)
         pool = [each for each in range(len(self.members)) if each != own][: max(4, len(self.members) // 2)]
-        return [self.members[each] for each in sorted(pool, key=lambda each: -self.apart[own][each])[:count]]
+        return [self.members[each] for each in sorted(pool, key=lambda each: -self.distances[own][each])[:count]]
 
     def _insert(self, place: int, candidate: int, merit: float, row: list[float]) -> None:
-        for other, apart in zip(self.apart, row, strict=True):
+        for other, apart in zip(self.distances, row, strict=True):
             other.insert(place, apart)
-        self.apart.insert(place, [*row[:place], 0.0, *row[place:]])
+        self.distances.insert(place, [*row[:place], 0.0, *row[place:]])
         self.members.insert(place, candidate)
         self.merits.insert(place, merit)
 
     def _remove(self, place: int) -> None:
-        del self.members[place], self.merits[place], self.apart[place]
-        for row in self.apart:
+        del self.members[place], self.merits[place], self.distances[place]
+        for row in self.distances:
             del row[place]
 
 

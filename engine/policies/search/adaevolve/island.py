@@ -13,7 +13,7 @@ from ..method import Amount
 from .archive import Archive
 
 EPSILON = 1e-8
-FEWEST_VISITS = 3
+MIN_VISITS = 3
 
 
 class AdaEvolveOptions(Options, frozen=True):
@@ -103,7 +103,7 @@ class Island(msgspec.Struct):
 
 
 def next_island(islands: list[Island], exploration: float, rng: Random) -> int:
-    if untried := [number for number, island in enumerate(islands) if island.visits < FEWEST_VISITS]:
+    if untried := [number for number, island in enumerate(islands) if island.visits < MIN_VISITS]:
         return rng.choice(untried)
     steps = sum(island.visits for island in islands)
     return max(range(len(islands)), key=lambda number: islands[number].upper_bound(steps, exploration))

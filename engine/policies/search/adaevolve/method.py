@@ -18,7 +18,7 @@ from .archive import FIRST_PRESET, PRESETS, Archive
 from .island import AdaEvolveOptions, Island, next_island
 from .tactics import Tactic, Tactics
 
-SETTLERS = 5
+SEED_PROGRAMS = 5
 """The best programs that a new island starts with."""
 
 
@@ -131,7 +131,7 @@ class AdaEvolve(SearchMethod):
                 spawn = msgspec.convert(change.detail, Spawn)
                 island = Island(Archive(spawn.preset))
                 self._receive(run, island, spawn.candidates)
-                island.signal = 0.0  # Its settlers are no gain of its own, and it is there to explore.
+                island.signal = 0.0  # Its first programs are no gain of its own, and it is there to explore.
                 self.islands, self.unproductive = [*self.islands, island], 0
             else:
                 self.tactics.changed(change)
@@ -194,7 +194,7 @@ class AdaEvolve(SearchMethod):
         used = Counter(island.archive.preset for island in self.islands)
         presets = [name for name in PRESETS if name != FIRST_PRESET]
         preset = rng.choice([name for name in presets if used[name] == min(used[each] for each in presets)])
-        spawn = Spawn(len(self.islands), preset, [each.id for each in run.top(SETTLERS)])
+        spawn = Spawn(len(self.islands), preset, [each.id for each in run.top(SEED_PROGRAMS)])
         reason = f"No island improved in {self.unproductive} candidates, so island {spawn.island} ({preset}) is added."
         return ev.PolicyChanged(self.name, "island", reason, msgspec.to_builtins(spawn))
 

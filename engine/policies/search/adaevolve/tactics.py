@@ -10,12 +10,12 @@ from ....prompts.answers import objects_in, printable
 from ....prompts.calls import Ask, Pieces, text_of
 from ....prompts.templates import render
 from ....state.state import Candidate, State
-from ..guide import TRIES, Consultations, ask_guide, open_evaluator
+from ..guide import TRIES, GuideUsage, ask_guide, open_evaluator
 from .island import AdaEvolveOptions
 
-REMEMBERED = 10
-LONGEST_FIELD = 600
-_MOST_OBJECTS = 200
+HISTORY_SIZE = 10
+MAX_FIELD_LENGTH = 600
+_MAX_OBJECTS = 200
 _LABELS = {"description": "How", "what_to_optimize": "Aim at", "cautions": "Beware"}
 
 
@@ -51,7 +51,7 @@ class Tactic(msgspec.Struct):
 
 
 class Tactics(msgspec.Struct):
-    guide: Consultations = msgspec.field(default_factory=Consultations)
+    guide: GuideUsage = msgspec.field(default_factory=GuideUsage)
     new_bests: list[bool] = []
     """Whether each recent candidate set one."""
     offered: list[Advice] = []
@@ -84,7 +84,7 @@ class Tactics(msgspec.Struct):
     def question(self, run: State, options: AdaEvolveOptions) -> Ask | None:
         flags, guide = self.new_bests, self.guide
         stalled = len(flags) == options.window and sum(flags) < options.stall * options.window
-        if stalled and not self.active and guide.rested(options.window) and guide.within(options.guide_share):
+        if stalled and not self.active and guide.cooled_down(options.window) and guide.within(options.guide_share):
             return ask_guide(run, "tactics", self._prompts(run, options.tactics))
         return None
 
@@ -105,7 +105,7 @@ class Tactics(msgspec.Struct):
             tactic.verdict = str(change.detail.get("verdict"))
             if all(each.verdict for each in self.active):
                 self.guide.end_round(paid_off=any(each.verdict == "succeeded" for each in self.active))
-                self.past, self.active = [*self.past, *self.active][-REMEMBERED:], []
+                self.past, self.active = [*self.past, *self.active][-HISTORY_SIZE:], []
 
     def settled(self, candidate: Candidate, is_new_best: bool, options: AdaEvolveOptions) -> None:
         self.guide.settled(candidate)
@@ -125,7 +125,7 @@ class Tactics(msgspec.Struct):
 def read_advice(reply: str) -> list[Advice]:
     """The tactics in a reply, wherever its JSON stands and even if it is cut off."""
     found: dict[str, Advice] = {}
-    for written in filter(None, objects_in(reply, r'\{\s*"', _MOST_OBJECTS)):
+    for written in filter(None, objects_in(reply, r'\{\s*"', _MAX_OBJECTS)):
         fields = {key.lower(): value for key, value in written.items()}
         advice = Advice(*(_text(fields.get(name)) for name in Advice.__struct_fields__))
         if any(map(str.isalpha, advice.idea)):
@@ -135,4 +135,4 @@ def read_advice(reply: str) -> list[Advice]:
 
 def _text(value: object) -> str:
     parts = value if isinstance(value, list) else [value]
-    return printable("; ".join(part for part in parts if isinstance(part, str)), LONGEST_FIELD)
+    return printable("; ".join(part for part in parts if isinstance(part, str)), MAX_FIELD_LENGTH)

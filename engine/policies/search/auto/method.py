@@ -14,7 +14,7 @@ from ....state.state import INITIAL, Candidate, State
 from ...policy import Action, Options, Policy
 from ...registry import create
 from ...routing.adaptive import AdaptiveRouter
-from ..briefing import complexity_cue
+from ..memory import complexity_cue
 from ..method import Amount, SearchMethod
 from . import stopping
 from .ledger import Ledger

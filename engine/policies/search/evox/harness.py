@@ -11,7 +11,7 @@ import types
 from typing import Any
 
 SOURCE = ""
-LONGEST_PICK = 1000
+MAX_PICK_LENGTH = 1000
 
 
 def draw(cases: list[dict[str, Any]]) -> list[list[Any]]:
@@ -26,7 +26,7 @@ def _pick(select: Any, case: dict[str, Any], rng: random.Random) -> Any:
     """Each call gets its own copy, in which the earlier picks of the batch count as uses."""
     pick = select(copy.deepcopy(case["population"]), copy.deepcopy(case["history"]), rng)
     text = json.dumps(pick, default=_plain, allow_nan=False)
-    if len(text) > LONGEST_PICK:
+    if len(text) > MAX_PICK_LENGTH:
         raise ValueError("select must return ids, and not whole members")
     pick = json.loads(text)
     for member in case["population"]:

@@ -15,14 +15,14 @@ from ....prompts.templates import render
 from ....settings import Count, Share
 from ....state.state import Candidate, State
 from ...policy import Action, Options
-from ..guide import TRIES, Consultations
+from ..guide import TRIES, GuideUsage
 from ..method import SearchMethod, fresh_start
 from ..sampling import scaled
 from . import initial, rewriting
 from .population import Population
-from .strategies import Pick, Strategy, Unfit, hard_cases, read_picks, read_strategy, script
+from .strategies import InvalidStrategy, Pick, Strategy, hard_cases, read_picks, read_strategy, script
 
-FEWEST_PICKS, MOST_PICKS = 4, 64
+MIN_PICKS, MAX_PICKS = 4, 64
 """How many picks one run of the sandbox makes."""
 UNGUIDED = 5
 """With no guide to improve on it, the uniform strategy would only wander, so it draws from this many of the best."""
@@ -49,21 +49,21 @@ class EvoX(SearchMethod):
     current: int = 0
     picks: list[Pick] = []
     """Made in the sandbox, and not yet used."""
-    breakdown: str = ""
+    error: str = ""
     """Why the current strategy must go."""
 
     open: dict[int, ev.Choice] = {}
     retries: list[ev.Choice] = []
     best: float | None = None
     stall: int = 0
-    """The current strategy's candidates since there was progress. Its forerunner's late arrivals do not count."""
+    """The current strategy's candidates since there was progress. Its predecessor's late arrivals do not count."""
     progress: float = 0.0
     """Since the stall began."""
 
-    guide: Consultations = msgspec.field(default_factory=Consultations)
+    guide: GuideUsage = msgspec.field(default_factory=GuideUsage)
     draft: str = ""
     """The source in the guide's last answer."""
-    draft_is: str = ""
+    draft_status: str = ""
     """`untried`, `fit` or `unfit`."""
     cues: dict[str, str] | None = None
     offered_cues: dict[str, str] | None = None
@@ -82,7 +82,7 @@ class EvoX(SearchMethod):
             return change
         if not run.ranking:
             return None
-        if self.draft_is == "untried":
+        if self.draft_status == "untried":
             return script("trial", self.draft, [*hard_cases(), self.population.case(run, self._batch(run))])
         if self.current and not self.picks:
             source = self.strategies[self.current].source(run)
@@ -91,7 +91,7 @@ class EvoX(SearchMethod):
             return None
         if self.current and self.cues is None and self.options.task_cues and run.settings.prompted:
             return rewriting.ask_for_cues(run)
-        if self.stall >= self.options.window and self.guide.rested(self.options.window, least=self.options.window):
+        if self.stall >= self.options.window and self.guide.cooled_down(self.options.window, least=self.options.window):
             facts = self.population.describe(run)
             return rewriting.ask_for_strategy(run, self.strategies, facts, self.draft, self.guide.complaint(), rng)
         return None
@@ -141,7 +141,7 @@ class EvoX(SearchMethod):
         self.stall += strategy is self.strategies[self.current]
         self.progress += progress
         if self.progress > self.options.threshold:
-            self.stall, self.progress, self.guide.in_vain = 0, 0.0, 0
+            self.stall, self.progress, self.guide.failed_rounds = 0, 0.0, 0
         tried = int(choice.tags.get("try", 1))
         if candidate.status not in ("scored", "discarded") and tried < self.options.tries:
             reason = f"try {tried + 1} of {self.options.tries}, as candidate {candidate.id} was {candidate.status}"
@@ -155,32 +155,32 @@ class EvoX(SearchMethod):
             return
         self.draft = ""
         try:
-            self.draft, self.draft_is = read_strategy(reply), "untried"
+            self.draft, self.draft_status = read_strategy(reply), "untried"
             if fingerprint(self.draft) == fingerprint(self.strategies[self.current].source(run)):
-                raise Unfit("It is the strategy that is in use already.")
-        except Unfit as error:
+                raise InvalidStrategy("It is the strategy that is in use already.")
+        except InvalidStrategy as error:
             self._reject(error)
 
     def computed(self, run: State, script: ev.ScriptRequested, result: ev.ScriptFinished) -> None:
         try:
             picks = read_picks(run, script, result)
-        except Unfit as error:
+        except InvalidStrategy as error:
             if script.purpose == "trial":
                 self._reject(error)
             elif self.current:
-                self.breakdown = str(error)
+                self.error = str(error)
         else:
             if script.purpose != "trial":
                 self.picks = picks
             elif self.draft:
-                self.draft_is = "fit"
+                self.draft_status = "fit"
 
     def changed(self, run: State, change: ev.PolicyChanged) -> None:
         if change.change == "strategy" and change.text:
             self.strategies.append(Strategy(change.text, self.current, len(run.candidates)))
             self._deploy(len(self.strategies) - 1)
         if change.change in ("strategy", "no strategy"):
-            self.draft = self.draft_is = ""
+            self.draft = self.draft_status = ""
             self.guide.end_round()
         elif change.change == "fallback" and self.current:
             broken = self.strategies[self.current]
@@ -196,12 +196,12 @@ class EvoX(SearchMethod):
 
     def _change(self, run: State) -> ev.PolicyChanged | None:
         current = self.current
-        if self.breakdown:
+        if self.error:
             back = self.strategies[current].replaced
-            reason = f"Strategy {current} broke, so strategy {back} is back: {_last_line(self.breakdown)}"
-            detail: dict[str, Any] = {"from": current, "to": back, "error": self.breakdown}
+            reason = f"Strategy {current} broke, so strategy {back} is back: {_last_line(self.error)}"
+            detail: dict[str, Any] = {"from": current, "to": back, "error": self.error}
             return ev.PolicyChanged(self.name, "fallback", reason, detail)
-        if self.draft_is == "fit":
+        if self.draft_status == "fit":
             new = len(self.strategies)
             reason = f"Strategy {current} stalled. Strategy {new} has passed its trial and takes over."
             detail = {"strategy": new, "replaces": current, "worth": self.strategies[current].worth}
@@ -217,14 +217,14 @@ class EvoX(SearchMethod):
         return None
 
     def _deploy(self, number: int) -> None:
-        self.current, self.picks, self.breakdown, self.stall = number, [], "", 0
+        self.current, self.picks, self.error, self.stall = number, [], "", 0
 
-    def _reject(self, error: Unfit) -> None:
-        self.draft_is = "unfit"
+    def _reject(self, error: InvalidStrategy) -> None:
+        self.draft_status = "unfit"
         self.guide.reject(str(error))
 
     def _batch(self, run: State) -> int:
-        return min(max(FEWEST_PICKS, run.settings.call_slots), MOST_PICKS)
+        return min(max(MIN_PICKS, run.settings.call_slots), MAX_PICKS)
 
     def _cue(self, run: State, variation: str) -> str:
         if variation not in ("refine", "diverge"):

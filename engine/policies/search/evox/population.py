@@ -12,7 +12,7 @@ from ..adaevolve.distance import distances
 
 BEST, LATEST, OTHERS = 25, 15, 10
 TRACE = 20
-MOST_METRICS = 6
+MAX_METRICS = 6
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -66,7 +66,7 @@ class Population(msgspec.Struct):
                 "uses": len(run.children.get(each.id, ())),
                 "better_children": self.better_children.get(each.id, 0),
                 "distance": round(apart, 3),
-                "metrics": {name[:60]: value for name, value in islice(each.metrics.items(), MOST_METRICS)},
+                "metrics": dict(islice(each.metrics.items(), MAX_METRICS)),
             }
             for each, apart in zip((run.candidates[each] for each in ids), distances(run, ids[0], ids), strict=True)
         ]

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from random import Random
 
-from ....prompts.answers import LONGEST_ANSWER, printable
+from ....prompts.answers import printable
 from ....prompts.calls import Ask, Pieces
 from ....prompts.sections import fence_for
 from ....prompts.templates import render
 from ....state.state import State
 from ..guide import ask_guide, open_evaluator
-from .strategies import MOST_CONTEXT, Strategy
+from .strategies import MAX_CONTEXT, Strategy
 
-RIVALS = 2
-LONGEST_CUE = 1000
+OTHER_STRATEGIES = 2
+MAX_CUE_LENGTH = 1000
 _HEADING = re.compile(r"^[^a-z\n]*+(refine|diverge)[*_ ]*+(?::[*_]*+|$)", re.I | re.M)
 
 
@@ -29,7 +29,7 @@ def ask_for_strategy(
     """`rejected` is the source of the last answer, if it had one."""
     parent = _best_strategy(strategies)
     others = [number for number, each in enumerate(strategies) if number != parent and each.worth is not None]
-    rivals = rng.sample(others, min(RIVALS, len(others)))
+    rivals = rng.sample(others, min(OTHER_STRATEGIES, len(others)))
 
     def shown(title: str, number: int) -> list[str]:
         strategy = strategies[number]
@@ -37,11 +37,11 @@ def ask_for_strategy(
         return [f"## {title} ({record})\n\n", *_fenced(strategy.source(run))]
 
     def prompts() -> Iterator[Pieces]:
-        for count, last in ((RIVALS, rejected), (1, rejected), (0, rejected), (0, "")):
+        for count, last in ((OTHER_STRATEGIES, rejected), (1, rejected), (0, rejected), (0, "")):
             yield render(
                 run,
                 "evox-strategy",
-                context=str(MOST_CONTEXT),
+                context=str(MAX_CONTEXT),
                 others=[piece for each in rivals[:count] for piece in shown("Another strategy", each)],
                 parent=shown("The strategy to improve on", parent),
                 facts=facts,
@@ -57,8 +57,8 @@ def ask_for_cues(run: State) -> Ask:
 
 
 def read_cues(reply: str) -> dict[str, str]:
-    parts = _HEADING.split(reply[:LONGEST_ANSWER])
-    cues = {name.lower(): printable(text, LONGEST_CUE) for name, text in zip(parts[1::2], parts[2::2], strict=True)}
+    parts = _HEADING.split(reply)
+    cues = {name.lower(): printable(text, MAX_CUE_LENGTH) for name, text in zip(parts[1::2], parts[2::2], strict=True)}
     return {name: text for name, text in cues.items() if text}
 
 

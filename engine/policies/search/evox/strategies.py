@@ -11,17 +11,16 @@ from msgspec import Meta
 
 from .....eventlog import events as ev
 from ....programs.replies import EditError, read_reply
-from ....prompts.answers import LONGEST_ANSWER
 from ....prompts.sections import clip
 from ....state.state import State
 from ...policy import Script
 
-MOST_CONTEXT = 4
-LONGEST = 20_000
+MAX_CONTEXT = 4
+MAX_SOURCE_LENGTH = 20_000
 _SELECT = re.compile(r"^def select\(", re.M)
 
 
-class Unfit(ValueError):
+class InvalidStrategy(ValueError):
     """Why a strategy cannot be used, in words fit to show its author."""
 
 
@@ -49,22 +48,20 @@ class Strategy(msgspec.Struct):
 
 class Pick(msgspec.Struct, frozen=True):
     parent: int
-    context: Annotated[list[int], Meta(max_length=MOST_CONTEXT)] = []
+    context: Annotated[list[int], Meta(max_length=MAX_CONTEXT)] = []
     variation: Literal["free", "refine", "diverge"] = "free"
 
 
 def read_strategy(reply: str) -> str:
-    if len(reply) > LONGEST_ANSWER:
-        raise Unfit(f"It had {len(reply)} characters, and the limit is {LONGEST_ANSWER}.")
     try:
         blocks = ["\n".join(fence.lines) for fence in read_reply(reply).fences]
     except EditError as error:
-        raise Unfit(str(error)) from error
+        raise InvalidStrategy(str(error)) from error
     source = next(filter(_SELECT.search, reversed(blocks or [reply])), None)
     if source is None:
-        raise Unfit("It had no code block that defines `select(population, history, rng)` at its top level.")
-    if len(source) > LONGEST:
-        raise Unfit(f"The strategy has {len(source)} characters, and the limit is {LONGEST}.")
+        raise InvalidStrategy("It had no code block that defines `select(population, history, rng)` at its top level.")
+    if len(source) > MAX_SOURCE_LENGTH:
+        raise InvalidStrategy(f"The strategy has {len(source)} characters, and the limit is {MAX_SOURCE_LENGTH}.")
     return source.strip() + "\n"
 
 
@@ -75,19 +72,19 @@ def script(purpose: str, source: str, cases: list[dict[str, Any]]) -> Script:
 def read_picks(run: State, request: ev.ScriptRequested, result: ev.ScriptFinished) -> list[Pick]:
     """The picks for the last case, if every pick of every case keeps the rules."""
     if result.error:
-        raise Unfit(clip(_without_harness(result.error), 800))
+        raise InvalidStrategy(clip(_without_harness(result.error), 800))
     try:
         (cases,) = msgspec.json.decode(run.texts[request.args])
         batches = msgspec.convert(result.value, list[list[Pick]])
     except msgspec.ValidationError as error:
         problem = clip(re.sub(r"\$(\[\d+\]){0,2}", "result", str(error)), 300)
-        raise Unfit(f"`select` returned something of the wrong form: {problem}.") from error
+        raise InvalidStrategy(f"`select` returned something of the wrong form: {problem}.") from error
     if [len(batch) for batch in batches] != [case["count"] for case in cases]:
-        raise Unfit("It gave another number of picks than it was asked for.")
+        raise InvalidStrategy("It gave another number of picks than it was asked for.")
     for case, batch in zip(cases, batches, strict=True):
         offered = {member["id"] for member in case["population"]}
-        if strangers := {each for pick in batch for each in (pick.parent, *pick.context)} - offered:
-            raise Unfit(f"`select` returned {min(strangers)}, which is not the id of a member of the population.")
+        if unknown := {each for pick in batch for each in (pick.parent, *pick.context)} - offered:
+            raise InvalidStrategy(f"`select` returned {min(unknown)}, which is not an id in the population.")
     return [
         Pick(pick.parent, [each for each in dict.fromkeys(pick.context) if each != pick.parent], pick.variation)
         for pick in batches[-1]

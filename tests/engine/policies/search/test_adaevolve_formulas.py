@@ -77,7 +77,7 @@ def test_distance():
 
 def test_novelty_is_the_mean_distance_to_the_five_nearest():
     places = [0, 1, 2, 3, 4, 5, 60]
-    archive = Archive(apart=[[abs(a - b) / 100 for b in places] for a in places])
+    archive = Archive(distances=[[abs(a - b) / 100 for b in places] for a in places])
     assert archive.novelties() == approx([0.03, 0.022, 0.018, 0.018, 0.022, 0.03, 0.57])
 
 
@@ -133,7 +133,7 @@ def test_an_archive_is_bounded_ordered_and_never_loses_its_best(programs, size, 
     assert archive.merits == sorted((programs[each][1] for each in archive.members), reverse=True)
     assert archive.merits[0] == max(score for _, score in programs)
     shapes = [shape_of(programs[each][0]) for each in archive.members]
-    assert archive.apart == [[distance(one, other) for other in shapes] for one in shapes]
+    assert archive.distances == [[distance(one, other) for other in shapes] for one in shapes]
 
 
 def test_exploiting_draws_from_the_top_quarter_and_exploring_by_novelty():

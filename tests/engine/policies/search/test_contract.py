@@ -14,7 +14,9 @@ import evolog
 from evolog.engine.loop import snapshots
 from evolog.engine.loop.replay import advance, first_step
 from evolog.engine.policies.allocation.allocator import Full
+from evolog.engine.policies.registry import built_in
 from evolog.engine.runs import launch
+from evolog.engine.state.view import ReadOnlyError
 from evolog.eventlog.events import Allocated
 from evolog.eventlog.reader import END, Log
 from support.landscapes import METHODS, PROSE, call_here, rough, value_of, wanderer, world
@@ -43,6 +45,21 @@ def test_the_same_seed_gives_the_same_run(db, search):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         world().run(db, name, search=search, budget=15, seed=seed, models=["scripted", "mutate"])
     assert story(db, "a") == story(db, "b") != story(db, "c")
+
+
+MEDDLING = {
+    "choose": lambda run: run.ranking.clear(),
+    "chosen": lambda run: run.candidates[-1].tags.update(island=1),
+    "settled": lambda run: setattr(run.usage, "proposed", 0),
+}
+
+
+@pytest.mark.parametrize("hook", MEDDLING)
+def test_a_method_that_tries_to_change_the_run_fails(db, search, hook, monkeypatch):
+    monkeypatch.setattr(built_in(search), hook, lambda self, run, *rest: MEDDLING[hook](run))
+    with pytest.raises(ReadOnlyError):
+        world().run(db, search=search, budget=2)
+    assert column(db, "SELECT status FROM runs") == ["failed"]
 
 
 def fatal(function, at):

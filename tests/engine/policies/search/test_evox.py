@@ -11,7 +11,7 @@ import pytest
 
 import evolog
 from evolog.engine.policies.search.evox.rewriting import read_cues
-from evolog.engine.policies.search.evox.strategies import Strategy, Unfit, read_strategy
+from evolog.engine.policies.search.evox.strategies import InvalidStrategy, Strategy, read_strategy
 from evolog.engine.tasks import bench
 from support.landscapes import PROSE, answer, call_here, method_of, parent_of, value_of, wants_program
 from support.model_server import ModelServer
@@ -102,7 +102,7 @@ def test_in_the_sandbox_a_broken_and_a_lying_strategy_are_sent_back_and_a_good_o
     first, second = complaints(db)
     assert "population[1]" in first
     assert "IndexError" in first
-    assert "returned 0, which is not the id" in second
+    assert "returned 0, which is not an id" in second
     assert (changes(db), summary.best_score) == (["strategy"], 4)
     assert not witness.exists()
     assert not hasattr(sys, "ran_a_strategy")
@@ -260,7 +260,7 @@ def test_the_last_block_that_defines_select_is_the_strategy():
         f"{GREEDY}{WORST}```python\nselect([], {{}}, rng)\n```".replace("\n", "\r\n")
     )
     for unfit in (PROSE, answer(1.0), strategy("pass  # " + "x" * 20_000)):
-        with pytest.raises(Unfit):
+        with pytest.raises(InvalidStrategy):
             read_strategy(unfit)
 
 

@@ -16,9 +16,8 @@ from evolog.engine.policies.allocation.questions import strategy_in, wish_in
 from evolog.engine.policies.registry import BUILT_IN, built_in, options_class
 from evolog.engine.policies.search.adaevolve.tactics import read_advice
 from evolog.engine.policies.search.evox.rewriting import read_cues
-from evolog.engine.policies.search.evox.strategies import Unfit, read_strategy
+from evolog.engine.policies.search.evox.strategies import InvalidStrategy, read_strategy
 from evolog.engine.prompts import sections, templates
-from evolog.engine.prompts.answers import LONGEST_ANSWER
 from evolog.engine.prompts.diffs import unified_diff
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.events import Task
@@ -46,39 +45,27 @@ ANSWERS = st.lists(
 def test_whatever_is_read_from_an_answer_can_be_stored(answer):
     wish = wish_in(answer, ("FULL_EVAL", "DISCARD"))
     read = [read_advice(answer), read_cues(answer), edits_in(answer), strategy_in(answer), wish]
-    with suppress(Unfit):
+    with suppress(InvalidStrategy):
         read.append(read_strategy(answer))
     assert msgspec.msgpack.decode(msgspec.msgpack.encode(read)) == json.loads(msgspec.json.encode(read))
     assert wish.action == "full" or "discard" in answer.lower()
-
-
-def test_an_answer_is_read_up_to_its_limit():
-    def padded(text, over):
-        return "\n" * (LONGEST_ANSWER - len(text) + over) + text
-
-    assert [len(read_advice(padded('{"idea": "a"}', over))) for over in (0, 1)] == [1, 0]
-    assert [edits_in(padded('{"op": "ADD", "id": "a"}', over)) == [None] for over in (0, 1)] == [False, True]
-    assert read_strategy(padded("```\ndef select(): pass\n```", 0)) == "def select(): pass\n"
-    with pytest.raises(Unfit, match="the limit is 100000"):
-        read_strategy(padded("```\ndef select(): pass\n```", 1))
 
 
 RUNAWAYS = r"""
 from contextlib import suppress
 from evolog.engine.policies.allocation.experiences import edits_in
 from evolog.engine.policies.allocation.questions import strategy_in, wish_in
-from evolog.engine.prompts.answers import LONGEST_ANSWER
 from evolog.engine.prompts.diffs import unified_diff
 from evolog.engine.policies.search.adaevolve.tactics import read_advice
 from evolog.engine.policies.search.evox.rewriting import read_cues
-from evolog.engine.policies.search.evox.strategies import Unfit, read_strategy
+from evolog.engine.policies.search.evox.strategies import InvalidStrategy, read_strategy
 
 shapes = [("", '{"op":'), ('{"op":' * 200 + '"', "ab"), ('{"op":1,"support":[', "9"), ("[", " "), ("", "refine:\n")]
 for start, filling in shapes:
-    for size in (LONGEST_ANSWER - len(start), 2**24):
+    for size in (100_000, 2**20):
         answer = start + filling * (size // len(filling))
         for read in (read_advice, read_cues, edits_in, strategy_in, read_strategy, lambda text: wish_in(text, ())):
-            with suppress(Unfit):
+            with suppress(InvalidStrategy):
                 assert len(repr(read(answer))) < 3000
 
 old = [f"a{n}" for n in range(30_000)]
@@ -112,7 +99,6 @@ def check(name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("improve", "$parents" * 201, "201 placeholders, and the limit is 200"),
         ("improve", "$parent $format", r"has \$parent, .* mean \$parents"),
         ("improve", "$parents ${Format}", r"mean \$format"),
         ("system", "{{task}}", r"has \{task\}, .* mean \$task"),
@@ -127,7 +113,7 @@ def test_a_template_that_would_not_do_what_was_meant_is_refused(name, text, mess
 
 def test_a_template_may_leave_parts_out_and_hold_other_dollars():
     check("cue-simple", "")
-    for text in ("$parents" * 200, "$parents It costs $5 in $HOME, where {parents} and $parent are mere words."):
+    for text in ("$parents" * 2, "$parents It costs $5 in $HOME, where {parents} and $parent are mere words."):
         check("improve", text)
 
 

@@ -16,7 +16,7 @@ WINDOW = 200
 """How many of the latest candidates, or of a parent's children, are looked at."""
 
 
-def briefed(run: State, method: SearchMethod, choice: Choice) -> Choice:
+def with_memory(run: State, method: SearchMethod, choice: Choice) -> Choice:
     settings = run.settings
     if not settings.prompted or not method.remembers:
         return choice
@@ -63,7 +63,7 @@ def _siblings(run: State, choice: Choice) -> list[int]:
 
 
 def _ancestors(run: State, choice: Choice, only_buggy: bool) -> list[int]:
-    """The parent and its forebears, oldest first."""
+    """The parent and its ancestors, oldest first."""
     line: list[int] = []
     at = choice.parents[0] if choice.parents else None
     while at is not None and len(line) < run.settings.memory_size:

@@ -9,7 +9,7 @@ from ...state.state import INITIAL, Candidate, State
 from ..policy import Options
 from .method import Amount, SearchMethod
 
-MOST_WAITING = 100
+MAX_WAITING = 100
 
 
 class RepairOptions(Options, frozen=True):
@@ -19,7 +19,7 @@ class RepairOptions(Options, frozen=True):
     """Replies that one step may take to bring a new program."""
 
 
-class Repairing(SearchMethod):
+class RepairingMethod(SearchMethod):
     """A choice and the repairs that follow from it make one attempt. They all bear the first one's tags."""
 
     cued: ClassVar[bool] = True
@@ -49,7 +49,7 @@ class Repairing(SearchMethod):
             self.ended(run, candidate)
             return
         self.repairs[candidate.id] = repair
-        if len(self.repairs) > max(MOST_WAITING, run.settings.call_slots + run.settings.workers):
+        if len(self.repairs) > max(MAX_WAITING, run.settings.call_slots + run.settings.workers):
             del self.repairs[next(iter(self.repairs))]
 
     def _forget_cause(self, candidate: Candidate) -> None:
@@ -57,7 +57,7 @@ class Repairing(SearchMethod):
             self.repairs.pop(cause, None)
 
     def _repair(self, run: State, failed: Candidate) -> Choice | None:
-        """A broken mutation is not worth a model's call, and another method's failures are not ours to mend."""
+        """A broken mutation is not worth a model's call, and another method's failures are not ours to fix."""
         if failed.method not in (self.name, INITIAL) or not reads_prompts(failed.model) or not run.settings.prompted:
             return None
         tags = failed.tags | {"after": failed.id}

@@ -13,7 +13,7 @@ from ...state.state import State
 from ..policy import Action
 from .method import SearchMethod
 
-MOST_CHANGES = 1000
+MAX_CHANGES = 1000
 """In a row. They take nothing from the budget, so an `act` that is never satisfied would fill the disk."""
 _HOOKS = [name for name, _ in inspect.getmembers(SearchMethod, inspect.isfunction) if not name.startswith("_")]
 _RESULTS: dict[str, tuple[Any, str]] = {
@@ -22,18 +22,18 @@ _RESULTS: dict[str, tuple[Any, str]] = {
 }
 
 
-def guarded(method: type[SearchMethod], name: str) -> type[SearchMethod]:
+def with_error_reports(method: type[SearchMethod], name: str) -> type[SearchMethod]:
     """The same method under that name."""
 
-    class Guarded(method):  # type: ignore[valid-type, misc]
+    class Reporting(method):  # type: ignore[valid-type, misc]
         observes = (ev.Event,)
         _changes: list[ev.PolicyChanged] = []
 
         def act(self, run: State, rng: Random) -> Any:
             action = super().act(run, rng)
-            if action and len(self._changes) >= MOST_CHANGES:
+            if action and len(self._changes) >= MAX_CHANGES:
                 raise SetupError(
-                    f"The search method '{name}' has made {MOST_CHANGES} changes in a row. Its `changed` must note"
+                    f"The search method '{name}' has made {MAX_CHANGES} changes in a row. Its `changed` must note"
                     f" each, so that `act` stops returning it, and gets only those whose policy is '{name}'."
                 )
             return action
@@ -46,19 +46,19 @@ def guarded(method: type[SearchMethod], name: str) -> type[SearchMethod]:
             if isinstance(event, method.observes):
                 super().observe(run, event)
 
-    Guarded.name = name
+    Reporting.name = name
     for hook in _HOOKS:
-        setattr(Guarded, hook, _checked(hook, getattr(Guarded, hook), files_of(method)))
-    return Guarded
+        setattr(Reporting, hook, _checked(hook, getattr(Reporting, hook), source_files(method)))
+    return Reporting
 
 
-def files_of(method: type[SearchMethod]) -> list[str]:
+def source_files(method: type[SearchMethod]) -> list[str]:
     """Where it and its base classes were written, less evolog's own."""
     own = (each for each in method.__mro__ if issubclass(each, SearchMethod))
     return [inspect.getfile(each) for each in own if not each.__module__.startswith("evolog.")]
 
 
-def located(error: Exception, files: list[str]) -> str:
+def with_location(error: Exception, files: list[str]) -> str:
     """The error, with the last line of those files that it came through."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
     where = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else files[0]
@@ -76,8 +76,10 @@ def _checked(name: str, hook: Callable[..., Any], files: list[str]) -> Callable[
         except (LogError, SetupError):
             raise
         except Exception as error:
-            advice = "Mend it, and `evolog resume` goes on from here."
-            raise SetupError(f"The search method '{self.name}' failed in {located(error, files)}\n{advice}") from error
+            advice = "Fix it, and `evolog resume` goes on from here."
+            raise SetupError(
+                f"The search method '{self.name}' failed in {with_location(error, files)}\n{advice}"
+            ) from error
         return result
 
     return call

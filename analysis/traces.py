@@ -170,7 +170,7 @@ def _read(log: Log, info: RunInfo, until: int) -> Trace:
     return trace
 
 
-def _bounded(score: float) -> float:
+def bounded(score: float) -> float:
     return max(-LARGEST_SCORE, min(score, LARGEST_SCORE))
 
 
@@ -218,7 +218,7 @@ class _Reader:
             case ev.SearchReopened():
                 trace.ended_by = ""
             case ev.WinnerChecked() if event.score is not None:
-                trace.rechecks.append((_bounded(event.recorded), _bounded(event.score)))
+                trace.rechecks.append((bounded(event.recorded), bounded(event.score)))
             case ev.ScoresWithdrawn():
                 trace.rechecks.clear()
                 for key, step in self.settled.items():
@@ -230,7 +230,7 @@ class _Reader:
                 self.paused = isinstance(event, ev.PauseRequested)
 
     def _settle(self, event: ev.CandidateSettled) -> None:
-        score, spread = (each and _bounded(each) for each in (event.score, event.spread))
+        score, spread = (each and bounded(each) for each in (event.score, event.spread))
         verdict: dict[str, Any] = {"status": event.status, "score": score, "spread": spread}
         if (known := self.open.pop(event.candidate, None)) is None:
             if event.candidate in self.settled:

@@ -1,30 +1,38 @@
-"""A recorded run, replayed through an allocator that is shown only the scores that it asks for."""
+"""A recorded run on the loop again, under an allocator that is shown only the scores that it asks for."""
 
 import asyncio
 import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import AsyncExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
 from random import Random
+from typing import Any, ClassVar, cast
 
 import msgspec
 from msgspec.structs import replace
 
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
-from ...eventlog.records import Record
 from ..config.overrides import Overrides, with_overrides
 from ..errors import InputError, SetupError
-from ..loop import evaluating
-from ..loop.fold import Fold
-from ..loop.replay import replay
-from ..models.model import ModelError, Request
-from ..models.retry import RetryingModel
-from ..policies.allocation.allocator import Allocator, in_full
-from ..policies.policy import Action
+from ..loop.replay import state_at
+from ..policies.allocation.allocator import in_full
+from ..policies.policy import Contributor, Policy
 from ..policies.registry import built_in, create
-from ..prompts import calls
-from ..prompts.calls import Ask
+from ..policies.search.method import SearchMethod
 from ..runs.launch import REAL, Outside
-from ..settings import STOP_RULES, Settings
-from ..state.state import INITIAL, Candidate, State
+from ..settings import STOP_RULES, Settings, cores
+from ..state.state import Candidate, State, Work
+from ..tasks.contract import Outcome, Trial
+from .in_memory import NoEvaluator, engine_in_memory
+from .studies.models import connected
+
+BATCH = 8
+"""Runs that a process takes at a time."""
+RECORDED = "recorded"
 
 
 class Totals(msgspec.Struct):
@@ -62,146 +70,130 @@ def settings_for(given: Overrides) -> Settings:
     return settings
 
 
+def backtests(db: Path, names: Sequence[str], settings: Settings) -> Iterator[Totals]:
+    """Of each run in turn, on every core. A model is asked about one run at a time."""
+    batches = [names[start : start + BATCH] for start in range(0, len(names), BATCH)]
+    if len(batches) < 2 or settings.allocator == "agent":
+        yield from chain.from_iterable(_batch(db, settings, [name]) for name in names)
+        return
+    with ProcessPoolExecutor(min(cores(), len(batches))) as pool:
+        yield from chain.from_iterable(pool.map(partial(_batch, db, settings), batches))
+
+
+def _batch(db: Path, settings: Settings, names: Sequence[str]) -> list[Totals]:
+    with Log(db) as log:
+        return [backtest(log, name, settings) for name in names]
+
+
 def backtest(log: Log, name: str, settings: Settings, outside: Outside = REAL) -> Totals:
     """Nothing is written to the log, and nothing carries over from one run to the next."""
+    recorded = state_at(log, name)
+    if not recorded.task.cases and settings.allocator != "agent":  # Only a model can reject what it has not run.
+        return _totals(recorded, recorded, {})
+    seed = Random(f"{settings.seed} {name}").getrandbits(31)
+    settings = replace(settings, seed=seed, search=recorded.settings.search, budget=len(recorded.candidates) + 1)
+    # A record has one measurement of each candidate, and none of its early stages.
+    run = State(name, log.texts, replace(recorded.task, stages=0, initial=None), settings)
+    scores = _RecordedScores(run, _results(log, recorded))
+    policies: dict[str, Policy] = {
+        "allocator": create(built_in(settings.allocator), settings),
+        "recorded": _RecordedCandidates(candidates=recorded.candidates, scores=scores),
+        "search": _NoSearch(),
+    }
 
-    async def run() -> Totals:
-        if settings.allocator != "agent":
-            return await _Rerun(log, name, settings, None).run()
-        assert settings.guide_model
-        options = settings.model_options(settings.guide_model)
-        model = outside.connect(settings.guide_model, options)
-        try:
-            return await _Rerun(log, name, settings, RetryingModel(model, options.patience)).run()
-        finally:
-            await model.aclose()
+    async def rerun() -> None:
+        async with AsyncExitStack() as stack:
+            names = [settings.guide_model] if settings.allocator == "agent" and settings.guide_model else []
+            models = {name: connected(stack, name, settings, outside)[0] for name in names}
+            await engine_in_memory(log, run, policies, models, scores).run()
 
     try:
-        return asyncio.run(run())
-    except ModelError as error:
-        raise SetupError(str(error)) from error
+        asyncio.run(rerun())
     finally:
         log.texts.forget_unwritten()
+    if run.status == "failed":
+        raise SetupError(run.reason)
+    return _totals(recorded, run, scores.shown)
 
 
-class _Rerun:
-    def __init__(self, log: Log, name: str, settings: Settings, model: RetryingModel | None) -> None:
-        self._recorded = recorded = replay(log, name).run
-        self._results = _full_results(log, recorded)
-        self._model = model
-        seed = Random(f"{settings.seed} {name}").getrandbits(31)
-        settings = replace(settings, seed=seed, search=recorded.settings.search)
-        # A record has one measurement of each candidate, and none of its early stages.
-        task = replace(recorded.task, stages=0)
-        allocator = create(built_in(settings.allocator), settings)
-        assert isinstance(allocator, Allocator)
-        self._allocator, self._run = allocator, State(name, log.texts, task, settings)
-        self._fold = Fold(self._run, {"allocator": allocator}, {})
-
-    async def run(self) -> Totals:
-        run, totals, best = self._run, Totals(), None
-        for candidate in self._recorded.candidates:
-            result = self._results.get(candidate.id)
-            cases_used = await self._rerun(candidate, result)
-            totals.unobserved += candidate.status == "discarded"
-            if result and result.score is not None:
-                evaluated, new_best = run.candidates[candidate.id].score is not None, run.beats(result.score, best)
-                best = result.score if new_best else best
-                totals.candidates += 1
-                totals.caseless += not _has_cases(run, result)
-                totals.cases_total += run.task.cases or 1
-                totals.cases_used += (run.task.cases or 1) if evaluated else cases_used
-                totals.full_evaluations += evaluated
-                totals.new_bests += new_best
-                totals.new_bests_found += new_best and evaluated
-        totals.final_bests_found = int(best is not None and run.best_score == best)
-        usage = run.usage
-        totals.model_calls, totals.cost = usage.calls, usage.cost
-        totals.input_tokens, totals.output_tokens = usage.input_tokens, usage.output_tokens
-        return totals
-
-    async def _rerun(self, candidate: Candidate, result: ev.EvaluationFinished | None) -> int:
-        """Take one candidate to its verdict. Returns how many of its cases partial evaluations have shown."""
-        run, number = self._run, candidate.id
-        choice = ev.Choice(operator=candidate.operator, reason="recorded", parents=candidate.parents)
-        self._record(ev.CandidateChosen(number, candidate.method, candidate.model, choice))
-        if candidate.code:
-            self._record(ev.CandidateWritten(number, candidate.code, str(number), candidate.plan))
-        if result is None:
-            self._record(
-                ev.CandidateSettled(number, "unparsable" if candidate.status == "pending" else candidate.status)
-            )
-            return 0
-        work, shown = run.work[number], set[int]()
-        indivisible = run.task.cases and result.score is not None and not _has_cases(run, result)
-        whole = candidate.operator == INITIAL or indivisible
-        while not (work.results and work.results[-1].kind == "full") and not evaluating.verdict(run, work):
-            if work.allocation is None:
-                await self._carry_out(
-                    in_full(work, "no choice") if whole else self._allocator.allocate(run, work, self._rng())
-                )
-            elif request := evaluating.next_evaluation(run, work):
-                shown.update(request.cases or ())
-                self._record(request)
-                self._record(_shown(result, request, shown))
-        self._record(evaluating.verdict(run, work) or ev.CandidateSettled(number, "scored", result.score))
-        while action := self._allocator.act(run, self._rng()):
-            await self._carry_out(action)
-        return len(shown)
-
-    async def _carry_out(self, action: Action | None) -> None:
-        if isinstance(action, ev.Event):
-            return self._record(action)
-        run = self._run
-        assert isinstance(action, Ask) and self._model
-        call = calls.request(run, action, self._allocator.name)
-        assert call
-        self._record(call)
-        prompt = Request(calls.text_of(run, call.system), calls.text_of(run, call.user), call.max_tokens)
-        try:
-            reply, seconds = await self._model.complete(prompt, lambda cause, wait: None, False)
-        except ModelError as error:
-            if error.kind != "too_long" and error.kind != "refused":
-                raise
-            return self._record(ev.CallFailed(call.call, error.kind, str(error), error.context))
-        answer = ev.CallAnswered(call.call, run.texts.put(reply.text), reply.finish, seconds, call.candidate)
-        usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens, "cost": reply.cost}
-        return self._record(replace(answer, **usage))
-
-    def _record(self, event: ev.Event) -> None:
-        self._fold.apply(Record(self._run.seq + 1, 0.0, event))
-
-    def _rng(self) -> Random:
-        return Random(self._run.settings.seed + self._run.seq)
+def _totals(recorded: State, run: State, shown: dict[int, set[int]]) -> Totals:
+    """`shown` has the cases that partial evaluations ran, for each candidate that has case scores."""
+    totals, best, cases = Totals(unobserved=recorded.statuses.get("discarded", 0)), None, run.task.cases or 1
+    for candidate in (each for each in recorded.candidates if each.score is not None):
+        evaluated, new_best = run.candidates[candidate.id].score is not None, run.beats(candidate.score, best)
+        best = candidate.score if new_best else best
+        totals.candidates += 1
+        totals.caseless += candidate.id not in shown
+        totals.cases_total += cases
+        totals.cases_used += cases if evaluated else len(shown.get(candidate.id, ()))
+        totals.full_evaluations += evaluated
+        totals.new_bests += new_best
+        totals.new_bests_found += new_best and evaluated
+    totals.final_bests_found = int(best is not None and not run.beats(best, run.best_score))
+    if run is not recorded:
+        totals.model_calls, totals.cost = run.usage.calls, run.usage.cost
+        totals.input_tokens, totals.output_tokens = run.usage.input_tokens, run.usage.output_tokens
+    return totals
 
 
-def _full_results(log: Log, run: State) -> dict[int, ev.EvaluationFinished]:
-    """The evaluation on which each candidate's verdict rests. A failure in a partial one is a verdict too."""
-    latest: dict[int, ev.EvaluationFinished] = {}
-    decisive = {}
-    for record in log.records(run.name, until=run.seq, types=(ev.EvaluationFinished.type, ev.CandidateSettled.type)):
-        if isinstance(event := record.event, ev.EvaluationFinished):
-            latest[event.candidate] = event
-        elif isinstance(event, ev.CandidateSettled) and event.candidate in latest:
-            decisive[event.candidate] = latest.pop(event.candidate)
-    return {each.id: decisive[each.id] for each in run.candidates if each.id in decisive and _ran(each)}
+def _results(log: Log, run: State) -> dict[int, Outcome]:
+    """What each candidate that ran came to: its recorded verdict, with the cases of its first whole evaluation."""
+    results = {each.id: Outcome(cast(Any, each.status)) for each in run.candidates if each.buggy}
+    for record in log.records(run.name, until=run.seq, types=[ev.EvaluationFinished.type]):
+        event = record.event
+        assert isinstance(event, ev.EvaluationFinished)
+        if event.kind == "full" and (score := run.candidates[event.candidate].score) is not None:
+            cases = tuple(case for case in event.cases if case is not None)
+            outcome = Outcome("scored", score, event.metrics, cases if len(cases) == run.task.cases else ())
+            results.setdefault(event.candidate, outcome)
+    return results
 
 
-def _ran(candidate: Candidate) -> bool:
-    return candidate.score is not None or candidate.buggy
+class _RecordedScores(NoEvaluator):
+    """An evaluator that looks up its answers. A failure is taken to show at once."""
+
+    def __init__(self, run: State, results: dict[int, Outcome]) -> None:
+        self._run, self.results = run, results
+        self.shown: dict[int, set[int]] = {candidate: set() for candidate, each in results.items() if each.cases}
+
+    async def evaluate(self, trial: Trial) -> Outcome:
+        (candidate,) = self._run.flight.evaluations
+        result = self.results[candidate]
+        if trial.cases is None or result.score is None:
+            return result
+        shown = self.shown[candidate]
+        shown.update(trial.cases)
+        cases = tuple(score if case in shown else None for case, score in enumerate(result.cases))
+        return Outcome("scored", math.fsum(each / len(shown) for each in cases if each is not None), cases=cases)
 
 
-def _has_cases(run: State, result: ev.EvaluationFinished) -> bool:
-    return 0 < len(result.cases) == run.task.cases and None not in result.cases
+class _RecordedCandidates(Contributor, kw_only=True):
+    """Proposes and writes the recorded candidates in their order."""
+
+    name: ClassVar[str] = RECORDED
+    candidates: list[Candidate]
+    scores: _RecordedScores
+
+    def propose(self, run: State, rng: Random) -> ev.CandidateChosen | None:
+        if len(run.candidates) == len(self.candidates):
+            return None
+        recorded = self.candidates[len(run.candidates)]
+        choice = ev.Choice(operator=recorded.operator, reason=RECORDED, parents=recorded.parents)
+        return ev.CandidateChosen(recorded.id, recorded.method, RECORDED, choice)
+
+    def conclude(self, run: State) -> ev.Event | None:
+        for recorded in (self.candidates[each] for each in run.work if run.candidates[each].code is None):
+            if recorded.id not in self.scores.results:
+                return ev.CandidateSettled(recorded.id, "unparsable")
+            return ev.CandidateWritten(recorded.id, recorded.code or run.texts.put(""), str(recorded.id), recorded.plan)
+        return None
+
+    def allocate(self, run: State, work: Work) -> ev.Allocated | None:
+        result = self.scores.results[work.candidate]
+        indivisible = run.task.cases and result.score is not None and not result.cases
+        return in_full(work, "its cases were not recorded") if indivisible else None
 
 
-def _shown(result: ev.EvaluationFinished, request: ev.EvaluationRequested, cases: set[int]) -> ev.EvaluationFinished:
-    """What the request would have brought. A failure is taken to show at once."""
-    number, kind, reason = request.candidate, request.kind, request.reason
-    if result.score is None:
-        return ev.EvaluationFinished(number, kind, reason, result.status, 0.0)
-    if kind == "full":
-        return ev.EvaluationFinished(number, kind, reason, "scored", 0.0, result.score, result.metrics, result.cases)
-    scores = tuple(score if case in cases else None for case, score in enumerate(result.cases))
-    mean = math.fsum(score / len(cases) for score in scores if score is not None)
-    return ev.EvaluationFinished(number, kind, reason, "scored", 0.0, mean, cases=scores)
+class _NoSearch(SearchMethod):
+    def choose(self, run: State, rng: Random) -> None:
+        return None

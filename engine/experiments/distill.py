@@ -1,38 +1,44 @@
 """`genes distill`: a gene from a past run or from a document. Its calls are recorded under no run."""
 
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import AsyncExitStack
 from pathlib import Path
+from random import Random
+from typing import ClassVar
 
 import msgspec
 from msgspec.structs import replace
 
 from ...eventlog import events as ev
 from ...eventlog.reader import Log
+from ...eventlog.records import Record
 from ...eventlog.writer import Writer
 from ..config import configure, trust
 from ..config.overrides import Overrides
 from ..errors import InputError, SetupError
 from ..exchange.genes.importing import read_text
-from ..loop.replay import replay
-from ..models.model import ModelError, Request
-from ..models.retry import RetryingModel
+from ..loop.replay import state_at
 from ..models.secrets import redact
 from ..policies.genes import authoring, cycle
 from ..policies.genes.assets import encode
 from ..policies.genes.gene import Gene, one_line
 from ..policies.genes.library import library_of
 from ..policies.genes.scanning import Watch
+from ..policies.search.method import SearchMethod
 from ..prompts import calls
 from ..prompts.calls import Ask
 from ..runs.launch import REAL, Outside
 from ..settings import Settings
-from ..state.apply import apply
-from ..state.state import GENES, Flight, State, Usage
+from ..state.state import GENES, State, Usage
+from ..state.view import amended
+from .in_memory import NoEvaluator, engine_in_memory
+from .studies.models import connected
 
 LARGEST_DOCUMENT = 2**20
 LOOKED_AT = 500
 """A run's latest candidates."""
+MAX_CALLS = authoring.TRIES + 1
+_NEXT_CALL = "SELECT coalesce(max(call) + 1, 0) FROM events WHERE run = ? AND call IS NOT NULL"
 
 
 class Distilled(msgspec.Struct):
@@ -58,36 +64,35 @@ async def from_document(path: Path, given: Overrides, db: Path | None, outside: 
     document, settings = read_document(path), _with_model(configure.for_new_run({}, given)[0])
     notes: list[str] = []
 
-    def question(desk: State, model: str, fault: str) -> Ask:
-        ask, shown = authoring.ask_about_document(desk, model, document, fault)
+    def question(run: State, model: str, fault: str) -> Ask:
+        ask, shown = authoring.ask_about_document(run, model, document, fault)
         note = f"The model had room for the first {shown:,} of {len(document):,} characters."
         notes[:] = [note] if shown < len(document) else []
         return ask
 
     with Writer(db) as log:
-        desk = State(ev.NO_RUN, log.texts, ev.Task(name="", format="", fingerprint=""), settings)
-        gene = await _consult(log, desk, outside, question, lambda reply: authoring.gene_for_document(reply, document))
-        return _shelve(log, desk, gene, f"the document {one_line(path.name)}", [], notes, document)
+        author = _Author(question=question, read=lambda reply: authoring.gene_for_document(reply, document))
+        gene, usage = await _ask(log, settings, author, outside)
+        return _add_to_library(log, gene, usage, f"the document {one_line(path.name)}", [], notes, document)
 
 
 async def from_run(name: str | None, given: Overrides, db: Path | None, outside: Outside = REAL) -> Distilled:
     with Log(db) as reader:  # A writer would create a log that is not there.
         name = reader.find_run(name)
     with Writer(db) as log:
-        run = replay(log, name).run
+        run = state_at(log, name)
         settings = _with_model(_settings_for(log, run, given))
         findings, signals = _scan(log, run)
         intended = cycle.intended(findings[0], None)
-        desk = replace(run, settings=settings, usage=Usage(), flight=Flight(), contexts={}, prompt_limits={})
-        gene = await _consult(
-            log,
-            desk,
-            outside,
-            lambda desk, model, fault: authoring.ask_about_run(desk, model, intended, None, fault),
-            lambda reply: authoring.gene_for_run(desk, reply, intended, None),
-        )
+
+        def question(asking: State, model: str, fault: str) -> Ask:
+            about = amended(asking, task=run.task, candidates=run.candidates, programs=run.programs)
+            return authoring.ask_about_run(about, model, intended, None, fault)
+
+        author = _Author(question=question, read=lambda reply: authoring.gene_for_run(run, reply, intended, None))
+        gene, usage = await _ask(log, settings, author, outside)
         stages = [cycle.scanned(findings), cycle.signalled(signals), intended]
-        return _shelve(log, desk, gene, f"run {name}", stages, [intended.reason])
+        return _add_to_library(log, gene, usage, f"run {name}", stages, [intended.reason])
 
 
 def _settings_for(log: Log, run: State, given: Overrides) -> Settings:
@@ -120,67 +125,69 @@ def _scan(log: Log, run: State) -> tuple[list[ev.Finding], tuple[str, ...]]:
     return findings or failures[-1:], watch.signals(run)
 
 
-async def _consult(
-    log: Writer,
-    desk: State,
-    outside: Outside,
-    question: Callable[[State, str, str], Ask],
-    read: Callable[[str], Gene],
-) -> Gene:
-    name, fault = desk.settings.guide_model, ""
+class _Author(SearchMethod, kw_only=True):
+    """Asks for a gene until an answer can be used, and then lets the loop end."""
+
+    name: ClassVar[str] = GENES
+    question: Callable[[State, str, str], Ask]
+    read: Callable[[str], Gene]
+    gene: Gene | None = None
+    faults: list[str] = []
+
+    def act(self, run: State, rng: Random) -> Ask | None:
+        if self.gene or len(self.faults) >= MAX_CALLS or run.settings.guide_model is None:
+            return None
+        return self.question(run, run.settings.guide_model, "".join(self.faults[-1:]))
+
+    def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:
+        try:
+            self.gene = self.read(reply)
+        except authoring.Unusable as fault:
+            self.faults.append(str(fault))
+
+    def choose(self, run: State, rng: Random) -> None:
+        return None
+
+
+async def _ask(log: Writer, settings: Settings, author: _Author, outside: Outside) -> tuple[Gene, Usage]:
+    name, numbers = settings.guide_model, dict[int, int]()
     assert name
-    options = desk.settings.model_options(name)
-    try:
-        async with aclosing(outside.connect(name, options)) as model:
-            terms = {name: msgspec.convert(model.terms, ev.ModelTerms, from_attributes=True)}
-            calls.require_prices(desk.settings, terms)
-            desk.engine = ev.EngineStarted({}, {}, terms, "", 0)
-            for _ in range(authoring.TRIES + 1):
-                reply = await _call(log, desk, RetryingModel(model, options.patience), question(desk, name, fault))
-                try:
-                    return read(reply)
-                except authoring.Unusable as unusable:
-                    fault = str(unusable)
-    except ModelError as error:
-        raise SetupError(str(error)) from error
+
+    def record_calls(_: State, records: list[Record]) -> None:
+        """Other processes make calls under no run too, so each gets its number under the log's lock."""
+        with log.transaction():
+            for event in (each.event for each in records):
+                if isinstance(event, ev.CallRequested):
+                    numbers[event.call] = log.rows(_NEXT_CALL, (ev.NO_RUN,))[0][0]
+                if isinstance(event, ev.CallRequested | ev.CallAnswered | ev.CallFailed):
+                    log.append(ev.NO_RUN, replace(event, call=numbers[event.call]))
+
+    async with AsyncExitStack() as stack:
+        model, terms = connected(stack, name, settings, outside)
+        calls.require_prices(settings, {name: terms})
+        limits = Settings(
+            models=(name,), model=settings.model, per_model=settings.per_model, max_cost=settings.max_cost
+        )
+        run = State(ev.NO_RUN, log.texts, ev.Task(name="", format="", fingerprint=""), limits)
+        run.engine = ev.EngineStarted({}, {}, {name: terms}, "", 0)
+        await engine_in_memory(log, run, {"search": author}, {name: model}, NoEvaluator()).run(record_calls)
+    if author.gene:
+        return author.gene, run.usage
+    if run.ending and run.ending.rule == "max_cost":
+        raise InputError(run.reason)
+    if run.status == "failed":
+        raise SetupError(run.reason)
     raise SetupError(
-        f"{name} gave no usable gene in {authoring.TRIES + 1} tries. {fault}\nThe view model_calls has its answers."
+        f"{name} gave no usable gene in {MAX_CALLS} tries. {author.faults[-1]}\nThe view model_calls has its answers."
     )
 
 
-async def _call(log: Writer, desk: State, model: RetryingModel, ask: Ask) -> str:
-    """The reply is empty if the prompt was too long. The next is then shorter."""
-    with log.transaction():
-        taken = "SELECT coalesce(max(call) + 1, 0) FROM events WHERE run = ? AND call IS NOT NULL"
-        desk.requests = log.rows(taken, (ev.NO_RUN,))[0][0]
-        call = calls.request(desk, ask, GENES)
-        if call is None:
-            raise InputError("Another call could cost more than is left of --max-cost.")
-        apply(desk, log.append(ev.NO_RUN, call))
-    prompt = Request(calls.text_of(desk, call.system), calls.text_of(desk, call.user), call.max_tokens)
-    try:
-        reply, seconds = await model.complete(prompt, lambda cause, wait: None, call.reserved > 0)
-    except ModelError as error:
-        kind = error.kind if error.kind != "retry" else "lost" if error.maybe_billed else "outage"
-        with log.transaction():
-            apply(desk, log.append(ev.NO_RUN, ev.CallFailed(call.call, kind, str(error), error.context)))
-        if kind == "too_long":
-            return ""
-        raise
-    with log.transaction():
-        answer = ev.CallAnswered(call.call, log.texts.put(reply.text), reply.finish, round(seconds, 4), cost=reply.cost)
-        answer = replace(answer, input_tokens=reply.input_tokens, output_tokens=reply.output_tokens, notes=reply.notes)
-        apply(desk, log.append(ev.NO_RUN, replace(answer, reasoning=log.texts.put_any(reply.reasoning))))
-    return log.texts[answer.reply]
-
-
-def _shelve(
-    log: Writer, desk: State, gene: Gene, origin: str, stages: list[ev.Event], notes: list[str], document: str = ""
+def _add_to_library(
+    log: Writer, gene: Gene, usage: Usage, origin: str, stages: list[ev.Event], notes: list[str], document: str = ""
 ) -> Distilled:
     with log.transaction():
         if new := gene.name not in library_of(log).catalog.listings:
             text, reason = log.texts.put(encode(gene.asset())), f"Distilled {gene.name} from {origin}."
             for event in (*stages, ev.GeneMutated(gene.name, text, None, reason, document=log.texts.put_any(document))):
                 log.append(ev.NO_RUN, event)
-    usage = desk.usage
     return Distilled(gene.name, gene.block(), new, usage.calls, None if usage.unpriced_calls else usage.cost, notes)

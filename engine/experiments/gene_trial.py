@@ -13,20 +13,19 @@ from ...eventlog.reader import Log
 from ...eventlog.writer import Writer
 from ..config import configure
 from ..config.overrides import Overrides, split_task
-from ..errors import InputError, SetupError, unknown
+from ..errors import InputError, unknown
 from ..loop.engine import Engine
 from ..loop.replay import replay
-from ..models.model import ModelError
 from ..policies.genes import cycle, validation
 from ..policies.genes.evidence import VALID, Estimate, effect, rate, tally, with_batch
 from ..policies.genes.experiment import WITH, WITHOUT
 from ..policies.genes.library import library_of
 from ..policies.genes.policy import Genes
 from ..prompts.calls import require_prices
-from ..registry import is_model
 from ..runs import launch
 from ..settings import Settings
 from ..tasks.contract import LoadedTask
+from .studies.models import terms_of
 
 CONDITIONS = (WITHOUT, WITH, "warnings", "prose", "document")
 _BYTES_PER_TOKEN = 3.5
@@ -107,7 +106,10 @@ def forecast(plan: Plan) -> Forecast:
     total = Forecast()
     guidance = plan.rounds * sum(len(text.encode()) for text in plan.texts.values())
     for loaded in plan.tasks:
-        task, terms = loaded.task, asyncio.run(_terms(plan.settings(loaded), plan.outside))
+        task, settings = loaded.task, plan.settings(loaded)
+        known = asyncio.run(terms_of([settings], plan.outside))
+        require_prices(settings, known)
+        terms = [known[name] for name in settings.models if name in known]
         program = len(loaded.contents[task.initial]) if task.initial else 2 * _PROMPT_FRAME
         sent = round((plan.budget * (_PROMPT_FRAME + len(task.description) + program) + guidance) / _BYTES_PER_TOKEN)
         received = round(plan.budget * (_PLAN + 2 * program) / _BYTES_PER_TOKEN)
@@ -121,19 +123,6 @@ def forecast(plan: Plan) -> Forecast:
             total.model_calls + plan.budget, total.input_tokens + sent, total.output_tokens + received, cost
         )
     return total
-
-
-async def _terms(settings: Settings, outside: launch.Outside) -> list[ev.ModelTerms]:
-    terms = {}
-    for name in (each for each in settings.models if is_model(each)):
-        try:
-            model = outside.connect(name, settings.model_options(name))
-        except ModelError as error:
-            raise SetupError(str(error)) from error
-        terms[name] = msgspec.convert(model.terms, ev.ModelTerms, from_attributes=True)
-        await model.aclose()
-    require_prices(settings, terms)
-    return list(terms.values())
 
 
 @asynccontextmanager

@@ -11,6 +11,8 @@ from ...eventlog.verify import require_intact
 from ...eventlog.writer import Writer
 from ..errors import InputError
 from ..policies.registry import Plugins
+from ..state.apply import apply
+from ..state.state import State
 from .fold import Fold
 from .snapshots import Snapshots
 
@@ -24,6 +26,17 @@ def replay(log: Log, run: str, at: int = END, plugins: Plugins | None = None, *,
         _require_intact_from(log, fold, at)
     advance(fold, log.records(run, fold.run.seq, at))
     return fold
+
+
+def state_at(log: Log, run: str, at: int = END) -> State:
+    """The state alone, which is quicker: no policy hears the events, and no hash is checked."""
+    state = (Snapshots(log, run, at).restore() or first_step(log, run, at, {})).run
+    for record in log.records(run, state.seq, at):
+        try:
+            apply(state, record)
+        except _MISFITS as error:
+            raise _misfit(record, error) from error
+    return state
 
 
 def catch_up(log: Writer, snapshots: Snapshots, plugins: Plugins | None = None) -> Fold:

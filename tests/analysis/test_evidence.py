@@ -10,9 +10,10 @@ from evolog.analysis.basins import find_basins, runs_needed
 from evolog.analysis.landscape import Band, landscapes
 from evolog.analysis.likeness import variety
 from evolog.analysis.reading import Progress
-from evolog.analysis.traces import Step, Trace, independent, read_trace, read_traces
+from evolog.analysis.traces import Step, Trace, independent
 from evolog.engine.experiments.diagnosis.advice import advise
 from evolog.engine.experiments.diagnosis.case import Case
+from evolog.engine.experiments.traces import read_trace, read_traces
 from evolog.engine.models.model import ModelError
 from evolog.eventlog.events import Task
 from evolog.eventlog.reader import Log
@@ -129,8 +130,8 @@ def test_a_trace_agrees_with_the_engine_and_shared_history_counts_once(db):
     with Log(db) as log:
         trace, traces = read_trace(log, "first"), read_traces(log)
     assert (trace.best(), trace.proposed, trace.cost) == (state.best_score, 10, pytest.approx(state.usage.cost))
-    assert {step.candidate: (step.parent, step.score, step.evaluations) for step in trace.steps} == {
-        each.id: (each.parent, each.score, each.settled_at[0]) for each in state.candidates
+    assert {step.candidate: (step.parent, step.score, step.cost) for step in trace.steps} == {
+        each.id: (each.parent, each.score, each.settled_at[2]) for each in state.candidates
     }
     assert [(each.inherited, each.switched) for each in traces] == [(0, 0), (10, 0), (10, 10), (0, 0)]
     assert [each.run for each in independent(traces)] == ["longer", "afresh"]

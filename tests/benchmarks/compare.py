@@ -18,8 +18,8 @@ from statistics import stdev
 from msgspec.structs import replace
 
 from evolog.analysis.comparison import compare
-from evolog.analysis.traces import read_traces
 from evolog.engine.exchange.histories.importing import import_runs
+from evolog.engine.experiments.traces import read_traces
 from evolog.eventlog.reader import Log
 
 

@@ -1,5 +1,6 @@
 """`evolog backtest`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +24,16 @@ def backtest(runs: tuple[str, ...], db: Path | None, as_json: bool, each: bool, 
     """What an allocator would have saved and missed on recorded runs (default: all)."""
     import msgspec
 
-    from ...engine.experiments.backtest import Totals, settings_for
-    from ...engine.experiments.backtest import backtest as rerun
+    from ...engine.experiments.backtest import Totals, backtests, settings_for
     from ...eventlog.reader import Log
 
     settings = settings_for(options.overrides(flags))
     with Log(db) as log:
         log.find_run()
-        names = dict.fromkeys(map(log.find_run, runs) if runs else log.run_names())
-        results = {name: rerun(log, name, settings) for name in names}
+        names = list(dict.fromkeys(map(log.find_run, runs) if runs else log.run_names()))
+    done, hidden = backtests(log.path, names, settings), not sys.stderr.isatty()
+    with click.progressbar(done, len(names), "Runs", hidden, show_pos=True, file=sys.stderr) as bar:
+        results = dict(zip(names, bar, strict=True))
     total = sum(results.values(), Totals())
     if as_json:
         by_run = [{"run": name} | msgspec.structs.asdict(totals) for name, totals in results.items()]

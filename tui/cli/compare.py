@@ -52,7 +52,7 @@ def compared(
 
     from ...analysis.arms import arrange
     from ...analysis.comparison import compare_groups
-    from ...analysis.traces import read_trace
+    from ...engine.experiments.traces import read_trace
 
     groups, notes = arrange([read_trace(log, run) for run in _selected(log, names)], budget)
     levels = {level for group in groups for setup in group.arms for level in astuple(setup) if level}

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from ....analysis.evidence import Evidence, gather
 from ....analysis.regimes import Verdict, judge
-from ....analysis.traces import Configuration, Trace, is_search, read_trace, read_traces
+from ....analysis.traces import Configuration, Trace
 from ....eventlog.listing import list_runs
 from ....eventlog.reader import END, Log
 from ...config import trust
 from ...errors import InputError
 from ...policies.registry import SEARCH_METHODS
 from ...settings import Settings
+from ..traces import is_search, read_trace, read_traces
 from .planning import METHODS, OTHER_GENERATORS, OTHER_METHODS
 
 _LONGEST_STEM = 180

@@ -15,7 +15,7 @@ from ...config import configure, trust
 from ...config.overrides import Overrides, with_overrides
 from ...config.plugins import locate
 from ...errors import InputError
-from ...loop.replay import replay
+from ...loop.replay import state_at
 from ...policies.registry import Plugins
 from ...prompts.calls import REPLY_TOKENS, require_prices
 from ...runs.launch import REAL, Outside
@@ -113,7 +113,7 @@ def _default_dollars(case: Case, own: Settings, terms: dict[str, ModelTerms], ca
     known = [(read, write) for read, write in prices if read is not None and write is not None]
     if not known or len(known) < len(prices):
         return None
-    usage = replay(case.log, case.run.run).run.usage
+    usage = state_at(case.log, case.run.run).usage
     if not usage.calls or usage.uncounted_calls:
         return None
     each = max(usage.input_tokens * read + usage.output_tokens * write for read, write in known) / case.run.proposed

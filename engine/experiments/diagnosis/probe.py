@@ -17,7 +17,7 @@ from ....eventlog.reader import Log
 from ....eventlog.writer import Writer
 from ...errors import InputError, SetupError
 from ...loop.engine import Engine
-from ...loop.replay import replay
+from ...loop.replay import state_at
 from ...runs import launch
 from ...settings import STOP_RULES
 from ...tasks.contract import LoadedTask
@@ -96,7 +96,7 @@ class Probe:
         run, log, arm = self.case.run, self.case.log, self.design.arms[experiment.configuration]
         if experiment.longer:
             at = log.span(run.run)[1]
-            state = replay(log, run.run, at).run
+            state = state_at(log, run.run, at)
             settled = state.usage.proposed - sum(work.chosen is not None for work in state.work.values())
             limits = {"budget": settled + experiment.candidates, "max_cost": self._max_cost(run.run)}
             given = {**arm.given, **dict.fromkeys(STOP_RULES), **limits}
@@ -148,7 +148,7 @@ class Probe:
             log = self.case.log
             forked = [record.seq for record in log.records(run, types=[ev.RunForked.type])]
             first, last = log.span(run)
-            before, after = (replay(log, run, at).run.usage for at in (forked[-1] if forked else first, last))
+            before, after = (state_at(log, run, at).usage for at in (forked[-1] if forked else first, last))
             self._costs[run] = before.cost + before.assumed_cost, after.cost + after.assumed_cost
         return self._costs[run]
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ....analysis.arms import has_ended
 from ....analysis.basins import basin_gap, find_basins
 from ....analysis.grid import Study, find_study, read_studies
-from ....analysis.traces import Trace, read_trace
+from ....analysis.traces import Trace
 from ....eventlog import events as ev
 from ....eventlog.locks import RunBusy, hold_run
 from ....eventlog.records import Record
@@ -20,9 +20,10 @@ from ....eventlog.writer import Writer
 from ...cluster.opening import on_waiting, reporting
 from ...config import configure, trust
 from ...errors import InputError
-from ...loop.replay import replay
+from ...loop.replay import state_at
 from ...runs import launch
 from ...state.state import State
+from ..traces import read_trace
 from .planning import Plan
 from .pool import Pool
 
@@ -102,7 +103,7 @@ class Conductor:
         if has_ended(trace):
             self._done[name] = trace
             if self.study.terms.max_cost is not None:
-                usage = replay(self._log, name).run.usage
+                usage = state_at(self._log, name).usage
                 self._spent[name] = usage.cost + usage.assumed_cost
         return name in self._done
 
@@ -201,7 +202,7 @@ def _require_money(log: Writer, plan: Plan) -> None:
         return
     for cell, recipe in enumerate(plan.recipes):
         for name in study.runs(cell):
-            run = replay(log, name).run if name in begun else None
+            run = state_at(log, name) if name in begun else None
             done = run and run.status == "finished"
             needed += run.usage.cost + run.usage.assumed_cost if run and done else recipe.settings.max_cost or 0.0
     if needed > study.terms.max_cost * (1 + 1e-9):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from ...prompts.answers import LONGEST_ANSWER, objects_in, printable
+from ...prompts.answers import objects_in, printable
 from ...state.state import State
 
 Standing = Literal["tentative", "active", "stale"]
@@ -43,7 +43,7 @@ class Refused(Exception):
 def edits_in(reply: str) -> list[Edit | None]:
     """The JSON objects of a reply that name an `op`, wherever they stand. None stands for what cannot be read."""
     edits = [_tidied(each or {}) for each in objects_in(reply, r'\{(?=[^{}]*"op")', MOST_EDITS)]
-    return edits or ([] if re.search(r"\[\s*\]", reply[:LONGEST_ANSWER]) else [None])
+    return edits or ([] if re.search(r"\[\s*\]", reply) else [None])
 
 
 def _tidied(data: dict[str, Any]) -> Edit | None:

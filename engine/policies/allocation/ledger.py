@@ -1,6 +1,5 @@
 """What an allocator has saved, and how many new bests it is likely to have missed."""
 
-import math
 from bisect import bisect_right
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ SELECT seq, type, candidate, score IS NOT NULL,
 FROM events WHERE run = ? AND seq > ? AND seq <= ? AND type IN ('allocated', 'evaluation_finished', 'best_changed')
 ORDER BY seq
 """
-_Z = 1.96
 
 
 class Missed(NamedTuple):
@@ -44,16 +42,17 @@ class Account(msgspec.Struct):
     """The sums of 1, x, y, x² and xy over evaluations that ran x cases in y seconds."""
 
     def missed(self) -> Missed | None:
-        """From the counterfactual evaluations, which are a random sample of the rejected candidates (Wilson)."""
+        """From the counterfactual evaluations, which are a random sample of the rejected candidates."""
         checked = self.reasons.get("counterfactual", 0)
         if not self.rejected:
             return Missed(0.0, 0.0, 0.0)
         if not checked:
             return None
-        rate, pull = self.checked_bests / checked, _Z**2 / checked
-        centre = (rate + pull / 2) / (1 + pull)
-        reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-        counts = (self.rejected * max(0.0, each) for each in (rate, centre - reach, centre + reach))
+        from scipy.special import betaincinv  # scipy.stats would take a second to import.
+
+        found = self.checked_bests
+        low, high = betaincinv(found + 0.5, checked - found + 0.5, [0.025, 0.975])  # Jeffreys' interval.
+        counts = (self.rejected * float(rate) for rate in (found / checked, low * bool(found), high))
         return Missed(*(count / (count + self.new_bests) if count > 1e-9 else 0.0 for count in counts))
 
     def seconds_saved(self, cases: int) -> float:
@@ -75,7 +74,7 @@ class _Open(msgspec.Struct):
 class Ledger:
     """Reads each event once, and gives the account as of any."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log | None = None) -> None:
         self.decisions: list[int] = []
         self.verdicts: list[int] = []
         """Like `decisions`, the numbers of events, less those that only ask for a partial evaluation."""
@@ -86,14 +85,22 @@ class Ledger:
         self._bests: set[int | None] = {None}
 
     def as_of(self, run: State) -> Account:
-        for seq, *row in self._log.rows(_EVENTS, (run.name, self._read_to, run.seq)):
+        assert self._log
+        self.read(self._log, run)
+        return self.at(run.seq)
+
+    def read(self, log: Log, run: State) -> None:
+        """Take in the events up to the run's last."""
+        for seq, *row in log.rows(_EVENTS, (run.name, self._read_to, run.seq)):
             account = msgspec.structs.replace(self._accounts[-1])
             self._enter(account, run.task.cases, seq, *row)
             if account != self._accounts[-1]:
                 self._seqs.append(seq)
                 self._accounts.append(account)
         self._read_to = max(self._read_to, run.seq)
-        return self._accounts[bisect_right(self._seqs, run.seq) - 1]
+
+    def at(self, seq: int) -> Account:
+        return self._accounts[bisect_right(self._seqs, seq) - 1]
 
     def _enter(
         self,

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from ...prompts.answers import LONGEST_ANSWER, printable
+from ...prompts.answers import printable
 from ...prompts.calls import Ask, Pieces, room, size_of
 from ...prompts.diffs import unified_diff
 from ...prompts.operators import goal
@@ -56,7 +56,7 @@ def choices(work: Work, can_probe: bool) -> tuple[str, ...]:
 
 def wish_in(reply: str, allowed: Sequence[str]) -> Wish:
     """A choice counts only at the start of a line and on its own, so that "do not DISCARD" discards nothing."""
-    found = [match for match in _ANSWER.finditer(reply[:LONGEST_ANSWER]) if match[1].upper() in _ACTIONS]
+    found = [match for match in _ANSWER.finditer(reply) if match[1].upper() in _ACTIONS]
     words = {match[1].upper() for match in found}
     if len(words) != 1 or (word := words.pop()) not in allowed:
         return Wish("full", "the model's answer was unusable")
@@ -65,7 +65,7 @@ def wish_in(reply: str, allowed: Sequence[str]) -> Wish:
 
 
 def strategy_in(reply: str) -> str:
-    lines = (_line(line, LONGEST_STRATEGY) for line in reply[:LONGEST_ANSWER].splitlines())
+    lines = (_line(line, LONGEST_STRATEGY) for line in reply.splitlines())
     return "\n".join(filter(None, lines))[:LONGEST_STRATEGY]
 
 

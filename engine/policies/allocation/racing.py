@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from ....analysis.traces import bounded
 from ....eventlog import events as ev
 from ...state.state import Candidate, State, Work
 from .outlook import FAR, Line, Outlook, fit_line
@@ -30,8 +31,6 @@ SUBTLETY = (0.25, 0.5, 0.75, 1.0)
 """New behaviour may show on these shares of the cases on which it has before."""
 SURE = 1.0
 """A candidate this many standard errors ahead is not looked at again."""
-LARGEST = 1e300
-"""No checker gives a larger case score. An imported one is cut down to this, so that sums cannot overflow."""
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -160,10 +159,8 @@ def _bundles(cases: int, seed: int) -> tuple[tuple[int, ...], ...]:
 def _bundled(run: State, result: ev.EvaluationFinished) -> dict[int, float]:
     """The scores of the bundles whose cases have all run."""
     seen, bundles = cases_seen(run, result), _bundles(run.task.cases, run.settings.seed)
-    if max(map(abs, seen.values()), default=0) > LARGEST:
-        seen = {case: max(-LARGEST, min(score, LARGEST)) for case, score in seen.items()}
     if len(bundles) == run.task.cases:
-        return {index: seen[case] for index, (case,) in enumerate(bundles) if case in seen}
+        return {index: bounded(seen[case]) for index, (case,) in enumerate(bundles) if case in seen}
     share = len(bundles) / run.task.cases
     whole = ((index, bundle) for index, bundle in enumerate(bundles) if all(case in seen for case in bundle))
-    return {index: share * math.fsum(seen[case] for case in bundle) for index, bundle in whole}
+    return {index: share * math.fsum(bounded(seen[case]) for case in bundle) for index, bundle in whole}

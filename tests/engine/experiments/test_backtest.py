@@ -110,7 +110,7 @@ def test_the_ledger_agrees_with_a_count_kept_outside_and_a_backtest_owns_up_to_w
 
 def test_the_share_missed_scales_the_checks_up_to_all_rejections():
     missed = Account(rejected=100, reasons={"counterfactual": 10}, checked_bests=1, new_bests=10).missed()
-    low, high = 1.788, 40.42  # Wilson's interval for 1 in 10, in percent.
+    low, high = 1.101, 38.13  # Jeffreys' interval for 1 in 10, in percent.
     assert missed == pytest.approx((0.5, low / (low + 10), high / (high + 10)), abs=1e-3)
     assert Account(rejected=100, new_bests=10).missed() is None
 

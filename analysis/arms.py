@@ -2,9 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import median_low
-from typing import Any
 
 import msgspec
 
@@ -17,12 +16,6 @@ BASELINE = "independent"
 NO_SCORE = -math.inf
 _LIMITS = ("budget", "max_evals", "max_cost", "max_time")
 MOST_REPEATS = 1000
-_INCIDENTAL = (
-    *("models", "seed", "workers", "model_calls", "target", *_LIMITS, "genes.library_at"),
-    *("python", "sandbox", "allow_read", "allow_env", "allow_network"),
-    *("cluster", "cluster_ca", "cluster_cert", "cluster_key", "cluster_patience", "follow_cluster"),
-)
-_INCIDENTAL_TO_MODELS = ("base_url", "api_key_env", "input_price", "output_price", "timeout", "patience")
 _OWN_ENDS = ("target", "saturated", "no signal", "search", "model")
 """A run that ended by one of these rules would have found no more with a larger budget, or did not want to."""
 _NAMED_IN_NOTE = 3
@@ -137,21 +130,12 @@ def _by_setup(runs: Sequence[Trace]) -> dict[Setup, list[Trace]]:
         alike[trace.configuration].append(trace)
     arms = defaultdict(list)
     for each, traces in alike.items():
-        settings = [dict(_flattened(trace.settings)) for trace in traces]
+        settings = [trace.variables for trace in traces]
         keys = sorted(key for key in set().union(*settings) if len({repr(one.get(key)) for one in settings}) > 1)
         for trace, own in zip(traces, settings, strict=True):
             start = [f"initial={(trace.task.initial or 'none')[:6]}"] * starts_differ
             arms[Setup.of(each, " ".join([*start, *(f"{key}={own[key]}" for key in keys if key in own)]))].append(trace)
     return arms
-
-
-def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The settings that can change a run's result, by their `--set` keys."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, prefix if key == "options" else f"{prefix}{key.removeprefix('per_')}.")
-        elif prefix + key not in _INCIDENTAL and not (prefix.startswith("model.") and key in _INCIDENTAL_TO_MODELS):
-            yield prefix + key, value
 
 
 def has_ended(trace: Trace) -> bool:

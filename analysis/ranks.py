@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,52 +10,44 @@ from numpy.typing import NDArray
 Sample = Sequence[float]
 Strata = Sequence[tuple[Sample, Sample]]
 """For each task, the results of the one configuration and of the other."""
+Vector = NDArray[np.float64]
 
 LEVEL = 0.05
 RESAMPLES = 4000
-LARGEST_EXACT = 80
-LARGEST_EXACT_IN_ALL = 400
-"""Runs in one stratum, and in all. Beyond either the permutation distribution is as good as normal."""
-_FINEST_WEIGHT = 16
+"""A permutation test is exact if there are no more ways than this to deal out the runs, as with seven a side."""
+_BATCH = 500
 
 
 def improvement(strata: Strata) -> float:
     """The chance that a run of the first beats one of the second, averaged over strata. A tie counts half."""
-    return fmean(_share_of_wins(*pair) for pair in strata)
+    return fmean(float(_share_of_wins(np.asarray(one), np.asarray(other))) for one, other in strata)
 
 
 def bootstrap_interval(strata: Strata) -> tuple[float, float] | None:
     """The 95% percentile interval of `improvement`, resampling runs within each stratum. It needs two runs a side."""
-    if min(len(side) for pair in strata for side in pair) < 2:
+    from scipy import stats
+
+    def mean_share(*sides: Vector, axis: int) -> Vector:
+        return np.asarray(np.mean([*map(_share_of_wins, sides[::2], sides[1::2])], axis=0))
+
+    sides = [np.asarray(side) for pair in strata for side in pair]
+    if min(map(len, sides)) < 2:
         return None
-    rng, total = np.random.default_rng(0), np.zeros(RESAMPLES)
-    for pair in strata:
-        rows, columns = (rng.multinomial(n, [1 / n] * n, RESAMPLES) / n for n in map(len, pair))
-        total += (rows @ _wins(*pair) * columns).sum(axis=1)
-    low, high = np.clip(np.quantile(total / len(strata), [LEVEL / 2, 1 - LEVEL / 2]), 0, 1)
-    return float(low), float(high)
+    found = stats.bootstrap(sides, mean_share, n_resamples=RESAMPLES, batch=_BATCH, method="percentile", random_state=0)
+    return float(found.confidence_interval.low), float(found.confidence_interval.high)
 
 
 def permutation_p(strata: Strata) -> float:
-    """The two-sided p-value of `improvement` over all ways to deal out each stratum's runs, ties included."""
-    sizes = [len(one) * len(other) for one, other in strata]
-    # Whole weights keep the statistic on a lattice. The test is exact even where they have to be rounded.
-    scale = min(math.lcm(*sizes), _FINEST_WEIGHT * max(sizes))
-    parts = [
-        (_doubled_ranks([*one, *other]), len(one), round(scale / size))
-        for (one, other), size in zip(strata, sizes, strict=True)
-    ]
-    runs = [len(ranks) for ranks, _, _ in parts]
-    if max(runs) > LARGEST_EXACT or sum(runs) > LARGEST_EXACT_IN_ALL:
-        return _normal_p(parts)
-    chances, observed = np.ones(1), 0
-    for ranks, count, weight in parts:
-        own = _sums(ranks, count)
-        joint = np.zeros(len(chances) + weight * len(own))
-        for total in np.flatnonzero(own):
-            joint[weight * total : weight * total + len(chances)] += own[total] * chances
-        chances, observed = joint, observed + weight * int(ranks[:count].sum())
-    return min(1.0, 2 * float(min(chances[: observed + 1].sum(), chances[observed:].sum())))
+    """The two-sided p-value of `improvement` over the ways to deal out each stratum's runs, ties included."""
+    rng, null = np.random.default_rng(0), np.zeros(1)
+    for shares in (_null_distribution(*pair) for pair in strata):
+        if null.size * shares.size <= 10 * RESAMPLES:
+            null = np.add.outer(null, shares).ravel()
+        else:
+            null = rng.choice(null, 10 * RESAMPLES) + rng.choice(shares, 10 * RESAMPLES)
+    observed = improvement(strata) * len(strata)
+    tail = min(np.sum(null >= observed - 1e-9), np.sum(null <= observed + 1e-9))
+    return min(1.0, 2 * max(1, int(tail)) / null.size)
 
 
 def smallest_p(sizes: Sequence[tuple[int, int]]) -> float:
@@ -93,35 +85,23 @@ def shift(one: Sample, other: Sample) -> float | None:
     return middle if math.isfinite(middle) else None
 
 
-def _share_of_wins(one: Sample, other: Sample) -> float:
-    doubled_u = int(_doubled_ranks([*one, *other])[: len(one)].sum()) - len(one) * (len(one) - 1)
-    return doubled_u / (2 * len(one) * len(other))
+def _share_of_wins(one: Vector, other: Vector) -> Vector:
+    """The Mann-Whitney U over the number of pairs, along the last axis."""
+    from scipy import stats
+
+    ours, theirs = one.shape[-1], other.shape[-1]
+    ranks = stats.rankdata(np.concatenate([one, other], axis=-1), axis=-1)[..., :ours]
+    return np.asarray((ranks.sum(axis=-1) - ours * (ours + 1) / 2) / (ours * theirs))
 
 
-def _wins(one: Sample, other: Sample) -> NDArray[np.float64]:
-    return np.asarray(np.greater.outer(one, other) + 0.5 * np.equal.outer(one, other))
+def _null_distribution(one: Sample, other: Sample) -> Vector:
+    from scipy import stats
 
+    def share(one: Vector, other: Vector, axis: int) -> Vector:
+        return _share_of_wins(one, other)
 
-def _doubled_ranks(values: Sample) -> NDArray[np.int64]:
-    """Ties share their mean rank, which is whole once doubled."""
-    ordered = np.sort(values)
-    return np.asarray(np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right") - 1)
-
-
-def _sums(ranks: NDArray[np.int64], count: int) -> NDArray[np.float64]:
-    """The chance of each sum of `count` ranks drawn without replacement."""
-    width = int(np.sort(ranks)[-count:].sum()) + 1
-    ways = np.zeros((count + 1, width))
-    ways[0, 0] = 1
-    for rank in ranks:
-        ways[1:, rank:] += ways[:-1, : width - rank].copy()
-    return np.asarray(ways[count] / ways[count].sum())
-
-
-def _normal_p(parts: Sequence[tuple[NDArray[np.int64], int, int]]) -> float:
-    excess = variance = 0.0
-    for ranks, count, weight in parts:
-        excess += weight * float(ranks[:count].sum() - count * ranks.mean())
-        variance += weight**2 * count * (len(ranks) - count) / (len(ranks) - 1) * float(ranks.var())
-    step = min(weight for _, _, weight in parts)
-    return min(1.0, 2 * NormalDist().cdf((step - abs(excess)) / math.sqrt(variance))) if variance else 1.0
+    if len(one) == 1 or len(other) == 1:  # scipy wants two a side. The lone run can take any run's place.
+        places = (stats.rankdata([*one, *other]) - 1) / (len(one) + len(other) - 1)
+        return np.asarray(places if len(one) == 1 else 1 - places)
+    test = stats.permutation_test((one, other), share, n_resamples=RESAMPLES, batch=_BATCH, random_state=0)
+    return np.asarray(test.null_distribution)

@@ -57,6 +57,8 @@ class Trace(msgspec.Struct, kw_only=True):
     task: ev.Task
     settings: dict[str, Any]
     """Those in force at the end."""
+    variables: dict[str, Any] = {}
+    """Those of them that can change its result, but for its models and limits, by their `--set` keys."""
     status: str
     steps: list[Step] = []
     """In the order of their verdicts."""

@@ -1,5 +1,8 @@
 """Runs as the analysis reads them, from what the fold knows of each."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import msgspec
 
 from ...analysis.traces import Configuration, Step, Trace, bounded
@@ -7,6 +10,7 @@ from ...eventlog import events as ev
 from ...eventlog.listing import RunInfo, list_runs
 from ...eventlog.reader import END, Log
 from ..loop.replay import state_at
+from ..settings import HOST_SETTINGS, STOP_RULES
 from ..state.state import INITIAL, State
 
 _VERDICTS = """
@@ -14,6 +18,11 @@ SELECT candidate, min(seq), json_extract(data, '$.counted') IS NOT 0
 FROM events WHERE run = ? AND type = 'candidate_settled' AND +seq <= ? GROUP BY +candidate ORDER BY 2
 """
 _MILESTONES = tuple(kind.type for kind in (ev.RunStarted, ev.RunForked, ev.SettingsChanged))
+_INCIDENTAL = {
+    *(*HOST_SETTINGS, *STOP_RULES, "cluster_patience", "follow_cluster"),
+    *("models", "seed", "workers", "model_calls", "genes.library_at"),
+}
+_INCIDENTAL_TO_MODELS = {"base_url", "api_key_env", "input_price", "output_price", "timeout", "patience"}
 
 
 def read_trace(log: Log, run: str, until: int = END) -> Trace:
@@ -34,10 +43,12 @@ def is_search(log: Log, run: str) -> bool:
 def _trace(log: Log, info: RunInfo, until: int) -> Trace:
     run = state_at(log, info.run, until)
     source, forked_at, switched_at = _milestones(log, run)
+    settings = msgspec.to_builtins(run.settings)
     trace = Trace(
         run=run.name,
         task=run.task,
-        settings=msgspec.to_builtins(run.settings),
+        settings=settings,
+        variables=dict(_variables(settings)),
         status=info.status,
         forked_from=source,
         trial=not is_search(log, run.name),
@@ -65,6 +76,14 @@ def _trace(log: Log, info: RunInfo, until: int) -> Trace:
             )
             trace.steps.append(step)
     return trace
+
+
+def _variables(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _variables(value, prefix if key == "options" else f"{prefix}{key.removeprefix('per_')}.")
+        elif prefix + key not in _INCIDENTAL and not (prefix.startswith("model.") and key in _INCIDENTAL_TO_MODELS):
+            yield prefix + key, value
 
 
 def _milestones(log: Log, run: State) -> tuple[str | None, int, int]:

@@ -21,7 +21,7 @@ def u_share(one, other, axis=-1):
     )
 
 
-@pytest.mark.parametrize("sizes", [(5, 5), (3, 8), (12, 7), (1, 4), (30, 30)])
+@pytest.mark.parametrize("sizes", [(5, 5), (3, 8), (7, 7), (1, 4), (4, 1)])
 def test_one_task_is_the_exact_mann_whitney_test(sizes):
     rng = Random(str(sizes))
     one, other = sample(rng, sizes[0], 0.8), sample(rng, sizes[1])
@@ -39,10 +39,10 @@ def test_ties_and_runs_with_no_score_are_ranked_exactly(seed):
     assert ranks.permutation_p([(one, other)]) == pytest.approx(expected.pvalue)
 
 
-def test_many_runs_take_the_normal_limit():
+def test_many_runs_are_dealt_out_at_random():
     rng = Random(0)
     one, other = sample(rng, 70, 0.4, 1), sample(rng, 60, 0, 1)
-    assert ranks.permutation_p([(one, other)]) == pytest.approx(stats.mannwhitneyu(one, other).pvalue)
+    assert ranks.permutation_p([(one, other)]) == pytest.approx(stats.mannwhitneyu(one, other).pvalue, abs=0.01)
 
 
 def test_runs_are_permuted_within_their_task_alone():

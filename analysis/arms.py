@@ -15,7 +15,7 @@ from .traces import Configuration, Trace, independent
 BASELINE = "independent"
 NO_SCORE = -math.inf
 _LIMITS = ("budget", "max_evals", "max_cost", "max_time")
-MOST_REPEATS = 1000
+MAX_REPEATS = 1000
 _OWN_ENDS = ("target", "saturated", "no signal", "search", "model")
 """A run that ended by one of these rules would have found no more with a larger budget, or did not want to."""
 _NAMED_IN_NOTE = 3
@@ -96,7 +96,7 @@ def _group(name: str, runs: Sequence[Trace], budget: int | None, notes: list[str
     horizon = budget if budget is not None else _horizon(repeats)
     why = "They have not finished" if horizon is None else f"They stopped short of {counted(horizon, 'candidate')}"
     keep(lambda each: [trace for trace in each if _reaches(trace, horizon)], why)
-    kept = keep(lambda each: each[:MOST_REPEATS], f"Only the first {MOST_REPEATS:,} runs of a configuration count")
+    kept = keep(lambda each: each[:MAX_REPEATS], f"Only the first {MAX_REPEATS:,} runs of a configuration count")
     if horizon is not None and (longer := sum(trace.proposed > horizon for trace in repeats)):
         notes.append(
             f"{name}: so that budgets are equal, each run counts only up to candidate {horizon:,}."

@@ -10,9 +10,9 @@ from .traces import Trace
 
 GAP = 0.15
 """The share of a task's range that separates two basins."""
-FEWEST_RUNS = 5
-FEWEST_IN_BASIN = 3
-MOST_RUNS = 15
+MIN_RUNS = 5
+MIN_IN_BASIN = 3
+MAX_RUNS = 15
 
 
 class Basin(msgspec.Struct, frozen=True):
@@ -33,10 +33,10 @@ def find_basins(scores: Iterable[float], gap: float) -> list[Basin]:
             groups[-1].append(score)
         else:
             groups.append([score])
-    return [Basin(median(each), len(each), each[0], each[-1], max(0, FEWEST_IN_BASIN - len(each))) for each in groups]
+    return [Basin(median(each), len(each), each[0], each[-1], max(0, MIN_IN_BASIN - len(each))) for each in groups]
 
 
-def runs_needed(basins: Sequence[Basin], fewest: int = FEWEST_RUNS, most: int = MOST_RUNS) -> int:
+def runs_needed(basins: Sequence[Basin], fewest: int = MIN_RUNS, most: int = MAX_RUNS) -> int:
     """How many more runs it should take to have `fewest`, and three in every basin, without passing `most`."""
     done = sum(basin.runs for basin in basins)
     to_fill = [ceil(basin.needs * done / basin.runs) for basin in basins] if len(basins) > 1 else []

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from . import ranks
 from .arms import BASELINE, NO_SCORE, Group, Setup, arrange, labels
-from .basins import FEWEST_RUNS, Basin, find_basins
+from .basins import MIN_RUNS, Basin, find_basins
 from .interaction import interaction
 from .traces import Trace
 
 REFERENCE = "best-of-n"
-MOST_LEVELS = 4
+MAX_LEVELS = 4
 """With more, each is compared with one of them, as all pairs would leave no power."""
 
 Question = Literal["sampling", "search", "generator", "allocator", "genes", "variant", "other"]
@@ -107,7 +107,7 @@ def _pairs(sizes: dict[Setup, int], against: str | None) -> Iterator[tuple[Quest
         for row in rows.values():
             levels = {getattr(setup, component): setup for setup in row}
             reference = levels.get(against) or levels.get(REFERENCE if component == "search" else None)
-            if reference is None and len(row) > MOST_LEVELS:
+            if reference is None and len(row) > MAX_LEVELS:
                 reference = max(row, key=sizes.__getitem__)
             if reference is None:
                 found += [(component, later, earlier) for earlier, later in combinations(row, 2)]
@@ -141,10 +141,10 @@ def _judged(family: list[tuple[Contrast, list[Group], float]]) -> Iterator[Contr
     for (contrast, groups, _), p in zip(family, adjusted, strict=True):
         if p is not None and p <= ranks.LEVEL:
             yield replace(contrast, corrected_p=p, verdict="better" if contrast.probability > 0.5 else "worse")
-        elif p is not None and min(contrast.runs) >= FEWEST_RUNS:
+        elif p is not None and min(contrast.runs) >= MIN_RUNS:
             yield replace(contrast, corrected_p=p, verdict="no evidence")
         else:
-            needed = max(FEWEST_RUNS, ranks.repeats_needed(len(groups), len(family)))
+            needed = max(MIN_RUNS, ranks.repeats_needed(len(groups), len(family)))
             yield replace(contrast, corrected_p=p, repeats_needed=needed)
 
 
@@ -158,7 +158,7 @@ def _interaction(groups: Sequence[Group]) -> Interaction | None:
     if (found := interaction(list(layouts.values()))) is None:
         return None
     f, p = found
-    if min(len(runs) for layout in layouts.values() for runs in layout.values()) * len(layouts) < FEWEST_RUNS:
+    if min(len(runs) for layout in layouts.values() for runs in layout.values()) * len(layouts) < MIN_RUNS:
         return Interaction(f, p, "too few repeats")
     return Interaction(f, p, "interaction" if p <= ranks.LEVEL else "no evidence")
 

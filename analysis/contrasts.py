@@ -19,7 +19,7 @@ LEVEL = 0.025
 """One-sided, and shared among the rivals."""
 LIKELY_LEVEL = 0.1
 FEW_RIVALS = 4
-FEWEST_RUNS = 3
+MIN_RUNS = 3
 LONG_ENOUGH = 0.8
 """The share of the horizon that a run must have covered, unless it reached the maximum."""
 _OWN_ACCORD = ("search", "saturated", "no signal")
@@ -107,7 +107,7 @@ def _contrast(own: list[Trace], rival: list[Trace], horizon: int, scale: Scale, 
     standing: Standing
     if gain <= scale.margin or (chance < 2 / 3 and not higher_basin):
         standing = "not ahead"
-    elif p * rivals <= LEVEL and min(len(ours), len(theirs)) >= FEWEST_RUNS:
+    elif p * rivals <= LEVEL and min(len(ours), len(theirs)) >= MIN_RUNS:
         standing = "better"
     else:
         # The more rivals there are, the further ahead the luckiest of them is.

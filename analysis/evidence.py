@@ -10,7 +10,7 @@ from .basins import Basin, basin_gap, find_basins, noise, runs_needed
 from .contrasts import Contrast, Scale, contrasts, covers
 from .landscape import Landscape, landscapes
 from .reach import Reach, is_saturated, reach_of
-from .reading import FEWEST, Progress, Reading
+from .reading import MIN_CANDIDATES, Progress, Reading
 from .signal import Signal, signal_of
 from .traces import Configuration, Trace, independent
 
@@ -118,7 +118,7 @@ def _scale(traces: Sequence[Trace]) -> Scale:
 
 
 def _field(run: Trace, traces: Sequence[Trace]) -> Field:
-    readable = [each for each in traces if sum(step.score is not None for step in each.steps) >= FEWEST]
+    readable = [each for each in traces if sum(step.score is not None for step in each.steps) >= MIN_CANDIDATES]
     best, models = run.best(), run.configuration.models
     return Field(
         runs=len(readable),

@@ -9,7 +9,7 @@ from .ranks import RESAMPLES, Sample
 
 Layout = Mapping[tuple[str, str], Sample]
 """One task's results by generator and method. Cells may be missing, and of any size."""
-MOST_CELLS = 500
+MAX_CELLS = 500
 _AT_ONCE = 2_000_000
 """Residuals in memory, over all the permutations of one block."""
 
@@ -31,7 +31,7 @@ def interaction(layouts: Sequence[Layout]) -> tuple[float, float] | None:
 def _permuted_f(layout: Layout, rng: np.random.Generator) -> NDArray[np.float64] | None:
     """The observed statistic first, and then that of each permutation."""
     sizes = np.array([len(runs) for runs in layout.values()])
-    if not 1 < len(layout) <= MOST_CELLS or (within := int(sizes.sum()) - len(layout)) < len(layout):
+    if not 1 < len(layout) <= MAX_CELLS or (within := int(sizes.sum()) - len(layout)) < len(layout):
         return None
     generators, methods = (np.array([key[side] for key in layout]) for side in (0, 1))
     weights, starts = np.sqrt(sizes)[:, None], np.cumsum(sizes) - sizes

@@ -9,7 +9,7 @@ import msgspec
 REAL_SHARE = 0.15
 REAL_TRIPLES = 40
 """Two programs really differ in that share of their triples of tokens, or in this many."""
-FEWEST_KINDS = 3
+MIN_KINDS = 3
 COMPARED = 12
 """How many of the programs that share a score are read, to see whether they differ."""
 
@@ -28,11 +28,11 @@ class Variety(msgspec.Struct, frozen=True):
 
     @property
     def kind(self) -> Literal["unknown", "copies", "near-copies", "different"]:
-        if self.compared < FEWEST_KINDS:
+        if self.compared < MIN_KINDS:
             return "unknown"
-        if self.distinct < FEWEST_KINDS:
+        if self.distinct < MIN_KINDS:
             return "copies"
-        return "near-copies" if self.different < FEWEST_KINDS else "different"
+        return "near-copies" if self.different < MIN_KINDS else "different"
 
 
 def variety(programs: Iterable[str], language: str = "python") -> Variety:

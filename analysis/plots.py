@@ -20,7 +20,7 @@ from .curves import Curve, median_curve, progress, saturation
 INK, FAINT, BEST, BAD = "#1f5fa8", "#9db7d5", "#14213d", "#c2410c"
 WIDTH = 10.0
 COLUMNS = 4
-LONGEST_LABEL = 44
+MAX_LABEL_LENGTH = 44
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "evolog",
@@ -97,7 +97,7 @@ def _panels(
                 _steps(axes, median_curve(runs), end, BEST, 1.8)
             if about_zero:
                 axes.axhline(0, color=BAD, linewidth=0.8)
-            axes.set_title(_label(standing, LONGEST_LABEL * 3 // columns), loc="left")
+            axes.set_title(_label(standing, MAX_LABEL_LENGTH * 3 // columns), loc="left")
             axes.set_xlim(0, end)
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
             axes.tick_params(labelleft=(place - 1) % columns == 0)
@@ -116,7 +116,7 @@ def _steps(axes: Axes, curve: Curve, end: int, colour: str, width: float) -> Non
 
 def _strips(figure: Figure, standings: Sequence[Standing], label: str) -> Axes:
     axes = figure.add_subplot()
-    axes.set_yticks(range(len(standings)), [_label(each, LONGEST_LABEL) for each in standings])
+    axes.set_yticks(range(len(standings)), [_label(each, MAX_LABEL_LENGTH) for each in standings])
     axes.set_ylim(len(standings) - 0.5, -0.5)
     axes.set_xlabel(label)
     axes.set_axisbelow(True)

@@ -13,7 +13,7 @@ Reading = Literal["early", "rising", "stalled", "saturated", "flat", "barren"]
 NO_SIGNAL = ("flat", "barren")
 """`flat`: nearly every program gets the same score. `barren`: hardly any new program gets a score."""
 
-FEWEST = 12
+MIN_CANDIDATES = 12
 """Candidates before anything is said, unless the maximum is reached."""
 TIED = 0.9
 USABLE = 0.1
@@ -119,7 +119,7 @@ class Progress(msgspec.Struct):
     def read(self) -> Reading:
         if self.best is not None and self.maximum is not None and self.best >= self.maximum:
             return "saturated"
-        if self.proposed < FEWEST:
+        if self.proposed < MIN_CANDIDATES:
             return "early"
         records, gain = self.late()
         steady = records >= STEADY_RECORDS and gain >= STEADY_GAIN * self.gain
@@ -129,10 +129,14 @@ class Progress(msgspec.Struct):
             return "saturated"
         if (
             self.scored <= USABLE * (self.scored + self.failed + self.repeated)
-            and self.failed + self.repeated >= FEWEST
+            and self.failed + self.repeated >= MIN_CANDIDATES
         ):
             return "barren"
-        if self.scored >= FEWEST and self.tied >= TIED * self.scored and (self.commonest == self.best or not self.gain):
+        if (
+            self.scored >= MIN_CANDIDATES
+            and self.tied >= TIED * self.scored
+            and (self.commonest == self.best or not self.gain)
+        ):
             return "flat"
         return "stalled"
 
@@ -142,7 +146,7 @@ def interpret(progress: Progress, reading: Reading, tied: Variety) -> tuple[Regi
     proposed = progress.proposed
     match reading:
         case "early":
-            return "undetermined", f"It is too early to say, after {proposed} of at least {FEWEST} candidates."
+            return "undetermined", f"It is too early to say, after {proposed} of at least {MIN_CANDIDATES} candidates."
         case "saturated":
             return "saturated", "The best score has reached the task's maximum, to within 1%."
         case "rising":

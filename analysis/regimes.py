@@ -3,15 +3,15 @@
 import msgspec
 
 from ..eventlog.events import Regime
-from .contrasts import FEWEST_RUNS, LIKELY_LEVEL, Component, Contrast
+from .contrasts import LIKELY_LEVEL, MIN_RUNS, Component, Contrast
 from .evidence import Evidence
-from .reading import FEWEST, LIKENESS, Reading
+from .reading import LIKENESS, MIN_CANDIDATES, Reading
 
-MOST = 0.75
+MAJORITY = 0.75
 FEW_LEVELS = 8
 """An assessor that gives no more distinct scores than this is coarse."""
 NOISE_SHARE = 0.6
-FEWEST_MEASURED = 8
+MIN_MEASURED = 8
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -32,7 +32,7 @@ def judge(evidence: Evidence) -> Verdict:
 def also(evidence: Evidence, verdict: Verdict) -> list[Regime]:
     """Regimes can hold together. These are the others for which there is firm evidence."""
     firm: list[Regime] = [_LIMITED[each.component] for each in evidence.contrasts if each.standing == "better"]
-    if evidence.reach.rising >= max(FEWEST_RUNS, MOST * evidence.reach.runs):
+    if evidence.reach.rising >= max(MIN_RUNS, MAJORITY * evidence.reach.runs):
         firm.append("budget-limited")
     return [regime for regime in dict.fromkeys(firm) if regime != verdict.regime and verdict.cause != "maximum"]
 
@@ -42,18 +42,18 @@ _LIMITED: dict[Component, Regime] = {"generator": "generator-limited", "mechanis
 
 def _saturated(evidence: Evidence) -> Verdict | None:
     reached, runs = evidence.reach.at_maximum, evidence.reach.runs
-    if reached < (0.5 if evidence.saturated else MOST) * runs:
+    if reached < (0.5 if evidence.saturated else MAJORITY) * runs:
         return None
     who = "This run" if runs == 1 else f"{reached} of {runs} runs"
     summary = f"{who} reached the maximum of {evidence.max_score:g}, to within 1%."
-    firm = reached >= max(FEWEST_RUNS, MOST * runs) or evidence.reach.candidates_to_saturation == 0
+    firm = reached >= max(MIN_RUNS, MAJORITY * runs) or evidence.reach.candidates_to_saturation == 0
     return Verdict("saturated", not firm, "maximum", summary)
 
 
 def _too_early(evidence: Evidence) -> Verdict | None:
-    if evidence.candidates >= FEWEST:
+    if evidence.candidates >= MIN_CANDIDATES:
         return None
-    summary = f"It is too early to say, after {evidence.candidates} of at least {FEWEST} candidates."
+    summary = f"It is too early to say, after {evidence.candidates} of at least {MIN_CANDIDATES} candidates."
     return Verdict("undetermined", True, "early", summary)
 
 
@@ -79,7 +79,7 @@ def _doubt_about_methods(evidence: Evidence, worthwhile: float) -> str:
     methods = [each for each in evidence.contrasts if each.component == "mechanism" and not each.forked]
     if any(each.standing != "not ahead" and each.gain >= worthwhile for each in methods):
         return "Another method may help too."
-    if sum(each.runs for each in methods) < FEWEST_RUNS:
+    if sum(each.runs for each in methods) < MIN_RUNS:
         return "Too few runs have tried another method." if methods else "No other method has been tried."
     return ""
 
@@ -114,15 +114,15 @@ def _unusable(evidence: Evidence) -> Verdict | None:
         summary = f"{signal.repeated} of {signal.candidates} candidates repeat an earlier program."
     else:
         summary = f"{signal.candidates - signal.scored} of {signal.candidates} candidates got no score."
-    firm = evidence.field.usable_elsewhere and len(evidence.repeats) >= FEWEST_RUNS and _mostly(evidence, "barren")
+    firm = evidence.field.usable_elsewhere and len(evidence.repeats) >= MIN_RUNS and _mostly(evidence, "barren")
     return Verdict("generator-limited", not firm, "unusable", summary)
 
 
 def _tied(evidence: Evidence) -> Verdict | None:
     signal, field = evidence.signal, evidence.field
     flat = _mostly(evidence, "flat")
-    stepped = field.runs >= FEWEST_RUNS and signal.distinct_scores <= FEW_LEVELS
-    if field.level_runs < MOST * field.runs or not (flat or (stepped and signal.tied_programs.kind == "different")):
+    stepped = field.runs >= MIN_RUNS and signal.distinct_scores <= FEW_LEVELS
+    if field.level_runs < MAJORITY * field.runs or not (flat or (stepped and signal.tied_programs.kind == "different")):
         return None
     # With no declared maximum, a score that runs climb to and then all share may be the best that there is.
     maybe_optimal = evidence.max_score is None and evidence.gain > 0
@@ -142,7 +142,7 @@ def _ties(evidence: Evidence) -> str:
 
 
 def _replicated(evidence: Evidence) -> bool:
-    return evidence.field.runs >= FEWEST_RUNS and evidence.field.configurations > 1
+    return evidence.field.runs >= MIN_RUNS and evidence.field.configurations > 1
 
 
 def _noisy(evidence: Evidence) -> Verdict | None:
@@ -154,7 +154,7 @@ def _noisy(evidence: Evidence) -> Verdict | None:
         f"One program's score varies by {signal.noise:.3g} between measurements, and different programs'"
         f" scores by {signal.spread:.3g}, so the search is choosing by luck."
     )
-    firm = _replicated(evidence) and signal.measured >= FEWEST_MEASURED and not _open_rivals(evidence)
+    firm = _replicated(evidence) and signal.measured >= MIN_MEASURED and not _open_rivals(evidence)
     return Verdict("assessor-limited", not firm, "noise", summary)
 
 
@@ -172,8 +172,8 @@ def _rising(evidence: Evidence) -> Verdict | None:
         summary = f"A fork went on gaining after the {evidence.candidates} candidates of this run."
     else:
         summary = f"The score is still rising: the last third of the run gained {evidence.late_gain:.3g}."
-    shown = reach.rising > FEWEST_RUNS or (reach.rising == FEWEST_RUNS and reach.longer_gained > 0)
-    firm = shown and reach.rising >= MOST * reach.runs and not _open_rivals(evidence)
+    shown = reach.rising > MIN_RUNS or (reach.rising == MIN_RUNS and reach.longer_gained > 0)
+    firm = shown and reach.rising >= MAJORITY * reach.runs and not _open_rivals(evidence)
     return Verdict("budget-limited", not firm, "rising", summary)
 
 
@@ -190,7 +190,7 @@ def _by_elimination(evidence: Evidence) -> Verdict | None:
         component: [each for each in evidence.contrasts if each.component == component and not each.forked]
         for component in _LIMITED
     }
-    if sum(each.runs for each in tried["mechanism"]) < FEWEST_RUNS or evidence.reach.runs < 2:
+    if sum(each.runs for each in tried["mechanism"]) < MIN_RUNS or evidence.reach.runs < 2:
         return None
     if any(each.standing != "not ahead" for each in evidence.contrasts):
         return None

@@ -11,8 +11,8 @@ from .comparison import Comparison, Standings
 from .curves import Curve
 from .tables import LEGEND, Table, standings_table, verdict_tables
 
-MOST_PANELS = 24
-MOST_STRIPS = 100
+MAX_PANELS = 24
+MAX_STRIPS = 100
 _OPENING = '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="evolog">\n'
 _HEAD = """\
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -61,7 +61,7 @@ def is_report(path: Path) -> bool:
 def _task(group: Group, task: Standings, gaps: Mapping[str, Curve]) -> Iterator[str]:
     everyone = task.configurations
     most_repeated = sorted(everyone, key=lambda each: -len(each.runs))
-    strips, panels = ([each for each in everyone if each in most_repeated[:n]] for n in (MOST_STRIPS, MOST_PANELS))
+    strips, panels = ([each for each in everyone if each in most_repeated[:n]] for n in (MAX_STRIPS, MAX_PANELS))
     dots, lines = (
         f" Shown are the {len(shown)} of {len(everyone)} configurations with the most runs." * (shown != everyone)
         for shown in (strips, panels)

@@ -7,7 +7,7 @@ from ..words import counted
 from .basins import Basin
 from .comparison import Comparison, Contrast, Interaction, Question, Standing, Standings
 
-MOST_UNDECIDED = 8
+MAX_UNDECIDED = 8
 """Comparisons with too few repeats that a table lists. Beyond it they are only counted."""
 TITLES: dict[Question, str] = {
     "sampling": "Search against independent sampling",
@@ -76,7 +76,7 @@ def _dollars(cost: float | None) -> str:
 
 def _contrasts_table(title: str, family: list[Contrast]) -> Table:
     undecided = [each for each in family if each.repeats_needed]
-    listed = family if len(undecided) <= MOST_UNDECIDED else [each for each in family if not each.repeats_needed]
+    listed = family if len(undecided) <= MAX_UNDECIDED else [each for each in family if not each.repeats_needed]
     remarks = []
     if family[0].question == "sampling" and len(undecided) < len(family):
         helped = [each.configuration for each in family if each.verdict == "better"]

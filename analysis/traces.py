@@ -11,7 +11,7 @@ from ..eventlog.listing import RunInfo, list_runs
 from ..eventlog.reader import END, Log
 from ..eventlog.records import Record
 
-LARGEST_SCORE = 1e300
+MAX_SCORE = 1e300
 """Checkers return the largest float as a penalty. It is read as this, so that sums and differences stay finite."""
 
 
@@ -173,7 +173,7 @@ def _read(log: Log, info: RunInfo, until: int) -> Trace:
 
 
 def bounded(score: float) -> float:
-    return max(-LARGEST_SCORE, min(score, LARGEST_SCORE))
+    return max(-MAX_SCORE, min(score, MAX_SCORE))
 
 
 class _Reader:

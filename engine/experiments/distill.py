@@ -34,7 +34,7 @@ from ..state.view import amended
 from .in_memory import NoEvaluator, engine_in_memory
 from .studies.models import connected
 
-LARGEST_DOCUMENT = 2**20
+MAX_DOCUMENT_BYTES = 2**20
 LOOKED_AT = 500
 """A run's latest candidates."""
 MAX_CALLS = authoring.TRIES + 1
@@ -54,7 +54,7 @@ def read_document(path: Path) -> str:
     """A skill's folder stands for its SKILL.md. The text goes to a model and into the log, so keys are taken out."""
     if path.is_dir():
         path = next((file for file in sorted(path.iterdir()) if file.name.lower() == "skill.md"), path / "SKILL.md")
-    document = redact(read_text(path, LARGEST_DOCUMENT)).strip()
+    document = redact(read_text(path, MAX_DOCUMENT_BYTES)).strip()
     if not document:
         raise InputError(f"{path} is empty.")
     return document

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ...engine.experiments.diagnosis.probe import Probe
     from ...engine.experiments.diagnosis.report import Diagnosis
 
-MOST_ROWS = 8
+MAX_ROWS = 8
 _WIDTH = 100
 _ENDINGS = {
     "decided": "The probe has a firm answer.",
@@ -153,8 +153,8 @@ def _say_diagnosis(diagnosis: "Diagnosis") -> None:
     for columns, rows in tables:
         if rows:
             say()
-            say_table(columns, rows[:MOST_ROWS])
-        if len(rows) > MOST_ROWS:
-            say(f"--json lists {text.counted(len(rows) - MOST_ROWS, 'more row')}.")
+            say_table(columns, rows[:MAX_ROWS])
+        if len(rows) > MAX_ROWS:
+            say(f"--json lists {text.counted(len(rows) - MAX_ROWS, 'more row')}.")
     say("\n" + textwrap.fill(diagnosis.next_step, _WIDTH))
     say(f"  {diagnosis.advice}")

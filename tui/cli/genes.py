@@ -13,7 +13,7 @@ from .output import say, say_fields, say_json, say_table
 if TYPE_CHECKING:
     from ...engine.reports.gene_library import Profile
 
-MOST_STEPS = 20
+MAX_STEPS = 20
 _SCHEMAS = {"evolver": "evolver", "1.6.0": "evolver", "sdk": "sdk", "1.12.1": "sdk", "1.13.0": "sdk"}
 
 
@@ -87,7 +87,7 @@ def _say_profile(found: "Profile") -> None:
     for newer, older in zip(found.lineage, found.lineage[1:], strict=False):
         say("\n".join((f"\n{newer.gene} revises {older.gene}:", *newer.changes)))
     say()
-    steps = found.history[:1] + found.history[1:][1 - MOST_STEPS :]
+    steps = found.history[:1] + found.history[1:][1 - MAX_STEPS :]
     say_table(("event", "run", "change", "reason"), [(step.seq, step.run, step.change, step.reason) for step in steps])
     if len(steps) < len(found.history):
         say(f"The view gene_events has {len(found.history) - len(steps):,} more.")
@@ -109,7 +109,7 @@ def import_(path: Path, db: Path | None, as_json: bool) -> None:
         known = f" The library had {imported.known:,} already." * bool(imported.known)
         others = f" and {text.counted(imported.others, 'other asset')}" * bool(imported.others)
         say(f"Imported {text.counted(len(imported.genes), 'gene')}{others}.{known}")
-        for name in imported.genes[:MOST_STEPS]:
+        for name in imported.genes[:MAX_STEPS]:
             say(f"  {name}")
         if imported.genes:
             say("Runs will use a gene where it matches. Its validation commands are kept as text, and never run.")

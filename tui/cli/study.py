@@ -121,11 +121,11 @@ def _carry_out(plan: "Plan", db: Path | None, err: bool, started: Callable[[int]
         say_if_heard(line, err)
 
     async def run() -> "Study":
-        async with conduct(plan, db, tell=tell) as conductor:
-            on_interrupt(conductor.interrupt)
+        async with conduct(plan, db, tell=tell) as runner:
+            on_interrupt(runner.interrupt)
             started(os.getpid())
             tell(f"\n{_how_to_watch(db)}\n")
-            return await conductor.run(lambda study, news: tell(_news(study, news)))
+            return await runner.run(lambda study, news: tell(_news(study, news)))
 
     outlive_terminal()
     return asyncio.run(run())

@@ -9,7 +9,7 @@ import re
 import msgspec
 
 from ....analysis.contrasts import Contrast
-from ....analysis.reading import FEWEST
+from ....analysis.reading import MIN_CANDIDATES
 from ....analysis.traces import Trace
 from ...policies.registry import SEARCH_METHODS
 from ...registry import reads_prompts
@@ -68,7 +68,7 @@ def _remedy(case: Case) -> tuple[str, str]:
         return "Stop, and take the best program.", _take(case, best)
     match verdict.cause:
         case "early" | "rising" if run.status == "failed":
-            return "The run failed. Mend the cause, and go on.", _command(case, "resume", run)
+            return "The run failed. Fix the cause, and go on.", _command(case, "resume", run)
         case "early" | "rising":
             longest = max(repeats, key=lambda each: each.proposed, default=run)
             return "Give it more candidates.", _go_on(case, longest if longest.forked_from == run.run else run)
@@ -83,7 +83,7 @@ def _remedy(case: Case) -> tuple[str, str]:
             marked = "" if run.task.noisy else " Mark the task as noisy, so that a new best is measured again."
             return text + marked, _show(case, [step.candidate for step in reversed(run.improvements())])
         case "unusable":
-            text = "See what goes wrong with a candidate. Then mend the task's description, or change the model."
+            text = "See what goes wrong with a candidate. Then fix the task's description, or change the model."
             if not any(map(reads_prompts, run.configuration.models)):
                 text = "Blind edits get nowhere here, as this candidate shows. Name a model with --model."
             return text, _show(case, [step.candidate for step in reversed(run.steps) if step.score is None])
@@ -120,7 +120,7 @@ def _more_budget(run: Trace) -> list[str]:
     """Twice as much of everything that bounds the run, since limits are totals."""
     settings = run.settings
     budget = max(2 * run.proposed, settings.get("budget") or 0)
-    flags = ["--budget", str(budget if budget >= FEWEST else DEFAULT_BUDGET)]
+    flags = ["--budget", str(budget if budget >= MIN_CANDIDATES else DEFAULT_BUDGET)]
     for rule in ("max_evals", "max_cost", "max_time"):
         if isinstance(limit := settings.get(rule), int | float):
             flags += [f"--{rule.replace('_', '-')}", f"{2 * limit:.12g}"]

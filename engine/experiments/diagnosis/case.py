@@ -20,11 +20,11 @@ from ...settings import Settings
 from ..traces import is_search, read_trace, read_traces
 from .planning import METHODS, OTHER_GENERATORS, OTHER_METHODS
 
-_LONGEST_STEM = 180
+_MAX_STEM_LENGTH = 180
 
 
 def probe_name(run: str, number: int) -> str:
-    return f"{run[:_LONGEST_STEM]}-probe-{number}"
+    return f"{run[:_MAX_STEM_LENGTH]}-probe-{number}"
 
 
 def subject(log: Log, name: str | None) -> str:

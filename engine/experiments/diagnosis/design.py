@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from ....analysis.reading import FEWEST
+from ....analysis.reading import MIN_CANDIDATES
 from ....analysis.traces import Configuration
 from ....eventlog.events import ModelTerms
 from ....words import counted
@@ -59,9 +59,9 @@ async def design(case: Case, given: Overrides, methods: Sequence[str] = (), outs
     run = case.run
     if run.imported:
         raise InputError(f"Run '{run.run}' was imported, and has no task to experiment on. Import more runs instead.")
-    if run.proposed < FEWEST:
+    if run.proposed < MIN_CANDIDATES:
         made = counted(run.proposed, "candidate")
-        raise InputError(f"Run '{run.run}' has {made}, and a probe needs {FEWEST}. Resume it first.")
+        raise InputError(f"Run '{run.run}' has {made}, and a probe needs {MIN_CANDIDATES}. Resume it first.")
     limits = with_overrides(Settings(), {key: given[key] for key in ("budget", "max_cost") if key in given}, {})
     common = {key: value for key, value in given.items() if key not in ("models", *STOP_RULES)}
     named = [name.strip() for name in given.get("models", ())]

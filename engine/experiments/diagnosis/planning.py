@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ....analysis.contrasts import FEWEST_RUNS, Contrast, differs_in
+from ....analysis.contrasts import MIN_RUNS, Contrast, differs_in
 from ....analysis.evidence import Evidence
 from ....analysis.regimes import Verdict
 from ....analysis.traces import Configuration
@@ -13,7 +13,7 @@ METHODS = ("greedy", "map-elites", "best-of-n")
 """They differ most in what they show a generator: fresh drafts, varied parents, and only the best."""
 OTHER_METHODS = 2
 OTHER_GENERATORS = 2
-MOST_REPEATS = 7
+MAX_REPEATS = 7
 SPARE_RUNS = 6
 """The default budget has room for this many runs, and three for each rival."""
 
@@ -27,7 +27,7 @@ class Experiment(msgspec.Struct, frozen=True):
 
 
 def default_budget(candidates: int, rivals: int) -> int:
-    return candidates * (SPARE_RUNS + FEWEST_RUNS * rivals)
+    return candidates * (SPARE_RUNS + MIN_RUNS * rivals)
 
 
 def next_experiment(
@@ -51,8 +51,8 @@ def next_experiment(
 
     if verdict.cause == "early":
         return None
-    if verdict.cause == "maximum" or (evidence.saturated and repeats < FEWEST_RUNS):
-        return repeat if verdict.provisional and repeats < MOST_REPEATS else None
+    if verdict.cause == "maximum" or (evidence.saturated and repeats < MIN_RUNS):
+        return repeat if verdict.provisional and repeats < MAX_REPEATS else None
     if verdict.cause == "rising" and not evidence.reach.longer and not continued:
         return Experiment(own, length, "a fork that goes on for as long again", longer=True)
     if untried := [rival for rival in rivals if not runs(rival)]:
@@ -60,16 +60,16 @@ def next_experiment(
     if not verdict.provisional:
         return None
     for contrast in _worth_pursuing(evidence, verdict, rivals):
-        if min(contrast.runs, repeats) < MOST_REPEATS:
+        if min(contrast.runs, repeats) < MAX_REPEATS:
             return of(contrast.rival) if contrast.runs <= repeats else repeat
-    if verdict.cause in ("rising", "unusable") and repeats < FEWEST_RUNS + 2:
+    if verdict.cause in ("rising", "unusable") and repeats < MIN_RUNS + 2:
         return repeat
     if verdict.cause == "rival":  # What is missing is that the other methods do no better.
         rivals = [rival for rival in rivals if rival.models == own.models]
     least = min((own, *rivals), key=lambda each: repeats if each == own else runs(each))
     if least == own:
-        return repeat if repeats < FEWEST_RUNS else None
-    return of(least) if runs(least) < FEWEST_RUNS else None
+        return repeat if repeats < MIN_RUNS else None
+    return of(least) if runs(least) < MIN_RUNS else None
 
 
 def _worth_pursuing(evidence: Evidence, verdict: Verdict, rivals: Sequence[Configuration]) -> list[Contrast]:

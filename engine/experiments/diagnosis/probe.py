@@ -118,7 +118,7 @@ class Probe:
         self._costs.pop(state.name, None)
         self.case = self.case.including(state.name)
         if state.status == "failed":
-            raise SetupError(f"The probe's run '{state.name}' failed: {state.reason} Probe again once that is mended.")
+            raise SetupError(f"The probe's run '{state.name}' failed: {state.reason} Probe again once that is fixed.")
         best = "no score" if state.best_score is None else f"best score {state.best_score:.7g}"
         self.tell(f"{state.name}: {best}.")
         if state.stops or state.status != "finished":

@@ -19,7 +19,7 @@ BYTES_PER_TOKEN = 3.5
 PROGRAMS_IN_PROMPT = 4
 GROWTH = 2
 """How many times longer than the initial program a typical candidate is."""
-SHORTEST_PROGRAM = 1500
+MIN_PROGRAM_BYTES = 1500
 OTHER_TOKENS = (700, 500)
 """In a prompt and in a reply, beside programs and the task's description."""
 _USED = """
@@ -94,7 +94,7 @@ def _guess(recipe: Recipe, terms: ev.ModelTerms) -> float | None:
         return None
     task = recipe.loaded.task
     initial = len(recipe.loaded.contents[task.initial]) if task.initial else 0
-    program = max(SHORTEST_PROGRAM, GROWTH * initial) / BYTES_PER_TOKEN
+    program = max(MIN_PROGRAM_BYTES, GROWTH * initial) / BYTES_PER_TOKEN
     prompt = OTHER_TOKENS[0] + len(task.description) / BYTES_PER_TOKEN + PROGRAMS_IN_PROMPT * program
     reply = OTHER_TOKENS[1] + program
     return recipe.settings.proposals * (prompt * terms.input_price + reply * terms.output_price) / 1e6

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ....analysis.arms import BASELINE
-from ....analysis.basins import FEWEST_RUNS, MOST_RUNS
+from ....analysis.basins import MAX_RUNS, MIN_RUNS
 from ....analysis.grid import Study, find_study, read_studies
 from ....eventlog import events as ev
 from ....eventlog.reader import Log, resolved
@@ -25,7 +25,7 @@ from ...settings import DEFAULT_BUDGET, Settings, cores
 from ...tasks.contract import LoadedTask
 from .models import without_options_of
 
-LARGEST_STUDY = 100_000
+MAX_STUDY_RUNS = 100_000
 """Runs."""
 _SHARED = ("workers", "model_calls", "max_cost")
 """Settings of a run that a study has once, for all its runs together."""
@@ -67,8 +67,8 @@ class Plan:
     notes: list[str]
 
     def __post_init__(self) -> None:
-        if len(self.recipes) * self.study.terms.max_repeats > LARGEST_STUDY:
-            raise InputError(f"A study may have {LARGEST_STUDY:,} runs. Give fewer configurations or --max-repeats.")
+        if len(self.recipes) * self.study.terms.max_repeats > MAX_STUDY_RUNS:
+            raise InputError(f"A study may have {MAX_STUDY_RUNS:,} runs. Give fewer configurations or --max-repeats.")
 
     @property
     def follows_cluster(self) -> bool:
@@ -84,7 +84,7 @@ class Plan:
 def plan(grid: Grid, given: Overrides, db: Path | None, name: str | None = None) -> Plan:
     given, name, last_event = dict(given), *_place(db, name)
     usual = {key: value for key, value in user_settings().items() if key in ("workers", "model_calls")}
-    terms = _terms(ev.StudyStarted(name, FEWEST_RUNS, MOST_RUNS, workers=0), grid, usual | given)
+    terms = _terms(ev.StudyStarted(name, MIN_RUNS, MAX_RUNS, workers=0), grid, usual | given)
     given = {"seed": secrets.randbelow(2**31)} | given | {"workers": grid.run_workers, "model_calls": None}
     given.pop("max_cost", None)
     tasks: list[LoadedTask] = []

@@ -28,7 +28,7 @@ class Pool:
         self.closed = ""
         """Why no further run starts."""
         self._open, self._size = outside.open_evaluator, workers
-        self._workers, self._places = _Room(workers), _Room(runs or workers)
+        self._workers, self._places = _GrowingSemaphore(workers), _GrowingSemaphore(runs or workers)
         self._opening = asyncio.Lock()
         self._evaluators: dict[tuple[bytes, Host], Evaluator] = {}
         self._engines: set[Engine] = set()
@@ -80,7 +80,7 @@ class Pool:
         yield self._evaluators[key]
 
 
-class _Room(asyncio.Semaphore):
+class _GrowingSemaphore(asyncio.Semaphore):
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self._size = size

@@ -32,7 +32,7 @@ Observer = Callable[[Study, State | ev.StudyExtended], None]
 """It is told of each run that ends, and of each cell that gets more."""
 
 
-class Conductor:
+class StudyRunner:
     def __init__(self, log: Writer, plan: Plan, pool: Pool) -> None:
         self.study = plan.study
         self._log, self._recipes, self._pool = log, plan.recipes, pool
@@ -47,7 +47,7 @@ class Conductor:
     async def run(self, observe: Observer = lambda study, news: None) -> Study:
         try:
             for name in set(self._log.run_names()).intersection(self.study.all_runs()):
-                self._take_stock(name)
+                self._load_result(name)
             while not self._end:
                 await self._wave(observe)
                 if not self._end and not self._extend(observe):
@@ -86,7 +86,7 @@ class Conductor:
             self.interrupt(f"Run '{name}' failed: {error}", "failed")
             raise
         if run is not None:
-            if not self._take_stock(name) and not self._end:
+            if not self._load_result(name) and not self._end:
                 self._end = "failed" if run.status == "failed" else "stopped", f"Run '{name}': {run.reason}"
             observe(self.study, run)
 
@@ -97,7 +97,7 @@ class Conductor:
         elif run.stops and run.status in ("stopped", "finished"):
             self.interrupt(f"Run '{run.name}': Stopped on request.", "stopped")
 
-    def _take_stock(self, name: str) -> bool:
+    def _load_result(self, name: str) -> bool:
         """Whether the run is done."""
         trace = read_trace(self._log, name)
         if has_ended(trace):
@@ -157,7 +157,7 @@ class Conductor:
 @asynccontextmanager
 async def conduct(
     plan: Plan, db: Path | None, outside: launch.Outside = launch.REAL, tell: Callable[[str], None] = lambda line: None
-) -> AsyncIterator[Conductor]:
+) -> AsyncIterator[StudyRunner]:
     """`tell` hears what a cluster keeps the study waiting for."""
     study, terms = plan.study, plan.study.terms
     async with AsyncExitStack() as stack:
@@ -192,7 +192,7 @@ async def conduct(
             log.append(ev.NO_RUN, terms)
             for recipe in plan.recipes:
                 trust.remember(log, ev.NO_RUN, recipe.settings)
-        yield Conductor(log, plan, pool)
+        yield StudyRunner(log, plan, pool)
 
 
 def _require_money(log: Writer, plan: Plan) -> None:

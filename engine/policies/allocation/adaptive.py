@@ -10,7 +10,7 @@ from ....eventlog import events as ev
 from ...settings import Count, Share
 from ...state.state import Candidate, State, Work
 from .allocator import in_full
-from .outlook import FEWEST_POINTS, Outlook
+from .outlook import MIN_POINTS, Outlook
 from .probes import Results, has_partial, is_early, next_stage
 from .protocol import PROMOTED, STARTED, Probe, Revising, TrialOptions, Wish, is_new_best
 from .racing import Race
@@ -18,14 +18,14 @@ from .signals import Signals
 
 BREEDS_WIDELY = frozenset({"mcts", "evolution", "map-elites", "adaevolve", "evox", "auto"})
 """Search methods that also build on candidates which are not the best."""
-FEWEST_CASES = 8
+MIN_CASES = 8
 """With fewer, a task's stages are raced instead, if it has any."""
 PATIENCE = 1.5
 """Standard errors that are added to the margin for each unit of the recent share of new bests."""
 MEMORY = 0.9
 STEP = 0.3
 """Between the incumbent's margin and a shadow's."""
-MOST_STEPS = {-1: 1, 1: 3}
+MAX_STEPS = {-1: 1, 1: 3}
 """How far trials may take the margin from the user's, downwards and upwards."""
 
 
@@ -52,7 +52,7 @@ class Adaptive(Revising):
     steps: int = 0
     """From the user's margin to the incumbent's."""
     shadow_steps: int = 0
-    fertility: float = 0.5
+    new_best_rate: float = 0.5
     """The recent share of new bests."""
     slack: dict[int, float] = {}
     """How near each candidate in flight has come to being stopped."""
@@ -67,41 +67,41 @@ class Adaptive(Revising):
             return in_full(work, "the task has no cases or stages to judge it by")
         if (bar := self._bar(run, work)) is None:
             return in_full(work, "it has no score to race against", "incumbent" if run.best else "warm-up")
-        if run.task.stages > 1 and run.task.cases < FEWEST_CASES:
+        if run.task.stages > 1 and run.task.cases < MIN_CASES:
             probe, last = next_stage(run, work), work.results[-1] if work.results else None
-            if self.signals.count(1) < FEWEST_POINTS:
+            if self.signals.count(1) < MIN_POINTS:
                 reason = "learning what the early stages tell"
                 if probe:
                     return ev.Allocated(work.candidate, "partial", reason, "warm-up", *probe)
                 return in_full(work, reason, "warm-up")
             outlook = self.signals.assess(last, bar) if last and is_early(run, last) else None
         elif line := self.race.line(run):
-            outlook, probe = self.race.assess(run, work, line, bar, self.smallest_look())
-        elif self.measured < FEWEST_POINTS:
+            outlook, probe = self.race.assess(run, work, line, bar, self.min_look())
+        elif self.measured < MIN_POINTS:
             return in_full(work, "learning how the score follows from the cases", "warm-up")
         else:
             return in_full(work, "the cases have told nothing of the score so far")
 
-        hearing, shadow = self.hearing(work), None
+        review, shadow = self.review(work), None
         if self.shadowed(work):
-            shadow = (hearing.shadow and hearing.shadow.final_wish()) or self._wish(outlook, probe, self.shadow_steps)
-        incumbent = hearing.incumbent.final_wish() or self._wish(outlook, probe, self.steps)
+            shadow = (review.shadow and review.shadow.final_wish()) or self._wish(outlook, probe, self.shadow_steps)
+        incumbent = review.incumbent.final_wish() or self._wish(outlook, probe, self.steps)
         detail = {"lead": outlook.lead, "margin": self._margin(self.steps)} if outlook else {}
         return self.arbitrate(run, work, probe, incumbent, shadow, **detail)
 
     def act(self, run: State, rng: Random) -> ev.Event | None:
         if not (has_partial(run.task) and self.trial_due(run)):
             return self.judge_trial(run)
-        if self.close_calls and self.steps < MOST_STEPS[1]:
+        if self.close_calls and self.steps < MAX_STEPS[1]:
             steps, reason = self.steps + 1, f"{self.close_calls} new best(s) were stopped, or nearly so"
-        elif not self.close_calls and self.steps > -MOST_STEPS[-1]:
+        elif not self.close_calls and self.steps > -MAX_STEPS[-1]:
             steps, reason = self.steps - 1, "no new best has come near to being stopped lately"
         else:
             return None
         detail = {"steps": steps, "margin": self.setting(steps), "incumbent_margin": self.setting(self.steps)}
         return ev.PolicyChanged(self.name, STARTED, f"trying a margin of {self.setting(steps):g}: {reason}", detail)
 
-    def smallest_look(self) -> int:
+    def min_look(self) -> int:
         return self.options.look
 
     def setting(self, steps: int) -> float:
@@ -132,7 +132,7 @@ class Adaptive(Revising):
         if (slack := self.slack.pop(candidate.id, None)) is not None:
             self.close_calls += new_best and slack < STEP
         if candidate.status in ("scored", "discarded") and candidate.id:
-            self.fertility = MEMORY * self.fertility + (1 - MEMORY) * new_best
+            self.new_best_rate = MEMORY * self.new_best_rate + (1 - MEMORY) * new_best
 
     def _bar(self, run: State, work: Work) -> float | None:
         """The merit to beat."""
@@ -143,7 +143,7 @@ class Adaptive(Revising):
         return None if score is None else run.merit(score)
 
     def _margin(self, steps: int) -> float:
-        return round(self.setting(steps) + PATIENCE * self.fertility, 2)
+        return round(self.setting(steps) + PATIENCE * self.new_best_rate, 2)
 
     def _wish(self, outlook: Outlook | None, probe: Probe | None, steps: int) -> Wish:
         if outlook is None:

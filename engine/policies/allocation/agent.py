@@ -15,13 +15,13 @@ from ..policy import Action
 from . import questions
 from .allocator import in_full
 from .experiences import Edit, Experience, Refused, edited, edits_in
-from .probes import Yardstick, fixed_probe
+from .probes import Reference, fixed_probe
 from .protocol import PROMOTED, STARTED, Course, Revising, TrialOptions, Wish, is_new_best
 from .questions import CONSOLIDATE, DECIDE, DECIDE_AS_SHADOW, REFLECT, Case
 
 REFUSED, UNUSABLE = "experience refused", "reflection unusable"
 EDITED = {"ADD": "experience added", "UPDATE": "experience updated", "DELETE": "experience deleted"}
-MOST_CASES = 40
+MAX_CASES = 40
 
 
 class AgentOptions(TrialOptions, frozen=True):
@@ -43,7 +43,7 @@ class Agent(Revising):
     shadow: ev.TextId | None = None
     experiences: dict[str, Experience] = {}
     cases: list[Case] = []
-    yardstick: Yardstick = msgspec.field(default_factory=Yardstick)
+    reference: Reference = msgspec.field(default_factory=Reference)
     answers: dict[int, dict[str, Wish]] = {}
     """For each candidate's next decision, by the question's purpose."""
     remarks: dict[int, list[str]] = {}
@@ -69,11 +69,11 @@ class Agent(Revising):
         if run.settings.guide_model is None:
             return in_full(work, "there is no model to ask")
         probe = None if work.results else fixed_probe(run, work, self.options.share)
-        hearing, answers = self.hearing(work), self.answers.get(work.candidate, {})
+        review, answers = self.review(work), self.answers.get(work.candidate, {})
         asked = {call.purpose for call in run.flight.calls.values() if call.candidate == work.candidate}
-        parties = {DECIDE: (hearing.incumbent, self.strategy)}
+        parties = {DECIDE: (review.incumbent, self.strategy)}
         if self.shadowed(work):
-            parties[DECIDE_AS_SHADOW] = (hearing.shadow or Course(), self.shadow)
+            parties[DECIDE_AS_SHADOW] = (review.shadow or Course(), self.shadow)
         wishes = []
         for purpose, (course, strategy) in parties.items():
             if wish := course.final_wish() or answers.get(purpose):
@@ -129,7 +129,7 @@ class Agent(Revising):
 
     def observe(self, run: State, event: ev.Event) -> None:
         super().observe(run, event)
-        self.yardstick.observe(run, event)
+        self.reference.observe(run, event)
         if isinstance(event, ev.Allocated):
             self.answers.pop(event.candidate, None)
             if "incumbent" in event.detail:
@@ -139,16 +139,16 @@ class Agent(Revising):
             self.remarks[event.candidate].append(self._partial_result(run, run.work[event.candidate]))
 
     def settled(self, run: State, candidate: Candidate) -> None:
-        hearing, new_best = self.hearings.get(candidate.id), is_new_best(run, candidate)
+        review, new_best = self.reviews.get(candidate.id), is_new_best(run, candidate)
         super().settled(run, candidate)
-        self.yardstick.settled(run, candidate)
+        self.reference.settled(run, candidate)
         self.answers.pop(candidate.id, None)
-        if (remarks := self.remarks.pop(candidate.id, None)) and hearing:
-            parties = (("the strategy", hearing.incumbent), ("the shadow", hearing.shadow))
+        if (remarks := self.remarks.pop(candidate.id, None)) and review:
+            parties = (("the strategy", review.incumbent), ("the shadow", review.shadow))
             wanted = [f"{party} chose {course.ending}" for party, course in parties if course and course.ending]
             decisions = "; ".join([*wanted, "done: " + ", ".join(filter(None, remarks))])
-            self.cases = [*self.cases, questions.case_of(run, candidate, decisions, new_best)][-MOST_CASES:]
-            self.evaluated += hearing.evaluated
+            self.cases = [*self.cases, questions.case_of(run, candidate, decisions, new_best)][-MAX_CASES:]
+            self.evaluated += review.evaluated
             self.new_bests += new_best
 
     def _knowledge(self, run: State, strategy: ev.TextId | None, size: int) -> dict[str, str]:
@@ -157,7 +157,7 @@ class Agent(Revising):
     def _partial_result(self, run: State, work: Work) -> str:
         if not work.results or (last := work.results[-1]).score is None:
             return ""
-        what, theirs = self.yardstick.compare(run, last)
+        what, theirs = self.reference.compare(run, last)
         return f"{what} gave {last.score:.6g}" + ("" if theirs is None else f" where the best program got {theirs:.6g}")
 
     def _judge_edit(self, run: State, edit: Edit | None) -> ev.PolicyChanged:

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from ....eventlog import events as ev
 from ...state.state import State, Work
-from .adaptive import FEWEST_CASES, Adaptive
+from .adaptive import MIN_CASES, Adaptive
 from .allocator import in_full
 from .probes import cases_seen, fixed_probe
 
@@ -20,7 +20,7 @@ SAMPLE = 5
 """Evaluations behind each median."""
 SPLIT = 0.1
 """The share of the cases in the first part of a timed evaluation."""
-DEAREST_LOOK = 1 / 8
+MAX_LOOK_COST = 1 / 8
 """A look's fixed cost, as a share of all the cases, beyond which a race of about four looks saves little."""
 
 
@@ -54,13 +54,13 @@ class AsNeeded(Adaptive):
         elif self.phase == TIMING and len(self.overheads) == SAMPLE:
             overhead = median(self.overheads)
             cost = f"starting an evaluation costs as much as {overhead:.1f} of the {run.task.cases} cases"
-            if overhead > DEAREST_LOOK * run.task.cases:
+            if overhead > MAX_LOOK_COST * run.task.cases:
                 return ev.PolicyChanged(self.name, OFF, f"{cost}, so stopping early would save no time")
             look = {"look": math.ceil(2 * overhead)}
             return ev.PolicyChanged(self.name, ON, f"{cost}, so candidates are now raced case by case", look)
         return super().act(run, rng) if self.phase == ON else None
 
-    def smallest_look(self) -> int:
+    def min_look(self) -> int:
         return max(self.look, self.options.look)
 
     def changed(self, run: State, change: ev.PolicyChanged) -> None:
@@ -69,7 +69,7 @@ class AsNeeded(Adaptive):
         super().changed(run, change)
 
     def observe(self, run: State, event: ev.Event) -> None:
-        if self.phase == OFF or run.task.cases < FEWEST_CASES:
+        if self.phase == OFF or run.task.cases < MIN_CASES:
             return
         super().observe(run, event)
         if isinstance(event, ev.EvaluationFinished) and event.kind == "full" and event.score is not None:
@@ -94,4 +94,4 @@ def _suits(run: State) -> bool:
     settings = run.settings
     rules = (settings.budget, settings.max_cost, settings.max_time)
     unbounded = settings.max_evals is not None and rules == (None, None, None) and settings.prompted
-    return run.task.cases >= FEWEST_CASES and settings.search in SEARCHES and not unbounded
+    return run.task.cases >= MIN_CASES and settings.search in SEARCHES and not unbounded

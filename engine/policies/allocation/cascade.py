@@ -10,7 +10,7 @@ from ....eventlog import events as ev
 from ...settings import Share
 from ...state.state import Candidate, State, Work
 from .allocator import in_full
-from .probes import Yardstick, fixed_probe, has_partial, is_early
+from .probes import Reference, fixed_probe, has_partial, is_early
 from .protocol import Probe, ProtocolOptions, Rejecting, Wish
 
 
@@ -26,7 +26,7 @@ class CascadeOptions(ProtocolOptions, frozen=True):
 class Cascade(Rejecting):
     name: ClassVar[str] = "cascade"
     options: CascadeOptions = CascadeOptions()
-    yardstick: Yardstick = msgspec.field(default_factory=Yardstick)
+    reference: Reference = msgspec.field(default_factory=Reference)
 
     def notes(self, run: State) -> list[str]:
         return [] if has_partial(run.task) else ["This task has no cases or stages, so nothing can be stopped early."]
@@ -39,17 +39,17 @@ class Cascade(Rejecting):
 
     def observe(self, run: State, event: ev.Event) -> None:
         super().observe(run, event)
-        self.yardstick.observe(run, event)
+        self.reference.observe(run, event)
 
     def settled(self, run: State, candidate: Candidate) -> None:
         super().settled(run, candidate)
-        self.yardstick.settled(run, candidate)
+        self.reference.settled(run, candidate)
 
     def _wish(self, run: State, work: Work, probe: Probe | None) -> Wish:
         if not work.results:
             return Wish("partial", "a first look")
         last, thresholds = work.results[-1], self.options.thresholds
-        what, needed = self.yardstick.compare(run, last)
+        what, needed = self.reference.compare(run, last)
         if (step := last.stage if is_early(run, last) else 1) <= len(thresholds):
             needed = thresholds[step - 1]
         elif needed is not None:

@@ -10,13 +10,13 @@ from ...prompts.answers import objects_in, printable
 from ...state.state import State
 
 Standing = Literal["tentative", "active", "stale"]
-MOST_LIVE = 4
-MOST_STALE = 4
-MOST_EDITS = 12
+MAX_LIVE = 4
+MAX_STALE = 4
+MAX_EDITS = 12
 """Of one reply."""
-LONGEST_STATEMENT = 400
-LONGEST_ID = 40
-MOST_EVIDENCE = 20
+MAX_STATEMENT_LENGTH = 400
+MAX_ID_LENGTH = 40
+MAX_EVIDENCE = 20
 """The latest cases that a record keeps on each side."""
 
 
@@ -42,7 +42,7 @@ class Refused(Exception):
 
 def edits_in(reply: str) -> list[Edit | None]:
     """The JSON objects of a reply that name an `op`, wherever they stand. None stands for what cannot be read."""
-    edits = [_tidied(each or {}) for each in objects_in(reply, r'\{(?=[^{}]*"op")', MOST_EDITS)]
+    edits = [_tidied(each or {}) for each in objects_in(reply, r'\{(?=[^{}]*"op")', MAX_EDITS)]
     return edits or ([] if re.search(r"\[\s*\]", reply) else [None])
 
 
@@ -83,16 +83,16 @@ def edited(records: dict[str, Experience], edit: Edit | None, run: State) -> Exp
         raise Refused(f"candidate {min(both)} is cited on both sides")
     stale = new.status == "stale"
     alike = sum((each.status == "stale") == stale for name, each in records.items() if name != edit.id)
-    if alike >= (limit := MOST_STALE if stale else MOST_LIVE):
+    if alike >= (limit := MAX_STALE if stale else MAX_LIVE):
         raise Refused(f"there are already {limit} {'stale' if stale else 'live'} experiences")
     return replace(new, support=_cited(new.support, edit.support), against=_cited(new.against, edit.against))
 
 
 def _added(old: Experience | None, edit: Edit) -> Experience:
-    if old or not 0 < len(edit.id) <= LONGEST_ID:
-        raise Refused(f"ADD needs a new id of up to {LONGEST_ID} characters")
-    if not edit.statement or len(edit.statement) > LONGEST_STATEMENT:
-        raise Refused(f"ADD needs a statement of up to {LONGEST_STATEMENT} characters")
+    if old or not 0 < len(edit.id) <= MAX_ID_LENGTH:
+        raise Refused(f"ADD needs a new id of up to {MAX_ID_LENGTH} characters")
+    if not edit.statement or len(edit.statement) > MAX_STATEMENT_LENGTH:
+        raise Refused(f"ADD needs a statement of up to {MAX_STATEMENT_LENGTH} characters")
     if edit.status not in (None, "tentative"):
         raise Refused("a new experience starts as tentative")
     return Experience(edit.statement)
@@ -112,4 +112,4 @@ def _observed(run: State, case: int) -> bool:
 
 
 def _cited(old: tuple[int, ...], new: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(dict.fromkeys(old + new))[-MOST_EVIDENCE:]
+    return tuple(dict.fromkeys(old + new))[-MAX_EVIDENCE:]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-FEWEST_POINTS = 5
+MIN_POINTS = 5
 FAR = 9.99
 
 
@@ -37,7 +37,7 @@ class Line(NamedTuple):
 
 def fit_line(points: Sequence[tuple[float, float]]) -> Line | None:
     """By least squares. None until there are enough points, and for a signal that never varies."""
-    if len(points) < FEWEST_POINTS:
+    if len(points) < MIN_POINTS:
         return None
     (xs, x_unit), (ys, y_unit) = (_centred(values) for values in zip(*points, strict=True))
     spread = math.fsum(x * x for x in xs)

@@ -65,7 +65,7 @@ class Mark(msgspec.Struct, frozen=True):
     result: ev.EvaluationFinished
 
 
-class Yardstick(Results):
+class Reference(Results):
     """What the best candidate scored, for each stage at which any was measured. The last stage is 0."""
 
     marks: dict[int, Mark] = {}

@@ -16,7 +16,7 @@ from ..policy import Options
 from .allocator import Allocator
 
 STARTED, PROMOTED, REJECTED = "trial started", "shadow promoted", "shadow rejected"
-MOST_REJECTIONS = 200
+MAX_REJECTIONS = 200
 """In a row. The next is evaluated anyway, so that `max_evals` ends a run whatever the allocator does."""
 
 
@@ -70,7 +70,7 @@ class Course(msgspec.Struct):
         return Wish("full" if self.ending == "full" else "reject", self.reason) if self.ending else None
 
 
-class Hearing(msgspec.Struct):
+class Review(msgspec.Struct):
     """A candidate that has no verdict yet."""
 
     incumbent: Course = msgspec.field(default_factory=Course)
@@ -107,7 +107,7 @@ class Rejecting(Allocator):
 
     observes: ClassVar[tuple[type[ev.Event], ...]] = (ev.Allocated, ev.EvaluationFinished, ev.WinnerChecked)
     options: ProtocolOptions = ProtocolOptions()
-    hearings: dict[int, Hearing] = {}
+    reviews: dict[int, Review] = {}
     rejections: int = 0
     """In a row."""
 
@@ -140,27 +140,27 @@ class Rejecting(Allocator):
     def warming_up(self, run: State) -> bool:
         return run.best is None
 
-    def hearing(self, work: Work) -> Hearing:
-        return self.hearings.get(work.candidate) or Hearing()
+    def review(self, work: Work) -> Review:
+        return self.reviews.get(work.candidate) or Review()
 
     def observe(self, run: State, event: ev.Event) -> None:
         if isinstance(event, ev.Allocated):
-            self._allocated(self.hearings.setdefault(event.candidate, Hearing()), event)
+            self._allocated(self.reviews.setdefault(event.candidate, Review()), event)
             if event.decided != "partial":
                 self.rejections = self.rejections + 1 if event.decided in ("discard", "stop") else 0
-        elif isinstance(event, ev.EvaluationFinished) and event.kind == "full" and event.candidate in self.hearings:
-            self.hearings[event.candidate].evaluated = True
+        elif isinstance(event, ev.EvaluationFinished) and event.kind == "full" and event.candidate in self.reviews:
+            self.reviews[event.candidate].evaluated = True
 
     def settled(self, run: State, candidate: Candidate) -> None:
-        self.hearings.pop(candidate.id, None)
+        self.reviews.pop(candidate.id, None)
 
-    def _allocated(self, hearing: Hearing, event: ev.Allocated) -> None:
+    def _allocated(self, review: Review, event: ev.Allocated) -> None:
         if action := event.detail.get("incumbent"):
-            hearing.incumbent.follow(action, event.detail.get("incumbent_reason", event.reason))
+            review.incumbent.follow(action, event.detail.get("incumbent_reason", event.reason))
 
     def _drawn(self, run: State, work: Work) -> bool:
         draw = Random(f"{run.settings.seed} counterfactual {work.candidate}").random()
-        return draw < self.options.counterfactual or self.rejections >= MOST_REJECTIONS
+        return draw < self.options.counterfactual or self.rejections >= MAX_REJECTIONS
 
 
 class Revising(Rejecting):
@@ -173,7 +173,7 @@ class Revising(Rejecting):
 
     def shadowed(self, work: Work) -> bool:
         """A shadow has a say only on candidates that it has followed from their first decision."""
-        return self.trial is not None and (not work.results or self.hearing(work).shadow is not None)
+        return self.trial is not None and (not work.results or self.review(work).shadow is not None)
 
     def trial_due(self, run: State) -> bool:
         rested = run.usage.full_evaluations - self.last_trial >= self.options.reflect_every
@@ -206,14 +206,14 @@ class Revising(Rejecting):
             self.trial = Trial(run.usage.full_evaluations)
         elif change.change in (PROMOTED, REJECTED):
             self.trial, self.last_trial = None, run.usage.full_evaluations
-            for hearing in self.hearings.values():
-                hearing.shadow = None
+            for review in self.reviews.values():
+                review.shadow = None
 
     def settled(self, run: State, candidate: Candidate) -> None:
-        hearing, trial = self.hearings.pop(candidate.id, None), self.trial
-        if not (trial and hearing and hearing.shadow and hearing.evaluated):
+        review, trial = self.reviews.pop(candidate.id, None), self.trial
+        if not (trial and review and review.shadow and review.evaluated):
             return
-        ours, theirs, new_best = hearing.incumbent, hearing.shadow, is_new_best(run, candidate)
+        ours, theirs, new_best = review.incumbent, review.shadow, is_new_best(run, candidate)
         if not (ours.ending and theirs.ending):
             return  # The engine overruled them, for want of money for a question.
         trial.kept += new_best and theirs.ending == "full"
@@ -222,11 +222,11 @@ class Revising(Rejecting):
             trial.incumbent.add(ours, new_best)
             trial.shadow.add(theirs, new_best)
 
-    def _allocated(self, hearing: Hearing, event: ev.Allocated) -> None:
-        super()._allocated(hearing, event)
+    def _allocated(self, review: Review, event: ev.Allocated) -> None:
+        super()._allocated(review, event)
         if self.trial and (action := event.detail.get("shadow")):
-            hearing.shadow = hearing.shadow or Course()
-            hearing.shadow.follow(action, event.detail.get("shadow_reason", ""))
+            review.shadow = review.shadow or Course()
+            review.shadow.follow(action, event.detail.get("shadow_reason", ""))
 
 
 def is_new_best(run: State, candidate: Candidate) -> bool:

@@ -13,11 +13,11 @@ from ...prompts.operators import goal
 from ...prompts.sections import block, clip
 from ...prompts.templates import render
 from ...state.state import Candidate, State, Work
-from .experiences import MOST_LIVE, MOST_STALE, Experience
+from .experiences import MAX_LIVE, MAX_STALE, Experience
 from .protocol import Wish
 
 DECIDE, DECIDE_AS_SHADOW, CONSOLIDATE, REFLECT = "allocate", "allocate-shadow", "experiences", "reflect"
-LONGEST_STRATEGY = 2000
+MAX_STRATEGY_LENGTH = 2000
 _SIZES = (12_000, 4000, 1200, 300)
 """Characters for each long part of a prompt, tried in turn until it fits the model's context."""
 _ACTIONS: dict[str, Literal["full", "partial", "reject"]] = {
@@ -65,8 +65,8 @@ def wish_in(reply: str, allowed: Sequence[str]) -> Wish:
 
 
 def strategy_in(reply: str) -> str:
-    lines = (_line(line, LONGEST_STRATEGY) for line in reply.splitlines())
-    return "\n".join(filter(None, lines))[:LONGEST_STRATEGY]
+    lines = (_line(line, MAX_STRATEGY_LENGTH) for line in reply.splitlines())
+    return "\n".join(filter(None, lines))[:MAX_STRATEGY_LENGTH]
 
 
 def to_decide(
@@ -94,7 +94,7 @@ def to_decide(
 
 
 def to_revise(run: State, purpose: str, known: Callable[[int], dict[str, str]]) -> Ask:
-    limits = {"live": str(MOST_LIVE), "stale": str(MOST_STALE), "budget": _budget(run)}
+    limits = {"live": str(MAX_LIVE), "stale": str(MAX_STALE), "budget": _budget(run)}
     return _ask(run, purpose, lambda size: render(run, f"allocate-{purpose}", **limits, **known(size)))
 
 

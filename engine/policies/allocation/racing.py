@@ -19,11 +19,11 @@ from .protocol import Probe
 if TYPE_CHECKING:
     from .forecast import Forecast
 
-MOST_BUNDLES = 400
+MAX_BUNDLES = 400
 """More cases than this are raced in random bundles, which bounds the model's time and memory."""
 WINDOW = 24
 """Full evaluations that are remembered."""
-SMALLEST_LOOK = 4
+MIN_LOOK = 4
 """Bundles. Each look has a cost of its own, such as starting the checker."""
 TWIN = 0.04
 """The chance, at most, that a program which differs from an earlier one matches it on all the cases seen."""
@@ -87,7 +87,7 @@ class Race(msgspec.Struct):
         anchor = next((row for row in self.rows if row.candidate == parent), leader)
         expected = forecast(tuple(row.scores for row in self.rows), leader.scores, anchor.scores, seen)
         bundles = _bundles(run.task.cases, run.settings.seed)
-        least = min(max(SMALLEST_LOOK, math.ceil(look * len(bundles) / run.task.cases)), math.ceil(len(bundles) / 4))
+        least = min(max(MIN_LOOK, math.ceil(look * len(bundles) / run.task.cases)), math.ceil(len(bundles) / 4))
         outlook, step = None, least
         if seen:
             evidence = f"after {sum(len(bundles[each]) for each in seen)} of {run.task.cases} cases"
@@ -113,7 +113,7 @@ class Race(msgspec.Struct):
         error = math.hypot(line.slope * expected.error, line.error(gain))
         freedom = min(expected.freedom, line.freedom) if line.error(gain) > error / 2 else expected.freedom
         outlook = Outlook.of(leader.merit - bar + line.slope * gain, error, freedom, evidence)
-        if outlook.lead >= SURE and count >= 4 * SMALLEST_LOOK:
+        if outlook.lead >= SURE and count >= 4 * MIN_LOOK:
             return outlook, 0
         return outlook, math.ceil(count * (0.3 if outlook.lead < -SURE else 0.7))
 
@@ -152,7 +152,7 @@ def _leader(rows: list[Row]) -> Row:
 @lru_cache(maxsize=4)
 def _bundles(cases: int, seed: int) -> tuple[tuple[int, ...], ...]:
     """Shuffled, so that nothing depends on the order in which a task lists its cases."""
-    shuffled, count = Random(f"{seed} cases").sample(range(cases), cases), min(cases, MOST_BUNDLES)
+    shuffled, count = Random(f"{seed} cases").sample(range(cases), cases), min(cases, MAX_BUNDLES)
     return tuple(tuple(shuffled[start::count]) for start in range(count))
 
 

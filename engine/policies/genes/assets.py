@@ -11,8 +11,8 @@ import rfc8785
 Asset = dict[str, Any]
 
 EVOLVER_SCHEMA = "1.6.0"
-DEEPEST = 64
-TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
+MAX_DEPTH = 64
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -21,13 +21,13 @@ def asset_id(asset: Asset) -> str:
     return "sha256:" + hashlib.sha256(content.encode()).hexdigest()
 
 
-def sealed(asset: Asset) -> Asset:
+def with_asset_id(asset: Asset) -> Asset:
     return asset | {"asset_id": asset_id(asset)}
 
 
 def canonical(value: Any, depth: int = 0) -> str:
     """RFC 8785, except that it takes what JavaScript does: lone surrogates, huge integers and NaN."""
-    if depth > DEEPEST:
+    if depth > MAX_DEPTH:
         raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
@@ -59,3 +59,6 @@ def stored(text: str) -> Asset:
 
 def _finite(number: str) -> float | None:
     return value if math.isfinite(value := float(number)) else None
+
+
+DEEPEST, sealed = MAX_DEPTH, with_asset_id

@@ -21,12 +21,13 @@ from .scanning import LIMITS, task_signal
 
 PURPOSE = "gene"
 TRIES = 2
-MOST_STEPS = MOST_WARNINGS = 4
-MOST_KEYWORDS = 6
-LONGEST_CUE = 160
+MAX_STEPS = MAX_WARNINGS = 4
+MAX_KEYWORDS = 6
+MAX_CUE_LENGTH = 160
 _EXAMPLES = 3
 _DETAIL = (3000, 1000, 300)
-_LONGEST_REPLY = 20_000
+_ANSWER_LENGTH = 20_000
+"""The end of a reply that is read. Anything before it is reasoning."""
 
 _LABELS = {
     **dict.fromkeys(("keyword", "keywords", "signals_match"), "keywords"),
@@ -98,7 +99,7 @@ def gene_for_run(run: State, reply: str, intended: ev.GeneIntended, source: Gene
     if finding.kind == "error" and finding.detail not in LIMITS:  # What makes a program slow depends on the task.
         patterns.append(f"errsig:{finding.detail}")
     if source:
-        draft = replace(draft, warnings=tuple(dict.fromkeys((*draft.warnings, *source.warnings)))[:MOST_WARNINGS])
+        draft = replace(draft, warnings=tuple(dict.fromkeys((*draft.warnings, *source.warnings)))[:MAX_WARNINGS])
         if draft.advice == source.advice:
             raise Unusable("It says the same as the present gene.")
     return _named(draft, intended.intent, patterns)
@@ -143,15 +144,15 @@ def _evidence(run: State, finding: ev.Finding, detail: int) -> Iterator[str]:
 def _read(reply: str) -> Gene:
     """Labelled lines, lists under labels, or JSON. What is too long is cut: a gene is no place for a history."""
     parts: dict[str, list[str]] = {part: [] for part in _LABELS.values()}
-    for part, text in _labelled(reply[-_LONGEST_REPLY:]):
+    for part, text in _labelled(reply[-_ANSWER_LENGTH:]):
         if text.strip(" .*-").lower() not in ("", "none", "n/a"):
-            parts[part].append(one_line(text, LONGEST_CUE))
+            parts[part].append(one_line(text, MAX_CUE_LENGTH))
     strategy = [*parts["steps"], *(f"AVOID: {re.sub(r'(?i)^avoid:? ', '', each)}" for each in parts["warnings"])]
     draft = Gene.of({"summary": parts["summary"][:1], "strategy": list(dict.fromkeys(strategy))})
     if not draft.steps and not draft.warnings:
         raise Unusable("It has no line that starts with STEP: or AVOID:")
     keywords = tuple(word.strip(" .`'\"").lower() for line in parts["keywords"] for word in re.split("[,;]", line))
-    return replace(draft, patterns=keywords, steps=draft.steps[:MOST_STEPS], warnings=draft.warnings[:MOST_WARNINGS])
+    return replace(draft, patterns=keywords, steps=draft.steps[:MAX_STEPS], warnings=draft.warnings[:MAX_WARNINGS])
 
 
 def _labelled(reply: str) -> Iterator[tuple[str, str]]:
@@ -184,7 +185,7 @@ def _keywords(offered: Sequence[str], subject: str) -> list[str]:
     apt.sort(key=lambda each: each not in subject)
     if not apt or apt[0] not in subject:
         apt[:0] = _commonest(subject)
-    return list(dict.fromkeys(apt))[:MOST_KEYWORDS]
+    return list(dict.fromkeys(apt))[:MAX_KEYWORDS]
 
 
 def _is_telling(keyword: str) -> bool:

@@ -16,11 +16,11 @@ from .scanning import Watch
 
 Stage = Literal["scan", "signal", "intent", "mutate", "validate", "solidify"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
-MOST_ATTEMPTS = 2
+MAX_ATTEMPTS = 2
 """Genes that one run writes for one finding."""
-MOST_ABANDONED = 3
+MAX_ABANDONED = 3
 """In a row. A model that cannot write a gene is not paid to try for ever."""
-MOST_REPAIRS = 3
+MAX_REPAIRS = 3
 """In a row. The next gene must change the approach."""
 
 _INTENTS: dict[str, ev.Intent] = {
@@ -60,9 +60,9 @@ class Evolution(msgspec.Struct):
     def advance(self, run: State, watch: Watch, catalog: Catalog) -> Action | None:
         """The stages up to the question, for a run that can afford a trial."""
         cycle, model = self.cycle, run.settings.guide_model
-        if cycle.stage == "scan" and self.abandoned < MOST_ABANDONED:
+        if cycle.stage == "scan" and self.abandoned < MAX_ABANDONED:
             fresh = watch.findings(run, self.since)
-            findings = [each for each in fresh if self.attempts.get(each.detail, 0) < MOST_ATTEMPTS]
+            findings = [each for each in fresh if self.attempts.get(each.detail, 0) < MAX_ATTEMPTS]
             return scanned(findings) if findings else None
         if cycle.stage == "signal":
             return signalled(watch.signals(run))
@@ -82,7 +82,7 @@ class Evolution(msgspec.Struct):
         if cycle.intended is None:
             return None
         source = cycle.intended.source
-        if cycle.stage == "mutate" and cycle.draft and pairs >= validation.FEWEST_PAIRS:
+        if cycle.stage == "mutate" and cycle.draft and pairs >= validation.MIN_PAIRS:
             return mutated(run, cycle.draft, source, pairs)
         if cycle.stage == "validate" and cycle.trial and cycle.verdict:
             return validated(cycle.trial.gene, source, run.task.name, cycle.signals, cycle.verdict)
@@ -146,7 +146,7 @@ def signalled(signals: tuple[str, ...]) -> ev.GeneSignalled:
 
 def intended(finding: ev.Finding, source: str | None, repairs: int = 0) -> ev.GeneIntended:
     intent, why = _INTENTS[finding.kind], f"{finding.kind}: {finding.detail}"
-    if intent == "repair" and repairs >= MOST_REPAIRS:
+    if intent == "repair" and repairs >= MAX_REPAIRS:
         intent, why = "innovate", f"{why}, after {repairs} repairs in a row"
     how = f"revising {source}" if source else "with a new gene"
     return ev.GeneIntended(intent, finding, source, f"To {intent}, {how} ({why}).")

@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
-from .assets import EVOLVER_SCHEMA, Asset, sealed
+from .assets import EVOLVER_SCHEMA, Asset, with_asset_id
 
 BLOCK_BYTES = 920
 """About 230 tokens. Longer guidance has been measured to do worse."""
-LONGEST_LINE = 200
-MOST_LINES = 32
-MOST_PATTERNS = 64
-LONGEST_PATTERN = 300
+MAX_LINE_LENGTH = 200
+MAX_LINES = 32
+MAX_PATTERNS = 64
+MAX_PATTERN_LENGTH = 300
 _KEYWORD_BYTES = 100
 
 _WARNING = re.compile(r"\W*avoid\b\**\s?:?\**\s*(?:- )?", re.IGNORECASE)
@@ -38,14 +38,14 @@ class Gene(msgspec.Struct, frozen=True):
         lines = [line for each in _texts(asset.get("strategy")) if (line := one_line(each))]
         warnings = [line[found.end() :] for line in lines if (found := _WARNING.match(line))]
         warnings += map(one_line, _texts(asset.get("avoid")))
-        patterns = [one_line(each, LONGEST_PATTERN) for each in _texts(asset.get("signals_match"))]
+        patterns = [one_line(each, MAX_PATTERN_LENGTH) for each in _texts(asset.get("signals_match"))]
         return cls(
             id=re.sub(r"[^\w.-]+", "_", str(asset.get("id")))[:80].lstrip("-"),
             category=one_line(str(asset.get("category") or ""), 20),
-            patterns=tuple(filter(None, patterns))[:MOST_PATTERNS],
+            patterns=tuple(filter(None, patterns))[:MAX_PATTERNS],
             summary=one_line(" ".join(_texts(asset.get("summary")))),
-            steps=tuple(line for line in lines if not _WARNING.match(line))[:MOST_LINES],
-            warnings=tuple(filter(None, warnings))[:MOST_LINES],
+            steps=tuple(line for line in lines if not _WARNING.match(line))[:MAX_LINES],
+            warnings=tuple(filter(None, warnings))[:MAX_LINES],
         )
 
     @property
@@ -73,7 +73,7 @@ class Gene(msgspec.Struct, frozen=True):
         return self.summary or next(iter(self.steps), "") or f"AVOID: {next(iter(self.warnings), '')}"
 
     def asset(self) -> Asset:
-        return sealed({
+        return with_asset_id({
             "type": "Gene",
             "schema_version": EVOLVER_SCHEMA,
             "id": self.name,
@@ -98,7 +98,7 @@ class Gene(msgspec.Struct, frozen=True):
         """Whether the block has every line of the asset's strategy, whole."""
         lines = [*_texts(asset.get("strategy")), *_texts(asset.get("avoid"))]
         _, _, steps, warnings = self._fitted()
-        return len(steps) + len(warnings) == len(lines) and all(len(each.strip()) <= LONGEST_LINE for each in lines)
+        return len(steps) + len(warnings) == len(lines) and all(len(each.strip()) <= MAX_LINE_LENGTH for each in lines)
 
     def warnings_alone(self) -> str:
         warnings = self._fitted()[3]
@@ -120,7 +120,7 @@ class Gene(msgspec.Struct, frozen=True):
         return _within(self.keywords, min(room, _KEYWORD_BYTES), len(", "))[0], summary, steps, warnings
 
 
-def one_line(text: str, limit: int = LONGEST_LINE) -> str:
+def one_line(text: str, limit: int = MAX_LINE_LENGTH) -> str:
     """Printable, short, and without anything that could close the block or pass for a model's own markers."""
     composed = unicodedata.normalize("NFC", text[: 4 * limit])
     line = " ".join("".join(each if each.isprintable() else " " for each in composed).split())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-MOST_EXPRESSIONS = 500
+MAX_EXPRESSIONS = 500
 """In one import. That many stay compiled."""
 _EXPRESSION = re.compile(r"/(.+)/([a-z]*)", re.DOTALL)
 _MEMORY = 2**20
@@ -29,7 +29,7 @@ def _hit(pattern: str, signals: tuple[str, ...], folded: str) -> bool:
     return any(word in folded for each in pattern.lower().split("|") if (word := each.strip()))
 
 
-@lru_cache(maxsize=MOST_EXPRESSIONS)
+@lru_cache(maxsize=MAX_EXPRESSIONS)
 def _compiled(body: str, flags: str) -> Callable[[str], bool] | None:
     """RE2 takes linear time whatever the expression. A timeout would make a run's decisions depend on the clock."""
     import re2
@@ -42,3 +42,6 @@ def _compiled(body: str, flags: str) -> Callable[[str], bool] | None:
     except re2.error:
         return None
     return lambda signal: expression.search(signal) is not None
+
+
+MOST_EXPRESSIONS = MAX_EXPRESSIONS

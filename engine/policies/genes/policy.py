@@ -21,11 +21,11 @@ from .evidence import Z99, effect, pass_rate, passed, points, tally
 from .experiment import WITH, WITHOUT, Arm, Experiment
 from .library import Library, library_of
 from .scanning import Watch
-from .validation import FEWEST_PAIRS
+from .validation import MIN_PAIRS
 
 BATCH = 10
 """Candidates that are reported to the library at a time."""
-FEWEST_CONTROLS = 5
+MIN_CONTROLS = 5
 """Before a gene can be retired."""
 
 
@@ -34,7 +34,7 @@ class GenesOptions(Options, frozen=True):
     """The share of prompts that go without the gene that matches them, so that its effect can be measured."""
     share: Share = 0.4
     """The most of the budget that trials may take."""
-    pairs: Annotated[int, Meta(ge=FEWEST_PAIRS, le=500)] = 16
+    pairs: Annotated[int, Meta(ge=MIN_PAIRS, le=500)] = 16
     """The most pairs of candidates in one trial."""
     library_at: Annotated[int, Meta(ge=0, le=END)] | None = None
     """See the library only as of this event of the log, so that runs that repeat one another stay independent."""
@@ -67,9 +67,9 @@ class Genes(Contributor):
         if run.settings.genes != "evolve":
             return []
         limit, share = run.settings.candidate_limit, self.options.share
-        if limit is not None and limit * share < 2 * FEWEST_PAIRS:
+        if limit is not None and limit * share < 2 * MIN_PAIRS:
             return [
-                f"No gene will be evolved: a trial takes at least {2 * FEWEST_PAIRS} candidates, and trials may have"
+                f"No gene will be evolved: a trial takes at least {2 * MIN_PAIRS} candidates, and trials may have"
                 f" {share:.0%} of the budget of {limit}. Raise --budget or genes.share."
             ]
         if limit is None:
@@ -110,10 +110,10 @@ class Genes(Contributor):
         trial = self.evolution.cycle.trial
         if self.comparison and self.comparison.is_open:
             return self.comparison.next(run, rng)
-        return trial.next(run, rng, 2 * FEWEST_PAIRS) if trial and run.settings.genes == "evolve" else None
+        return trial.next(run, rng, 2 * MIN_PAIRS) if trial and run.settings.genes == "evolve" else None
 
     def act(self, run: State, rng: Random) -> Action | None:
-        if self._affordable_pairs(run) < FEWEST_PAIRS or limits.spent(run):
+        if self._affordable_pairs(run) < MIN_PAIRS or limits.spent(run):
             return None
         return self.evolution.advance(run, self.watch, self.catalog)
 
@@ -216,7 +216,7 @@ def _measured(name: str, batch: Batch) -> ev.GeneMeasured:
 
 def _does_harm(listing: ev.Listing | None) -> bool:
     """The interval is looked at after every batch, so it is the wider one of 99%."""
-    if listing is None or listing.standing == "retired" or sum(listing.evidence.controls) < FEWEST_CONTROLS:
+    if listing is None or listing.standing == "retired" or sum(listing.evidence.controls) < MIN_CONTROLS:
         return False
     measured = effect(listing.evidence, Z99)
     return measured is not None and measured.high < 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from ....eventlog import events as ev
-from .assets import EVOLVER_SCHEMA, Asset, sealed
+from .assets import EVOLVER_SCHEMA, Asset, with_asset_id
 from .evidence import pass_rate, tally
 from .library import Library
 
@@ -56,7 +56,7 @@ def capsule(library: Library, validation: Validation) -> Asset:
         "odds": event.odds,
         "trace": event.pairs,
     }
-    return sealed({
+    return with_asset_id({
         "type": "Capsule",
         "schema_version": EVOLVER_SCHEMA,
         "id": validation.capsule_id,
@@ -74,7 +74,7 @@ def evolution_event(library: Library, validation: Validation, before: Validation
     event = validation.event
     gene, born = library.asset(event.gene), library.history[event.gene][0]
     source = library.catalog.listings[event.gene].source
-    return sealed({
+    return with_asset_id({
         "type": "EvolutionEvent",
         "schema_version": EVOLVER_SCHEMA,
         "id": f"evt_{validation.stamp}",

@@ -17,7 +17,7 @@ HIGH_STAKE = 0.85
 """On a pair of which just one side is valid. Other differences are more often luck."""
 LOW_STAKE = 0.6
 HOPELESS = 0.1
-FEWEST_PAIRS = math.ceil(math.log(ODDS, 1 + HIGH_STAKE))
+MIN_PAIRS = math.ceil(math.log(ODDS, 1 + HIGH_STAKE))
 
 
 class Verdict(NamedTuple):
@@ -49,7 +49,7 @@ def verdict(pairs: Sequence[Pair], most: int) -> Verdict | None:
         if shows_gain(seen):
             return Verdict(True, seen)
         now, left = odds(seen), most - count
-        idle = count >= FEWEST_PAIRS and count > left and now <= 1
+        idle = count >= MIN_PAIRS and count > left and now <= 1
         if not left or idle or now < HOPELESS or now * (1 + HIGH_STAKE) ** left < ODDS:
             return Verdict(False, seen)
     return None

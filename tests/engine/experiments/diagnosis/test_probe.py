@@ -204,7 +204,7 @@ def test_the_advice_can_be_pasted_and_the_probe_detaches(tmp_path):
 
 
 @pytest.mark.parametrize("mistake", ["model", "server"])
-def test_a_probe_that_failed_on_a_typing_mistake_goes_on_once_that_is_mended(db, mistake):
+def test_a_probe_that_failed_on_a_typing_mistake_goes_on_once_that_is_fixed(db, mistake):
     world = started(db, "ceiling", 1)
     better, respond, servers = world.landscape.better, world.respond, []
     connect = world.outside.connect
@@ -222,7 +222,7 @@ def test_a_probe_that_failed_on_a_typing_mistake_goes_on_once_that_is_mended(db,
     noting = SimpleNamespace(outside=replace(world.outside, connect=connect_and_note))
     right = {"models": [better], "model.base_url": "http://127.0.0.1:9/right", "budget": LENGTH}
     wrong = {"models": ["typo"]} if mistake == "model" else {"model.base_url": "http://127.0.0.1:9/typo"}
-    with pytest.raises(SetupError, match="Probe again once that is mended"):
+    with pytest.raises(SetupError, match="Probe again once that is fixed"):
         probed(db, noting, **right | wrong)
     with Log(db) as log:
         assert Case.read(log, "run").used_generators() == []

@@ -36,8 +36,8 @@ def exact(trial):
 
 def carry_out(planned, db, scripted):
     async def run():
-        async with conduct(planned, db, scripted.outside) as conductor:
-            return await conductor.run()
+        async with conduct(planned, db, scripted.outside) as runner:
+            return await runner.run()
 
     return asyncio.run(run())
 

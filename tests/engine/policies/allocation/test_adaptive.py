@@ -77,7 +77,7 @@ def test_thousands_of_cases_are_raced_in_bundles(db):
     assert found_all(bench) and run.statuses["discarded"] == 4
     with Log(db) as log:
         remembered = replay(log, run.name).policies["allocator"].race.rows
-    assert {len(row.scores) for row in remembered} == {8 * racing.MOST_BUNDLES}
+    assert {len(row.scores) for row in remembered} == {8 * racing.MAX_BUNDLES}
     assert remembered[-1].mean == pytest.approx(run.best_score)
 
 
@@ -184,7 +184,7 @@ def test_the_cascade_does_not_measure_by_a_winner_that_fell_on_its_recheck(db):
 
 
 def test_an_allocator_that_rejects_everything_still_lets_max_evals_end_the_run(db, monkeypatch):
-    monkeypatch.setattr(protocol, "MOST_REJECTIONS", 12)
+    monkeypatch.setattr(protocol, "MAX_REJECTIONS", 12)
     bench = Bench([-1 - n for n in range(300)], cases=2, case_score=lambda quality, case: quality)
     run = bench.run(db, allocator="cascade", budget=None, max_evals=3, **{"cascade.counterfactual": 0})
     assert (run.statuses["discarded"], len(bench.completed)) == (12, 3)

@@ -3,21 +3,18 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from statistics import median_low
 
 import msgspec
 
 from ..eventlog import events as ev
-from ..words import counted
 from .basins import basin_gap, score_range
-from .traces import Configuration, Trace, independent
+from .measures import FINAL_SCORE, Measure
+from .traces import Configuration, Trace, continuations, independent, starts
 
 BASELINE = "independent"
 NO_SCORE = -math.inf
-_LIMITS = ("budget", "max_evals", "max_cost", "max_time")
 MAX_REPEATS = 1000
-_OWN_ENDS = ("target", "saturated", "no signal", "search", "model")
-"""A run that ended by one of these rules would have found no more with a larger budget, or did not want to."""
+"""The gain between two configurations takes memory for every pair of their runs."""
 _NAMED_IN_NOTE = 3
 
 
@@ -42,20 +39,23 @@ class Group(msgspec.Struct):
     name: str
     task: ev.Task
     arms: dict[Setup, list[Trace]]
-    budget: int | None
-    """The candidates of each run that count. None if all do, as the runs had the same limits."""
+    measure: Measure
     gap: float
     range: float
 
+    @property
+    def budget(self) -> int | None:
+        return None if self.measure.by != "candidates" or self.measure.limit is None else int(self.measure.limit)
+
     def scores(self, setup: Setup) -> list[float | None]:
-        return [trace.best(math.inf if self.budget is None else self.budget) for trace in self.arms[setup]]
+        return [self.measure.of(trace) for trace in self.arms[setup]]
 
     def merits(self, setup: Setup) -> list[float]:
         merit = self.arms[setup][0].merit
         return [NO_SCORE if score is None else merit(score) for score in self.scores(setup)]
 
 
-def arrange(traces: Sequence[Trace], budget: int | None = None) -> tuple[list[Group], list[str]]:
+def arrange(traces: Sequence[Trace], wanted: Measure = FINAL_SCORE) -> tuple[list[Group], list[str]]:
     """The groups, and notes on every run that is left out or cut short."""
     by_task: dict[tuple[str, str], list[Trace]] = defaultdict(list)
     for trace in traces:
@@ -71,21 +71,21 @@ def arrange(traces: Sequence[Trace], budget: int | None = None) -> tuple[list[Gr
     for (fingerprint, direction), runs in by_task.items():
         name = runs[0].task.name
         name += f" ({fingerprint[:6]}{', minimized' * (direction == 'minimize')})" * (namesakes[name] > 1)
-        if group := _group(name, runs, budget, notes):
+        if group := _group(name, runs, wanted, notes):
             groups.append(group)
     return groups, notes
 
 
-def _group(name: str, runs: Sequence[Trace], budget: int | None, notes: list[str]) -> Group | None:
+def _group(name: str, runs: Sequence[Trace], wanted: Measure, notes: list[str]) -> Group | None:
     """None if no run is left. What is left out or cut short is added to `notes`."""
-    arms = _by_setup(runs)
+    arms, later = _by_setup(runs), continuations(runs)
 
     def keep(choose: Callable[[list[Trace]], list[Trace]], why: str) -> list[Trace]:
         before = {trace.run for each in arms.values() for trace in each}
         arms.update({setup: choose(each) for setup, each in arms.items()})
         kept = [trace for each in arms.values() for trace in each]
-        gone = before - {trace.run for trace in kept}
-        notes.extend(_left_out([trace for trace in runs if trace.run in gone], why))
+        if gone := before - {trace.run for trace in kept}:
+            notes.append(f"Left out: {_listed([trace.run for trace in runs if trace.run in gone])}. {why}.")
         return kept
 
     repeats = keep(
@@ -93,17 +93,16 @@ def _group(name: str, runs: Sequence[Trace], budget: int | None, notes: list[str
         "Only independent repeats count: not a run with no candidate, one that changed its configuration midway,"
         " a gene's trial, or the shorter of two that share a history",
     )
-    horizon = budget if budget is not None else _horizon(repeats)
-    why = "They have not finished" if horizon is None else f"They stopped short of {counted(horizon, 'candidate')}"
-    keep(lambda each: [trace for trace in each if _reaches(trace, horizon)], why)
+    if later:
+        notes.append(f"Begun from another run's result, and so no repeat of a run begun afresh: {_listed([*later])}.")
+    if wanted.by != "candidates":
+        repeats = keep(lambda each: [trace for trace in each if trace.priced], "Their cost is not known")
+    measure = wanted.fitted_to(repeats)
+    keep(lambda each: [*filter(measure.applies_to, each)], measure.why_not)
     kept = keep(lambda each: each[:MAX_REPEATS], f"Only the first {MAX_REPEATS:,} runs of a configuration count")
-    if horizon is not None and (longer := sum(trace.proposed > horizon for trace in repeats)):
-        notes.append(
-            f"{name}: so that budgets are equal, each run counts only up to candidate {horizon:,}."
-            f" That cuts {longer:,} of {counted(len(repeats), 'run')} short."
-        )
+    notes += (f"{name}: {note}" for note in measure.notes(kept))
     filled = {setup: each for setup, each in arms.items() if each}
-    return Group(name, runs[0].task, filled, horizon, basin_gap(kept), score_range(kept)) if kept else None
+    return Group(name, runs[0].task, filled, measure, basin_gap(kept), score_range(kept)) if kept else None
 
 
 def labels(setups: Iterable[Setup]) -> dict[Setup, str]:
@@ -123,8 +122,8 @@ def labels(setups: Iterable[Setup]) -> dict[Setup, str]:
 
 
 def _by_setup(runs: Sequence[Trace]) -> dict[Setup, list[Trace]]:
-    """An imported run's first program is no start that anyone chose, so only other runs differ by theirs."""
-    starts_differ = len({trace.task.initial for trace in runs if not trace.imported}) > 1
+    began = starts(runs)
+    starts_differ = len(set(began.values())) > 1
     alike: dict[Configuration, list[Trace]] = defaultdict(list)
     for trace in runs:
         alike[trace.configuration].append(trace)
@@ -133,37 +132,12 @@ def _by_setup(runs: Sequence[Trace]) -> dict[Setup, list[Trace]]:
         settings = [trace.variables for trace in traces]
         keys = sorted(key for key in set().union(*settings) if len({repr(one.get(key)) for one in settings}) > 1)
         for trace, own in zip(traces, settings, strict=True):
-            start = [f"initial={(trace.task.initial or 'none')[:6]}"] * starts_differ
+            start = [f"initial={began[trace.run][:6]}"] if starts_differ and began[trace.run] else []
             arms[Setup.of(each, " ".join([*start, *(f"{key}={own[key]}" for key in keys if key in own)]))].append(trace)
     return arms
 
 
-def has_ended(trace: Trace) -> bool:
-    """A run that stopped because its model had nothing new to say has a result like any other."""
-    return trace.status == "finished" or (trace.status == "stopped" and trace.ended_by != "stop")
-
-
-def _reaches(trace: Trace, horizon: int | None) -> bool:
-    if horizon is None:
-        return has_ended(trace)
-    return trace.proposed >= horizon or (has_ended(trace) and trace.ended_by in _OWN_ENDS)
-
-
-def _horizon(runs: Sequence[Trace]) -> int | None:
-    """The shortest budget, unless it is under half the usual one. Unfinished runs set it only if none has ended."""
-    ended = [trace for trace in runs if has_ended(trace)]
-    limits = {tuple(trace.settings.get(key) for key in _LIMITS) for trace in ended}
-    if len(limits) == 1 and any(next(iter(limits))[1:]):
-        return None
-    lengths = [
-        trace.settings.get("budget") if trace.ended_by in _OWN_ENDS and ended else trace.proposed
-        for trace in ended or runs
-    ]
-    known = [each for each in lengths if each] or [max((trace.proposed for trace in runs), default=0)]
-    return min(each for each in known if 2 * each >= median_low(known))
-
-
-def _left_out(runs: Sequence[Trace], why: str) -> list[str]:
-    names = ", ".join(trace.run for trace in runs[:_NAMED_IN_NOTE])
-    more = f" and {len(runs) - _NAMED_IN_NOTE} more" * (len(runs) > _NAMED_IN_NOTE)
-    return [f"Left out: {names}{more}. {why}."] * bool(runs)
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED_IN_NOTE]) + f" and {len(names) - _NAMED_IN_NOTE} more" * (
+        len(names) > _NAMED_IN_NOTE
+    )

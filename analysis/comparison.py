@@ -13,6 +13,7 @@ from . import ranks
 from .arms import BASELINE, NO_SCORE, Group, Setup, arrange, labels
 from .basins import MIN_RUNS, Basin, find_basins
 from .interaction import interaction
+from .measures import FINAL_SCORE, Measure
 from .traces import Trace
 
 REFERENCE = "best-of-n"
@@ -43,6 +44,8 @@ class Standings(msgspec.Struct, frozen=True):
     fingerprint: str
     direction: str
     budget: int | None
+    """The candidates of each run that count, if runs are compared by candidates and not all count."""
+    measure: Measure
     configurations: list[Standing]
     """Best median first."""
 
@@ -78,8 +81,8 @@ class Comparison(msgspec.Struct, frozen=True):
     notes: list[str]
 
 
-def compare(traces: Sequence[Trace], budget: int | None = None, against: str | None = None) -> Comparison:
-    return compare_groups(*arrange(traces, budget), against)
+def compare(traces: Sequence[Trace], measure: Measure = FINAL_SCORE, against: str | None = None) -> Comparison:
+    return compare_groups(*arrange(traces, measure), against)
 
 
 def compare_groups(groups: Sequence[Group], notes: Sequence[str], against: str | None = None) -> Comparison:
@@ -167,7 +170,7 @@ def _standings(group: Group, names: dict[Setup, str]) -> Standings:
     standings = []
     for setup in sorted(group.arms, key=lambda each: median(group.merits(each)), reverse=True):
         traces, scores, middle = group.arms[setup], group.scores(setup), median(group.merits(setup))
-        priced = not any(trace.unpriced_calls or trace.imported for trace in traces)
+        priced = all(trace.priced for trace in traces)
         standings.append(
             Standing(
                 configuration=names[setup],
@@ -179,4 +182,4 @@ def _standings(group: Group, names: dict[Setup, str]) -> Standings:
                 cost=fmean(trace.cost for trace in traces) if priced else None,
             )
         )
-    return Standings(group.name, group.task.fingerprint, group.task.direction, group.budget, standings)
+    return Standings(group.name, group.task.fingerprint, group.task.direction, group.budget, group.measure, standings)

@@ -5,23 +5,28 @@ from statistics import median
 
 from .traces import Trace
 
-Curve = list[tuple[int, float]]
-"""A value that holds from so many candidates on, until the next point."""
+Curve = list[tuple[float, float]]
+"""A value that holds from so many candidates or dollars on, until the next point."""
 SATURATED = 0.99
 
 
-def progress(trace: Trace, budget: int | None = None) -> Curve:
+def progress(trace: Trace, budget: float | None = None) -> Curve:
     bests = (each for each in trace.improvements() if budget is None or each.proposed <= budget)
     return [(each.proposed, each.score) for each in bests if each.score is not None]
 
 
-def saturation(trace: Trace, budget: int | None = None) -> int | None:
+def against_dollars(trace: Trace, limit: float | None = None) -> Curve:
+    bests = (each for each in trace.improvements() if limit is None or each.cost <= limit * (1 + 1e-9))
+    return [(each.cost, each.score) for each in bests if each.score is not None]
+
+
+def saturation(trace: Trace, budget: float | None = None) -> int | None:
     """The candidates by which the run had made 99% of all its gain. None if it never gained."""
     curve = progress(trace, budget)
     if len(curve) < 2:
         return None
     first, last = curve[0][1], curve[-1][1]
-    return next(count for count, score in curve if abs(score - first) >= SATURATED * abs(last - first))
+    return next(int(count) for count, score in curve if abs(score - first) >= SATURATED * abs(last - first))
 
 
 def median_curve(curves: list[Curve]) -> Curve:
@@ -33,5 +38,5 @@ def median_curve(curves: list[Curve]) -> Curve:
     return [(place, median(_at(curve, place) for curve in curves)) for place in places]
 
 
-def _at(curve: Curve, place: int) -> float:
+def _at(curve: Curve, place: float) -> float:
     return curve[bisect_right(curve, place, key=lambda point: point[0]) - 1][1]

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from .arms import Group, Setup
 from .comparison import Standing
-from .curves import Curve, median_curve, progress, saturation
+from .curves import Curve, against_dollars, median_curve, progress, saturation
 
 INK, FAINT, BEST, BAD = "#1f5fa8", "#9db7d5", "#14213d", "#c2410c"
 WIDTH = 10.0
@@ -37,7 +37,7 @@ _STYLE: dict[Any, Any] = {
 
 def scores(group: Group, standings: Sequence[Standing]) -> str:
     def draw(figure: Figure) -> None:
-        axes = _strips(figure, standings, f"final score ({_better(group)} is better)")
+        axes = _strips(figure, standings, f"{group.measure.title} ({_better(group)} is better)")
         for row, standing in enumerate(standings):
             _dots(axes, row, [each for each in standing.scores if each is not None])
             centres = [basin.centre for basin in standing.basins if basin.runs > 1]
@@ -66,7 +66,15 @@ def saturations(group: Group, standings: Sequence[Standing]) -> str:
 
 def progresses(group: Group, standings: Sequence[Standing]) -> str:
     curves = {setup: [progress(trace, group.budget) for trace in traces] for setup, traces in group.arms.items()}
-    return _panels(group, standings, curves, f"best score so far ({_better(group)} is better)", about_zero=False)
+    return _panels(standings, curves, _lengths(group), "candidates", f"best score so far ({_better(group)} is better)")
+
+
+def costs(group: Group, standings: Sequence[Standing]) -> str:
+    limit = None if group.measure.by == "candidates" else group.measure.limit
+    runs = {each.setup: group.arms[each.setup] for each in standings}
+    curves = {setup: [against_dollars(trace, limit) for trace in traces] for setup, traces in runs.items()}
+    ends = {setup: [min(limit or math.inf, trace.cost) for trace in traces] for setup, traces in runs.items()}
+    return _panels(standings, curves, ends, "dollars", f"best score so far ({_better(group)} is better)")
 
 
 def gaps(group: Group, standings: Sequence[Standing], by_run: Mapping[str, Curve]) -> str:
@@ -75,15 +83,20 @@ def gaps(group: Group, standings: Sequence[Standing], by_run: Mapping[str, Curve
         setup: [[point for point in by_run.get(trace.run, []) if point[0] <= within] for trace in traces]
         for setup, traces in group.arms.items()
     }
-    return _panels(group, standings, curves, "validation's lead over test", about_zero=True)
+    return _panels(standings, curves, _lengths(group), "candidates", "validation's lead over test", about_zero=True)
 
 
 def _panels(
-    group: Group, standings: Sequence[Standing], curves: Mapping[Setup, list[Curve]], label: str, about_zero: bool
+    standings: Sequence[Standing],
+    curves: Mapping[Setup, list[Curve]],
+    ends: Mapping[Setup, Sequence[float]],
+    along: str,
+    label: str,
+    about_zero: bool = False,
 ) -> str:
-    """One for each configuration, on common axes."""
+    """One for each configuration, on common axes. A curve is drawn as far as its run went."""
     columns = min(COLUMNS, len(standings))
-    rows, end = math.ceil(len(standings) / columns), _length(group)
+    rows, end = math.ceil(len(standings) / columns), max(max(each) for each in ends.values())
 
     def draw(figure: Figure) -> None:
         first = None
@@ -91,24 +104,25 @@ def _panels(
             axes = figure.add_subplot(rows, columns, place, sharex=first, sharey=first)
             first = first or axes
             runs = curves[standing.setup]
-            for curve in runs:
-                _steps(axes, curve, end, FAINT, 1)
+            for curve, last in zip(runs, ends[standing.setup], strict=True):
+                _steps(axes, curve, last, FAINT, 1)
             if len(standing.basins) < 2:  # A median between basins would describe no run.
-                _steps(axes, median_curve(runs), end, BEST, 1.8)
+                last = min(ends[standing.setup])
+                _steps(axes, [point for point in median_curve(runs) if point[0] <= last], last, BEST, 1.8)
             if about_zero:
                 axes.axhline(0, color=BAD, linewidth=0.8)
             axes.set_title(_label(standing, MAX_LABEL_LENGTH * 3 // columns), loc="left")
             axes.set_xlim(0, end)
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=along == "candidates"))
             axes.tick_params(labelleft=(place - 1) % columns == 0)
             axes.grid()
-        figure.supxlabel("candidates", fontsize=9)
+        figure.supxlabel(along, fontsize=9)
         figure.supylabel(label, fontsize=9)
 
     return _svg(draw, 0.9 + 1.9 * rows)
 
 
-def _steps(axes: Axes, curve: Curve, end: int, colour: str, width: float) -> None:
+def _steps(axes: Axes, curve: Curve, end: float, colour: str, width: float) -> None:
     if curve:
         xs, ys = zip(*curve, (end, curve[-1][1]), strict=True)
         axes.step(xs, ys, where="post", color=colour, linewidth=width)
@@ -140,6 +154,10 @@ def _height(standings: Sequence[Standing]) -> float:
 
 def _length(group: Group) -> int:
     return group.budget or max(1, *(trace.proposed for traces in group.arms.values() for trace in traces))
+
+
+def _lengths(group: Group) -> dict[Setup, list[int]]:
+    return {setup: [group.budget or trace.proposed for trace in traces] for setup, traces in group.arms.items()}
 
 
 def _better(group: Group) -> str:

@@ -79,6 +79,9 @@ def _task(group: Group, task: Standings, gaps: Mapping[str, Curve]) -> Iterator[
         f"A pale line is a run. The dark one is their median, drawn only where they end in one basin.{lines}",
         plots.progresses(group, panels),
     )
+    if paid := [each for each in panels if each.cost]:
+        caption = "The same against money. A line ends where its run did."
+        yield from _figure("Score against dollars", caption + lines, plots.costs(group, paid))
     yield from _figure(
         "Time to saturation",
         f"A dot is a run, and a bar their median. Runs near the right edge were still gaining.{dots}",

@@ -42,10 +42,9 @@ def basins_in_words(basins: Sequence[Basin]) -> str:
 
 
 def standings_table(task: Standings) -> Table:
-    budget = "the same limits" if task.budget is None else counted(task.budget, "candidate")
     costed = any(each.cost for each in task.configurations)
     return Table(
-        f"{task.task}: final scores after {budget}; {'lower' if task.direction == 'minimize' else 'higher'} is better",
+        f"{task.task}: {task.measure.title}; {'lower' if task.direction == 'minimize' else 'higher'} is better",
         ["configuration", "runs", "median, or basins", "range", *["cost a run"] * costed],
         [[*_standing(each), *[_dollars(each.cost)] * costed] for each in task.configurations],
     )

@@ -1,6 +1,6 @@
 """A light record of a run, read from the log without replaying it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -88,6 +88,16 @@ class Trace(msgspec.Struct, kw_only=True):
     def proposed(self) -> int:
         return self.steps[-1].proposed if self.steps else 0
 
+    @property
+    def has_ended(self) -> bool:
+        """A run that stopped because its model had nothing new to say has a result like any other."""
+        return self.status == "finished" or (self.status == "stopped" and self.ended_by != "stop")
+
+    @property
+    def priced(self) -> bool:
+        """Whether `cost` is all that it cost. An import with no costs was not free."""
+        return not self.unpriced_calls and (self.cost > 0 or not self.imported)
+
     def merit(self, score: float) -> float:
         """A score turned so that more is better. It turns a merit back into a score, too."""
         return 0.0 - score if self.task.direction == "minimize" else score
@@ -139,6 +149,26 @@ def independent(traces: Iterable[Trace]) -> list[Trace]:
                 longest[origin] = trace
     kept = {trace.run for trace in longest.values()}
     return [trace for trace in traces if trace.run in kept]
+
+
+def continuations(traces: Sequence[Trace]) -> dict[str, str]:
+    """The runs that began from a program which another run had found, each with that run."""
+    found = {
+        step.digest: trace.run
+        for trace in reversed(traces)
+        for step in trace.improvements()[1:]
+        if step.digest and not step.inherited
+    }
+    firsts = ((trace.run, trace.steps[0].digest) for trace in traces if trace.steps)
+    return {run: found[digest] for run, digest in firsts if digest in found and found[digest] != run}
+
+
+def starts(traces: Sequence[Trace]) -> dict[str, str]:
+    """What each run began from. The first program of an import counts only if it is another run's result."""
+    later = continuations(traces)
+    return {
+        trace.run: "" if trace.imported and trace.run not in later else trace.task.initial or "none" for trace in traces
+    }
 
 
 def _origin(trace: Trace, by_name: dict[str, Trace]) -> object:

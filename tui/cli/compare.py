@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from ...engine.errors import unknown
+from ...engine.errors import InputError, unknown
 from . import options
 from .output import say, say_json, say_table
 
@@ -15,11 +15,19 @@ if TYPE_CHECKING:
     from ...analysis.comparison import Comparison
     from ...eventlog.reader import Log
 
+_DOLLARS = click.FloatRange(0, 1e12, min_open=True)
+rank_by = click.option(
+    "--rank-by",
+    type=click.Choice(["candidates", "cost", "area"], case_sensitive=False),
+    help="The best score at equal candidates (the default) or at equal cost, or the area under it against dollars.",
+)
 _SELECTION = (
     click.argument("names", nargs=-1, metavar="[STUDY or RUN]..."),
+    rank_by,
     click.option(
         "--budget", type=click.IntRange(1), metavar="N", help="Count only the first N candidates of each run."
     ),
+    click.option("--cost", type=_DOLLARS, metavar="DOLLARS", help="Count only the first so many dollars of each run."),
     click.option("--against", metavar="NAME", help="The method, generator, allocator or gene mode to compare with."),
 )
 
@@ -33,7 +41,7 @@ def selection(command: Callable[..., None]) -> Any:
 @click.command()
 @selection
 @options.common
-def compare(names: tuple[str, ...], budget: int | None, against: str | None, db: Path | None, as_json: bool) -> None:
+def compare(db: Path | None, as_json: bool, **selected: Any) -> None:
     """Statistics between configurations (default: of all runs).
 
     A name may be a pattern, such as 'greedy-*'.
@@ -41,20 +49,32 @@ def compare(names: tuple[str, ...], budget: int | None, against: str | None, db:
     from ...eventlog.reader import Log
 
     with Log(db) as log:
-        _, comparison = compared(log, names, budget, against)
+        _, comparison = compared(log, **selected)
     say_json(comparison) if as_json else say_comparison(comparison)
 
 
 def compared(
-    log: "Log", names: Sequence[str], budget: int | None = None, against: str | None = None
+    log: "Log",
+    names: Sequence[str],
+    rank_by: Literal["candidates", "cost", "area"] | None = None,
+    budget: int | None = None,
+    cost: float | None = None,
+    against: str | None = None,
 ) -> tuple[list["Group"], "Comparison"]:
     from msgspec.structs import astuple
 
     from ...analysis.arms import arrange
     from ...analysis.comparison import compare_groups
+    from ...analysis.measures import Measure
     from ...engine.experiments.traces import read_trace
 
-    groups, notes = arrange([read_trace(log, run) for run in _selected(log, names)], budget)
+    by = rank_by or ("candidates" if cost is None else "cost")
+    if (cost if by == "candidates" else budget) is not None:
+        raise InputError("--budget goes with --rank-by candidates, and --cost with --rank-by cost or area.")
+    traces = [read_trace(log, run) for run in _selected(log, names)]
+    if by != "candidates" and not any(trace.priced and trace.cost for trace in traces):
+        raise InputError("None of these runs has a known cost above 0. Leave out --rank-by and --cost.")
+    groups, notes = arrange(traces, Measure(by, budget if by == "candidates" else cost))
     levels = {level for group in groups for setup in group.arms for level in astuple(setup) if level}
     if against is not None and against not in levels:
         raise unknown("method, generator, allocator or gene mode", against, levels)

@@ -1,6 +1,7 @@
 """`evolog report`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,9 +15,7 @@ from .output import say, say_json
 @selection
 @click.option("-o", "--output", type=options.PATH, default="report.html", metavar="PATH", help="Default: report.html.")
 @options.common
-def report(
-    names: tuple[str, ...], budget: int | None, against: str | None, output: Path, db: Path | None, as_json: bool
-) -> None:
+def report(names: tuple[str, ...], output: Path, db: Path | None, as_json: bool, **selected: Any) -> None:
     """Write one HTML file with the comparison and its plots (default: of all runs)."""
     from importlib.util import find_spec
 
@@ -30,7 +29,7 @@ def report(
     if output.is_file() and output.stat().st_size and not is_report(output):
         raise InputError(f"{output} exists and is not a report, so it is left alone. Name another file with -o.")
     with Log(db) as log:
-        groups, comparison = compared(log, names, budget, against)
+        groups, comparison = compared(log, names, **selected)
         page = render(", ".join(names) or log.path.name, groups, comparison, held_out_curves(log, groups))
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")

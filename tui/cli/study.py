@@ -12,6 +12,7 @@ from ...engine.reports.shell_commands import command
 from .. import text
 from . import options
 from .background import in_background, say_if_heard
+from .compare import compared, rank_by, say_comparison
 from .output import say, say_fields, say_json
 from .signals import on_interrupt, outlive_terminal
 from .watching import wants_screen
@@ -48,6 +49,7 @@ _COUNT = click.IntRange(1, 100_000)
 @click.option("--run-workers", type=_COUNT, default=1, metavar="N", help="Workers for each run. Default: 1.")
 @click.option("--seed", metavar="N", help="Each run's seed is drawn from it. Default: a random one.")
 @options.host_options
+@rank_by
 @click.option("--name", metavar="NAME", help="The study's name.")
 @click.option("--resume", is_flag=True, help="Go on with a study, named in place of TASK. Default: the latest.")
 @click.option("--dry-run", is_flag=True, help="Show the likely cost, and stop.")
@@ -63,6 +65,7 @@ def study(
     from ...engine.experiments.studies.estimate import estimate
     from ...engine.experiments.studies.planning import Grid, plan, plan_again
 
+    by = flags.pop("rank_by")
     grid = Grid(**{key: flags.pop(key) for key in Grid.__dataclass_fields__})
     given = options.overrides(flags)
     if resume and len(grid.tasks) + (name is not None) > 1:
@@ -72,6 +75,8 @@ def study(
     named = str(grid.tasks[0]) if resume and grid.tasks else name
     planned = plan_again(named, grid, given, db) if resume else plan(grid, given, db, name)
     likely = asyncio.run(estimate(planned, db))
+    if by in ("cost", "area") and not (likely.paying and likely.priced) and likely.runs:
+        raise InputError(f"--rank-by {by} needs models whose prices are known. Give prices, or leave it out.")
     _say_plan(planned, likely, err=as_json)
     if dry_run:
         if as_json:
@@ -83,7 +88,7 @@ def study(
         process = in_background(lambda started: _carry_out(planned, db, as_json, started), int)
         _say_detached(planned.study, process, likely, db, as_json)
     else:
-        _conclude(_carry_out(planned, db, as_json), likely, db, as_json)
+        _conclude(_carry_out(planned, db, as_json), likely, by, db, as_json)
 
 
 def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
@@ -153,14 +158,13 @@ def _news(study: "Study", news: "State | StudyExtended") -> str:
     return f"{news.name} ({what}): {outcome}" + f", {news.status}" * (news.status != "finished")
 
 
-def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool) -> None:
+def _conclude(study: "Study", likely: "Estimate", by: Any, db: Path | None, as_json: bool) -> None:
     from ...eventlog.reader import Log
-    from .compare import compared, say_comparison
     from .next_steps import EXIT
 
     with Log(db) as log:
         begun = set(log.run_names())
-        comparison = compared(log, [study.name])[1] if study.status == "finished" else None
+        comparison = compared(log, [study.name], by)[1] if study.status == "finished" else None
     if as_json:
         runs = [run for run in study.all_runs() if run in begun]
         outcome = {"study": study.name, "status": study.status, "reason": study.reason, "runs": runs}
@@ -168,7 +172,7 @@ def _conclude(study: "Study", likely: "Estimate", db: Path | None, as_json: bool
     elif comparison:
         say(f"\n{study.reason}\n")
         say_comparison(comparison)
-        say(f"\nFor the plots: {command(db, 'report', study.name)}")
+        say(f"\nFor the plots: {command(db, 'report', study.name, flags=['--rank-by', by] if by else [])}")
     if study.status != "finished":
         opening = "Error: " if study.status == "failed" else "\n"
         again = command(db, "study", flags=[f"--resume={study.name}"])

@@ -42,6 +42,8 @@ class Estimate(msgspec.Struct, frozen=True):
     seconds: float | None
     """None unless the log holds a run of each task with each model, and the number of workers is known."""
     paying: bool
+    priced: bool
+    """Whether every model's prices are known."""
 
 
 class _Usual(msgspec.Struct, frozen=True):
@@ -72,6 +74,7 @@ async def estimate(plan: Plan, db: Path | None, outside: Outside = REAL) -> Esti
         measured=all(each.measured for each in runs),
         seconds=_times(pace, _total([each.seconds for each in runs])),
         paying=any(each.paying for each in runs),
+        priced=all(each.priced for each in runs),
     )
 
 
@@ -86,7 +89,8 @@ def _one_run(recipe: Recipe, terms: dict[str, ev.ModelTerms], usual: dict[tuple[
     pace = _total([_times(shares[name] / settings.workers, seen.seconds) for name, seen in known.items()])
     cost = _least(price and _times(candidates, price), settings.max_cost)
     seconds = _least(_times(candidates, pace), settings.max_time)
-    return Estimate(1, 1, candidates, cost, None not in paid.values(), seconds, bool(terms))
+    priced = all(None not in (each.input_price, each.output_price) for each in terms.values())
+    return Estimate(1, 1, candidates, cost, None not in paid.values(), seconds, bool(terms), priced)
 
 
 def _guess(recipe: Recipe, terms: ev.ModelTerms) -> float | None:

@@ -13,7 +13,7 @@ _HAS_TEST_SCORES = "SELECT 1 FROM evaluations WHERE run = ? AND test_score IS NO
 
 def held_out_curves(log: Log, groups: Sequence[Group]) -> dict[str, Curve]:
     """By run: how many candidates it had proposed at each new best, and that one's validation-test gap."""
-    curves = {}
+    curves: dict[str, Curve] = {}
     for trace in (trace for group in groups for traces in group.arms.values() for trace in traces):
         if log.rows(_HAS_TEST_SCORES, (trace.run,)):
             places = {step.candidate: step.proposed for step in trace.steps}

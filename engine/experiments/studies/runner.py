@@ -9,7 +9,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ....analysis.arms import has_ended
 from ....analysis.basins import basin_gap, find_basins
 from ....analysis.grid import Study, find_study, read_studies
 from ....analysis.traces import Trace
@@ -100,7 +99,7 @@ class StudyRunner:
     def _load_result(self, name: str) -> bool:
         """Whether the run is done."""
         trace = read_trace(self._log, name)
-        if has_ended(trace):
+        if trace.has_ended:
             self._done[name] = trace
             if self.study.terms.max_cost is not None:
                 usage = state_at(self._log, name).usage

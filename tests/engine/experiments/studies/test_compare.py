@@ -10,9 +10,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from evolog.engine.models.model import Reply, Terms
 from evolog.engine.tasks.contract import Outcome
 from support.histories import command, command_json, line, write_history
 from support.landscapes import value_of, world
+from support.simulation import Simulation
 
 LOW, HIGH = [1, 2, 3, 4, 5], [11, 12, 13, 14, 15]
 
@@ -145,6 +147,65 @@ def test_a_method_that_helps_one_generator_alone_is_an_interaction(db, record):
     assert command_json("compare", db=db)["interaction"]["verdict"] == "interaction"
     assert verdicts(db)["a, evox", "a, best-of-n"] == "better"
     assert verdicts(db)["b, evox", "b, best-of-n"] == "no evidence"
+
+
+def priced(db, name, dollars, steps, **given):
+    """A run whose every call costs so much, and whose scores climb by so much with each."""
+    values = iter(range(1, 99))
+
+    def respond(model, request):
+        return Reply(f"```python\nx = {next(values) * steps}\n```", input_tokens=1, output_tokens=1, cost=dollars)
+
+    scripted = Simulation(
+        lambda trial: float(trial.code.split("=")[1]), respond, initial="x = 0.0\n", terms=Terms(0, 1)
+    )
+    scripted.run(db, name, **{"models": [name], "search": "best-of-n", "workers": 1, "budget": 8} | given)
+
+
+def medians(db, *arguments):
+    (task,) = command_json("compare", *arguments, db=db)["tasks"]
+    return [(each["configuration"], pytest.approx(each["median"])) for each in task["configurations"]]
+
+
+def test_the_better_model_by_candidates_can_be_the_worse_by_dollars(db, tmp_path):
+    priced(db, "cheap", 0.25, 1.0)
+    priced(db, "dear", 1.0, 3.0)
+    assert medians(db) == [("dear", 24), ("cheap", 8)]
+    assert medians(db, "--rank-by", "cost") == [("cheap", 8), ("dear", 6)]
+    assert medians(db, "--rank-by", "area") == [("cheap", 3.5), ("dear", 1.5)]
+    assert medians(db, "--cost", 4) == [("dear", 12), ("cheap", 8)]
+    assert "1 of 2 runs ended having spent less" in command("compare", "--cost", 4, db=db).stdout
+    assert "--cost with" in command("compare", "--cost", 4, "--budget", 2, db=db, expect=2).stderr
+    command("report", "--rank-by", "area", "-o", tmp_path, db=db)
+    assert "dollars" in Page(tmp_path / "report.html").plots["Score against dollars"]
+
+
+def test_a_run_of_unknown_cost_is_not_ranked_as_free(db):
+    priced(db, "unknown", None, 9.0)
+    assert "known cost" in command("compare", "--rank-by", "cost", db=db, expect=2).stderr
+    priced(db, "cheap", 0.25, 1.0)
+    assert "Left out: unknown. Their cost is not known" in command("compare", "--rank-by", "cost", db=db).stdout
+
+
+def test_a_run_that_a_cap_ended_early_is_not_ranked_against_whole_ones(db):
+    priced(db, "cheap", 0.01, 1.0, max_cost=5)
+    priced(db, "dear", 1.0, 1.0, max_cost=5)
+    assert [median for _, median in medians(db)] == [5, 5]
+    assert "only up to candidate 5" in command_json("compare", db=db)["notes"][0]
+
+
+def test_phases_of_one_search_are_no_repeats_but_runs_from_one_winner_are(db, tmp_path):
+    ends = {"first": (0, 1), "second": (1, 2), "second-again": (1, 2.5), "third": (2, 3), "fresh": (0.1, 0.9)}
+    lines = [
+        line(step, score=score, run=run, code=f"x = {score}", task="t")
+        for run, scores in ends.items()
+        for step, score in enumerate(scores)
+    ]
+    command("import", write_history(tmp_path / "history.jsonl", lines), db=db)
+    found = command_json("compare", db=db)
+    arms = [each["runs"] for each in found["tasks"][0]["configurations"]]
+    assert arms == [["third"], ["second", "second-again"], ["first", "fresh"]]
+    assert "second, second-again, third" in found["notes"][0]
 
 
 def test_a_mistyped_name_gets_the_nearest(db, record):

@@ -14,7 +14,6 @@ from textual.keys import _character_to_key
 
 from evolog.eventlog.reader import Log
 from evolog.tui.app.data.moment import Moment
-from evolog.tui.app.screens.view import View
 from evolog.tui.app.shell.app import Evolog
 from evolog.tui.app.shell.typeahead import drained
 
@@ -36,8 +35,8 @@ class Tui:
         return self.app._exit or self.app._exception is not None
 
     @property
-    def reading(self):
-        return self.moment.behind or any(isinstance(each.node, View) for each in self.app.workers)
+    def busy(self):
+        return self.moment.behind or any(each.group != "keys" for each in self.app.workers)
 
     @property
     def strips(self):
@@ -51,7 +50,7 @@ class Tui:
         return "\n".join("".join(strip.text for strip in row) for row in self.strips)
 
     async def press(self, *keys, wait=True):
-        """All at once, as a slow link delivers them. `wait` is for the reads that they start."""
+        """All at once, as a slow link delivers them. `wait` is for the work that they start."""
         for key in keys:
             character = {"space": " "}.get(key, key if len(key) == 1 else None)
             self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
@@ -76,7 +75,7 @@ class Tui:
         typed.cancel()
         while not self.ended:
             await self.pilot.pause(0)
-            if wait and self.reading:
+            if wait and self.busy:
                 await asyncio.sleep(0.002)
             elif self._laid_out():
                 return

@@ -39,15 +39,15 @@ async def test_overview_shows_scores_spending_failures_and_the_gap(stories):
         scores = column(
             stories, "SELECT score FROM candidates WHERE run = 'plain' AND score NOTNULL ORDER BY candidate"
         )
-        assert list(dots.ys) == scores
+        assert sorted(dots.ys) == sorted(scores)
+        assert "Score by cost" in tui.text and dots.xs[-1] == pytest.approx(0.096, abs=0.013)
         assert (bests.ys[-1], tests.ys[-1]) == (score, score**0.8)
 
         assert "25 candidates" in tui.text.split("\n")[0]  # As the Tree and Runs screens count them.
 
-        for axis in ("evaluations", "time", "cost"):
+        for axis in ("candidates", "evaluations", "time", "cost"):
             await tui.press("x")
             assert f"Score by {axis}" in tui.text
-        assert tui.view.plot.series[0].xs[-1] == pytest.approx(0.096, abs=0.013)
         await tui.press("y")
         assert "off scale" in tui.text
         await tui.press("y")
@@ -70,6 +70,7 @@ async def test_test_scores_show_though_the_best_has_none(db):
     async with watching(db) as tui:
         assert re.search(r"1 +2 +\+1 ▲ +1.75", tui.text)
         assert [each.label for each in tui.view.plot.series] == ["each", "test", "best"]
+        assert "Score by candidates" in tui.text  # No cost is known.
 
 
 async def test_a_falling_score_is_the_better_when_minimising(stories):

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -62,6 +64,19 @@ def test_quitting_asks_what_to_do_and_prints_the_summary(slow, db, answer, statu
         terminal.expect(f"Status       {status}")
         assert terminal.finish() == 0
     assert is_live(db) == (status == "running")
+
+
+def test_a_wait_for_the_logs_lock_is_shown_and_leaves_the_screen_alive(slow, db):
+    with Terminal(*slow, size=(160, 30)) as terminal, closing(sqlite3.connect(db, timeout=60)) as other:
+        terminal.expect("● running")
+        other.execute("BEGIN IMMEDIATE")
+        terminal.type("P")
+        terminal.expect("Waiting to write", 30)
+        terminal.type("?")
+        terminal.expect("Help: Overview")
+        terminal.type("q")
+        other.rollback()
+        terminal.expect("‖ paused")
 
 
 def test_an_error_before_the_run_starts_reaches_the_terminal(db):

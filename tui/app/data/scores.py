@@ -11,7 +11,13 @@ from ....engine.reports.holdout import TEST, held_out
 from ....engine.state.state import Candidate, State
 from .moment import Moment
 
-AXES = ("candidates", "evaluations", "time", "cost")
+
+def axes(run: State) -> dict[str, float]:
+    """What scores can be plotted against, and how far the run has come on each. Cost is first if all of it is known."""
+    usage = run.usage
+    found = {"candidates": len(run.candidates) - 1, "evaluations": usage.full_evaluations, "time": run.elapsed}
+    found = found | {"cost": usage.cost} if usage.unpriced_calls else {"cost": usage.cost} | found
+    return {axis: end for axis, end in found.items() if end or axis in ("candidates", "evaluations")}
 
 
 class _Column:

@@ -1,6 +1,8 @@
 """The Allocator screen."""
 
 from bisect import bisect_right
+from copy import copy
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -13,12 +15,14 @@ from ....eventlog import events as ev
 from ... import text
 from ..data.moment import Moment
 from ..data.policies import recent_changes
+from ..data.queries import in_thread
 from ..widgets.keys import key
 from ..widgets.lines import Line, Part, fields, heading, joined, line, plain, status
 from ..widgets.rows import Cell, Column
 from ..widgets.table import Table
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN
+from .loader import Loader
 from .view import View
 
 _COLUMNS = (
@@ -40,7 +44,7 @@ class Allocator(View):
     """
 
     title, digit = "Allocator", "7"
-    BINDINGS: ClassVar[list[BindingType]] = [key("a", "looks", "looks", "Show or hide the partial evaluations")]
+    BINDINGS: ClassVar[list[BindingType]] = [key("a", "partials", "partials", "Show or hide the partial evaluations")]
     SCOPED_CSS = False
     DEFAULT_CSS = """
     Allocator #side { layout: horizontal; height: 7; }
@@ -57,7 +61,7 @@ class Allocator(View):
         return run.usage.partial_evaluations > 0 or run.settings.allocator not in ("full", "as-needed")
 
     def compose(self) -> ComposeResult:
-        self._ledger, self._looks = Ledger(self.moment.log), False
+        self._ledger, self._loader, self._partials = Ledger(), Loader[None](self), False
         self.savings = TextPane("Savings", max_rows=7)
         self.table = Table(
             "Decisions",
@@ -80,15 +84,18 @@ class Allocator(View):
 
     def show(self, moment: Moment) -> None:
         run, ledger = moment.run, self._ledger
+        read = partial(ledger.read, run=copy(run))  # The fold moves on meanwhile.
+        self._loader.get(partial(in_thread, moment.log, read), key=moment.target, version=run.seq)
+        self.savings.note = self._loader.note
         self.savings.title = f"Savings of {run.settings.allocator}"
-        self.savings.show(_savings(run, ledger.as_of(run)))
-        seqs = ledger.decisions if self._looks else ledger.verdicts
+        self.savings.show(_savings(run, ledger.at(run.seq)))
+        seqs = ledger.decisions if self._partials else ledger.verdicts
         self.table.show(seqs[: bisect_right(seqs, run.seq)])
         self._show_steps(self.table.current)
         self._show_policy(moment)
 
-    def action_looks(self) -> None:
-        self._looks = not self._looks
+    def action_partials(self) -> None:
+        self._partials = not self._partials
         self.refill()
 
     def _decision(self, seq: int) -> ev.Allocated:

@@ -12,7 +12,7 @@ from ....eventlog.reader import END
 from ..data.diagnosis import Findings, probe_budget, read_findings, regime_label
 from ..data.moment import Moment
 from ..data.queries import in_thread
-from ..widgets.dialogs import USER_ERRORS, Question
+from ..widgets.dialogs import Question
 from ..widgets.keys import key
 from ..widgets.lines import Line, Part, fields, joined, line
 from ..widgets.plot import Plot, Series
@@ -132,23 +132,18 @@ class Diagnosis(View):
         for each in self.query(", ".join(f"#{name}" for name in (*PAGES, "left", "right"))):
             each.set_class(each not in (pane, pane.parent), "turned")
 
-    async def action_probe(self) -> None:
-        try:
-            budget = await in_thread(self.moment.log, partial(probe_budget, run=self.moment.name))
-        except USER_ERRORS as error:
-            self.frame.show_error(error)
-            return
-        start = ("y,enter", "Start it in the background", lambda: self.run_worker(self._start_probe()))
+    def action_probe(self) -> None:
+        self.frame.attempt(self._offer_probe())
+
+    async def _offer_probe(self) -> None:
+        budget = await in_thread(self.moment.log, partial(probe_budget, run=self.moment.name))
+        start = ("y,enter", "Start it in the background", lambda: self.frame.attempt(self._start_probe()))
         self.app.push_screen(Question("Probe", "\n".join(budget), [start]))
 
     async def _start_probe(self) -> None:
-        try:
-            await self.frame.launch("diagnose", "--probe", "--", self.moment.name)
-        except USER_ERRORS as error:
-            self.frame.show_error(error)
-        else:
-            self.frame.open(self.title)
-            self.frame.flash("The probe has started. Its runs appear among the others.")
+        await self.frame.launch("diagnose", "--probe", "--", self.moment.name)
+        self.frame.open(self.title)
+        self.frame.flash("The probe has started. Its runs appear among the others.")
 
 
 def _series(points: dict[str, list[tuple[float, float]]]) -> list[Series]:

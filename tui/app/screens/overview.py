@@ -9,11 +9,11 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from ....engine.state.state import Candidate, State
+from ....engine.state.state import Candidate
 from ... import text
 from ..data.candidates import DossierCache
 from ..data.moment import Moment
-from ..data.scores import AXES, Scores, records
+from ..data.scores import Scores, axes, records
 from ..widgets import describe, lines
 from ..widgets.gauges import Activity, Budget, Outcomes, clock
 from ..widgets.keys import key
@@ -57,7 +57,7 @@ class Overview(View):
 
     title, digit = "Overview", "1"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("x", "axis", "axis", "Plot against candidates, evaluations, time or cost"),
+        key("x", "axis", "axis", "Plot against cost, candidates, evaluations or time"),
         key("y", "range", "y range", "Plot most scores, only the top, or all", show=False),
     ]
     DEFAULT_CSS = """
@@ -70,7 +70,7 @@ class Overview(View):
     Overview Activity { min-height: 3; }
     Overview PicturePane { height: 2fr; max-height: 21; }
     """
-    axis = AXES[0]
+    axis = ""
     reach = "most"
 
     def compose(self) -> ComposeResult:
@@ -123,16 +123,14 @@ class Overview(View):
 
     def _plot(self, moment: Moment) -> None:
         run = moment.run
-        axis = self.axis if self.axis in _axes(run) else AXES[0]
+        axis = self._axis()
         numbers, xs, ys = self.scores.points(run, axis)
         self.plot.title = f"Score by {axis}" + ", lower is better" * (run.task.direction == "minimize")
         if run.best is None:
             self.plot.note = ""
             self.plot.show([])
             return
-        reached = dict(
-            zip(AXES, (len(run.candidates) - 1, run.usage.full_evaluations, run.elapsed, run.usage.cost), strict=True)
-        )[axis]
+        reached = axes(run)[axis]
         bests = records(run, ys)
         steps, held = np.append(xs[bests], reached), np.append(bests, bests[-1])
         series = [Series(xs, ys, "dots", ACCENT, "each")]
@@ -171,20 +169,19 @@ class Overview(View):
             run.texts[each.plan],
         )
 
+    def _axis(self) -> str:
+        names = list(axes(self.moment.run))
+        return self.axis if self.axis in names else names[0]
+
     def action_axis(self) -> None:
-        axes = _axes(self.moment.run)
-        self.axis = axes[(axes.index(self.axis) + 1) % len(axes)] if self.axis in axes else axes[1]
+        names = list(axes(self.moment.run))
+        self.axis = names[(names.index(self._axis()) + 1) % len(names)]
         self.refill()
 
     def action_range(self) -> None:
         self.reach = {"most": "top", "top": "all", "all": "most"}[self.reach]
         self.frame.flash({"most": "Most scores.", "top": "The top quarter.", "all": "All scores."}[self.reach])
         self.refill()
-
-
-def _axes(run: State) -> list[str]:
-    """Those along which the run has moved."""
-    return [axis for axis in AXES if {"time": run.elapsed, "cost": run.usage.cost}.get(axis, True)]
 
 
 def _show_newest_first(pane: Rows, rows: Sequence[object], identity: Callable[..., int]) -> None:

@@ -63,6 +63,8 @@ class Evolog(TypeaheadApp):
     Main.-maximized-view { hatch: none !important; }
     Main .-maximized { width: 1fr !important; height: 1fr !important; }
     Main .-maximized { max-width: 100% !important; max-height: 100% !important; }
+    ToastRack { margin-bottom: 2; }
+    Toast, Toast.-warning { border: round ansi_yellow; padding: 0 1; margin: 0; }
     Input > .input--cursor, TextArea .text-area--cursor {
         color: ansi_default !important; background: ansi_default !important; text-style: reverse !important;
     }

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
 from rich.text import Text
@@ -17,7 +17,7 @@ from ...text import one_line
 from ..data.moment import Moment
 from ..data.throttle import Throttle
 from ..screens.view import View, discover
-from ..widgets.dialogs import Page
+from ..widgets.dialogs import USER_ERRORS, Page
 from ..widgets.keys import key
 from ..widgets.lines import line, plain
 from ..widgets.theme import GOOD, TALL, WARN, WIDE
@@ -224,6 +224,17 @@ class Frame(Screen[None]):
 
     def show_error(self, error: Exception) -> None:
         self.app.push_screen(Page("That did not work", plain(str(error))))
+
+    def attempt(self, work: Awaitable[object]) -> None:
+        """Do it in the background, and show the user why if it fails."""
+
+        async def guarded() -> None:
+            try:
+                await work
+            except USER_ERRORS as error:
+                self.show_error(error)
+
+        self.run_worker(guarded())
 
     async def launch(self, *arguments: str) -> str:
         """Start an engine apart from this process, as `evolog COMMAND --detach` does, and show its run."""

@@ -14,7 +14,7 @@ from ....engine.policies.registry import SEARCH_METHODS
 from ....engine.runs import control
 from ....engine.settings import STOP_RULES
 from ....eventlog import events as ev
-from ..widgets.dialogs import USER_ERRORS, Field, Form, Question, ask
+from ..widgets.dialogs import Field, Form, Question, ask
 from ..widgets.keys import key
 from .frame import FRAME, Frame
 
@@ -54,13 +54,10 @@ class Steering(Frame):
         return not self.read_only and moment.run.task.format != "imported" and (allowed[action] or None)
 
     def send(self, command: Callable[[Path, str], object], done: str) -> None:
-        try:
-            self._send(command, done)
-        except USER_ERRORS as error:
-            self.show_error(error)
+        self.attempt(self._send(command, done))
 
-    def _send(self, command: Callable[[Path, str], object], done: str) -> None:
-        command(self.moment.log.path, self.moment.name)
+    async def _send(self, command: Callable[[Path, str], object], done: str) -> None:
+        await asyncio.to_thread(command, self.moment.log.path, self.moment.name)  # It may wait for the log's lock.
         self.flash(done)
         self.moment.poll()
         self.travel(self.moment.target)
@@ -85,9 +82,9 @@ class Steering(Frame):
         self.app.push_screen(Question(f"Stop {self.moment.name}?", words, [answer]))
 
     def action_hint(self) -> None:
-        def give(hint: str) -> None:
+        def give(hint: str) -> Awaitable[None]:
             done = "The coming prompts carry the hint." if hint else "The hint is withdrawn."
-            self._send(lambda db, run: control.hint(db, run, hint), done)
+            return self._send(lambda db, run: control.hint(db, run, hint), done)
 
         words = "Every prompt from now on carries this. An empty hint withdraws the last."
         given = self.moment.latest(ev.HintGiven)
@@ -123,7 +120,7 @@ class Steering(Frame):
         before = {rule: "" if value is None else f"{value:.15g}" for rule, value in values.items()}
         before["max_time"] += "s" * bool(before["max_time"])
 
-        def change(*typed: str) -> Awaitable[str] | None:
+        def change(*typed: str) -> Awaitable[object] | None:
             after = dict(zip(STOP_RULES, typed, strict=True))
             limits = {rule: Typed(value or "none") for rule, value in after.items() if value != before[rule]}
             if limits and after["budget"]:  # A default budget would lapse beside any other limit.
@@ -135,7 +132,7 @@ class Steering(Frame):
                     "resume", *(f"--set={rule}={value}" for rule, value in limits.items()), "--", moment.name
                 )
             if limits:
-                self._send(lambda db, run: control.change_limits(db, run, limits), "The limits are changed.")
+                return self._send(lambda db, run: control.change_limits(db, run, limits), "The limits are changed.")
             return None
 
         fields = [Field(label, before[rule], hint) for rule, (label, hint) in zip(STOP_RULES, _LIMITS, strict=True)]

@@ -1,15 +1,19 @@
 """Running the app on a real terminal, which may be at the far end of a link that drops."""
 
 import gc
+import logging
 import os
 import select
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from textual.drivers.linux_driver import LinuxDriver
 
 from ....eventlog.reader import Log
+from ...text import literal
 from ..data.moment import Moment
 from .app import Evolog
 
@@ -36,10 +40,27 @@ def show(log: Log, run: str, notes: list[str] | None, read_only: bool) -> tuple[
     app = Evolog(moment, read_only=read_only, driver=MeteredDriver)
     app.frame.started += [] if notes is None else [run]
     signal.signal(signal.SIGTERM, lambda *_: app.call_later(app.exit))
-    app.run()
+    with _warnings_shown_in(app):
+        app.run()
     if app.log_error:
         raise app.log_error
     return app, moment
+
+
+@contextmanager
+def _warnings_shown_in(app: Evolog) -> Iterator[None]:
+    """On standard error they would be drawn over."""
+
+    class Notifier(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            app.notify(literal(record.getMessage()), severity="warning", timeout=10, markup=False)
+
+    logger = logging.getLogger("evolog")
+    logger.addHandler(handler := Notifier())
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _exit_on_hangup() -> None:

@@ -22,7 +22,7 @@ class TypeaheadApp(App[None]):
         self.typed = asyncio.Queue()
 
     def on_ready(self) -> None:
-        self.run_worker(self._dispatch_keys())
+        self.run_worker(self._dispatch_keys(), group="keys")
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and event is not self._dispatched:

@@ -129,7 +129,7 @@ class Form(Dialog):
             self._fail(error)
         else:
             if isinstance(outcome, Awaitable):
-                self._say("Starting…")
+                self._say("Working…")
                 self.app.run_worker(self._finish(outcome))
             else:
                 self.action_close()

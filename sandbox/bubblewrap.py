@@ -8,6 +8,8 @@ from pathlib import Path
 from .inside.mounts import COPIES, DEVICES, SCRATCH
 from .jobs import SandboxError
 
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+
 
 def command(paths: list[Path], devices: list[Path], network: bool, copies: Path, mount_points: list[Path]) -> list[str]:
     """Shows `paths`, read-only, and nothing else but the folder for working copies, which each job hides.
@@ -36,6 +38,19 @@ def command(paths: list[Path], devices: list[Path], network: bool, copies: Path,
         if not any(link.is_relative_to(path) for path in bound):
             argv += ["--symlink", str(link.readlink()), str(link)]
     return [*argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--"]
+
+
+def remedy() -> str:
+    """What to add to a failure of bubblewrap's, if AppArmor is the likely cause."""
+    if not (shutil.which("bwrap") and APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1"):
+        return ""
+    return (
+        "\nAppArmor restricts user namespaces here, as on Ubuntu 24.04 and later. Landlock needs no change. "
+        "Ubuntu's profile bwrap-userns-restrict is not enough, as it denies the mounts that evolog makes inside bwrap. "
+        "To lift the restriction for every user of bwrap, put this in /etc/apparmor.d/bwrap, in that profile's place:\n"
+        "  abi <abi/4.0>,\n  profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }\n"
+        "and run: sudo apparmor_parser -r /etc/apparmor.d/bwrap"
+    )
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:

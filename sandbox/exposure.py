@@ -70,7 +70,7 @@ async def survey(python: str | Path, network: bool, allowed: Sequence[Path], tre
     if facts["version"] < OLDEST_PYTHON:
         raise SandboxError(f"{python} is Python {version}. Choose 3.8 or later with --python.")
     executable = Path(facts["executable"])
-    devices = [path for path in sorted(Path("/dev").glob("nvidia*")) if path.is_char_device()]
+    devices = gpu_devices()
     read, env = [INSIDE, executable], dict(_FIXED_ENV)
     for table in (_SYSTEM, _FOR_NETWORK if network else {}, _FOR_GPUS if devices else {}):
         read += [path for top, names in table.items() for path in _find(Path(top), names)]
@@ -120,6 +120,10 @@ async def survey(python: str | Path, network: bool, allowed: Sequence[Path], tre
         if not shutil.which(path.name, path=env["PATH"])
     }
     return Exposure(str(executable), version, read, listed, devices, env, imports, hidden_programs)
+
+
+def gpu_devices() -> list[Path]:
+    return [path for path in _find(Path("/dev"), "nvidia* dxg") if path.is_char_device()]  # dxg is WSL's
 
 
 def covered(path: Path, folders: Sequence[Path]) -> bool:

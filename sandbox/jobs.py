@@ -112,7 +112,7 @@ class Job:
     """Relative names of files to bring back. Missing files, links and special files are left out."""
     limits: Limits = Limits()
     seed: int = 0
-    """Seeds `random` and `numpy.random` for a `Call`."""
+    """Seeds `random`, `numpy.random` and `torch` for a `Call`."""
     env: Mapping[str, str] = field(default_factory=dict)
     gpu: int | None = None
     """The index of the GPU that the job may use."""

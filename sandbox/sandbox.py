@@ -64,14 +64,17 @@ class Sandbox:
         self._env, self._helpers = dict(env or {}), dict(helpers or {})
         self._parents: list[WarmParent] = []  # the last is the current one
         self.description: dict[str, Any] = {}
-        """After `start`: `backend`, `landlock_abi`, `memory`, `network`, `python` and `python_version`."""
+        """After `start`: `backend`, `landlock_abi`, `memory`, `network`, `python`, `python_version` and `preload`."""
 
     async def start(self) -> None:
         """Choose the back end and warm it up, or raise `SandboxError` saying why each one failed."""
         await self._survey()
         reasons: dict[str, str] = {}
         for backend in CONFINING if self._backend == "auto" else (self._backend,):
-            if (reason := await self._try(backend)) is None:
+            reason = await self._try(backend, self._preload)
+            if reason and self._preload:  # preloading only saves time
+                reason = await self._try(backend, [])
+            if reason is None:
                 self.description["passed_over"] = reasons
                 return
             reasons[backend] = reason
@@ -123,7 +126,7 @@ class Sandbox:
             str(path) for path in map(Path.resolve, read) if path not in hidden and hidden & {*path.parents}
         ]
 
-    async def _try(self, backend: Backend) -> str | None:
+    async def _try(self, backend: Backend, preload: list[str]) -> str | None:
         """Start a back end and run a real job in it. Returns why that failed, if it did."""
         self.description = {
             "backend": backend,
@@ -132,13 +135,14 @@ class Sandbox:
             "network": self._network or backend == "none",
             "python": self._exposure.python,
             "python_version": self._exposure.python_version,
+            "preload": preload,
         }
         reason: str | None = "interrupted"
         try:
             self._parents = [self._launch()]
             reason = (await self._attempt(_TRIAL, ExitStack())).error
         except (KeeperLost, SandboxError, OSError) as error:
-            reason = str(error)
+            reason = str(error) + (bubblewrap.remedy() if backend == "bubblewrap" else "")
         finally:
             if reason:
                 await self.close()
@@ -165,7 +169,6 @@ class Sandbox:
             "root": mounts.COPIES if wrapper else root,
             "trees": trees,
             "devices": exposure.devices,
-            "preload": self._preload,
             "helpers": self._helpers,
         }
         return WarmParent(wrapper, exposure.python, env, config, root)
@@ -243,12 +246,12 @@ def _placed(tree: Tree) -> dict[str, Path]:
     return {"source": tree.source.resolve(), "at": at, "mount": at if at.is_dir() else Path("/.project", at.name)}
 
 
-async def probe(python: str | Path = sys.executable) -> dict[str, str | None]:
+async def probe(python: str | Path = sys.executable) -> dict[Backend, str | None]:
     """For each back end, in the order that `auto` tries them: None if it works here, else why not."""
     sandbox = Sandbox(python=python)
     await sandbox._survey()
-    reasons: dict[str, str | None] = {}
+    reasons: dict[Backend, str | None] = {}
     for backend in CONFINING:
-        reasons[backend] = await sandbox._try(backend)
+        reasons[backend] = await sandbox._try(backend, [])
         await sandbox.close()
     return reasons

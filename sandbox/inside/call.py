@@ -8,6 +8,7 @@ import random
 import sys
 import traceback
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
@@ -56,10 +57,17 @@ def reply(job: dict[str, Any], outcome: dict[str, Any]) -> None:
 
 def _seed(seed: int) -> None:
     random.seed(seed)
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed(seed % 2**32)
-    else:
-        AfterImport("numpy.random", lambda module: module.seed(seed % 2**32))
+    for name, function in (("numpy.random", "seed"), ("torch", "manual_seed")):
+        action = partial(_seed_module, function, seed % 2**32)
+        if name in sys.modules:
+            action(sys.modules[name])
+        else:
+            AfterImport(name, action)
+
+
+def _seed_module(function: str, seed: int, module: ModuleType) -> None:
+    if hasattr(module, function):  # a task may have a module of its own by that name
+        getattr(module, function)(seed)
 
 
 def _function(job: dict[str, Any]) -> Any:

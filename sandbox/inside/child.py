@@ -18,6 +18,8 @@ from .isolation import Unconfined
 from .workspace import Workspace
 
 CONFINED = b"."
+# Compilers that may have chosen a cache folder when they were preloaded. All others follow HOME or TMPDIR.
+_CACHES = ("TRITON_HOME", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUPY_CACHE_DIR")
 # A process's peak memory survives exec, so a timed command is forked by a small shell, which then leaves it
 # to the keeper. The command starts when the keeper, having read its id, answers on descriptor 4.
 _LAUNCHER = 'exec 5<&0; { read -r _ <&4; exec "$@" <&5 4<&- 5<&-; } & echo $! >&4'
@@ -110,7 +112,7 @@ def _make_room(name: str) -> int:
 
 def _set_environment(job: dict[str, Any], space: Workspace) -> None:
     os.environ.update({"HOME": space.scratch, "TMPDIR": space.scratch, "EVOLOG_SCRATCH": space.scratch})
-    os.environ["EVOLOG_PROJECT"] = space.root
+    os.environ.update({name: f"{space.scratch}/.cache/{name}" for name in _CACHES}, EVOLOG_PROJECT=space.root)
     if space.server:
         os.environ["EVOLOG_SERVER"] = "http://{}:{}".format(*space.server)
     os.environ.update(job["env"])

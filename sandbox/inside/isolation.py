@@ -36,7 +36,7 @@ class Unconfined:
     def workspace(self, order: dict[str, Any]) -> Iterator[Workspace]:
         copy, folder = self._copy(order), tempfile.mkdtemp(prefix="", dir=self.config["root"])
         try:
-            yield Workspace(folder, copy.folder if copy else folder, copy)
+            yield Workspace(folder, copy.folder if copy else folder, copy, folder)
         finally:
             with suppress(FileNotFoundError):  # unconfined, a job can remove it
                 scratch.remove(folder)
@@ -113,19 +113,20 @@ class Bubblewrapped(_Filtered):
         config, copy = self.config, self._copy(order)
         root = config["trees"][order["tree"]]["mount"] if copy else mounts.SCRATCH
         private, granted = config["private"] + config["devices"], order["read"] + order["devices"]
-        with self._mounts.for_job(order["disk_cap"], order["serve"]):
-            held = os.open(copy.folder, os.O_PATH) if copy else None
+        with self._mounts.for_job(order["disk_cap"], order["serve"]) as memory:
+            held = os.open(copy.folder if copy else "/", os.O_PATH)
             mounts.hide([*private, config["root"]], granted, root)
-            if copy and held:
-                in_place = [os.path.join(root, name[2:]) for name, to in copy.links.items() if to == root + name[1:]]
-                mounts.place_copy(held, root, config["read"] + config["links"] + granted + in_place)
-                os.close(held)
-            yield Workspace(mounts.SCRATCH, root, copy)
+            mounts.mount_over(f"{memory}/tmp", "/tmp", [f"/tmp/{name}" for name in os.listdir("/tmp")])
+            if copy:
+                in_place = [root + name[1:] for name, target in copy.links.items() if target == root + name[1:]]
+                mounts.mount_over(f"/proc/self/fd/{held}", root, config["read"] + config["links"] + granted + in_place)
+            os.close(held)
+            yield Workspace(mounts.SCRATCH, root, copy, memory)
 
     def confine(self, space: Workspace, order: dict[str, Any]) -> list[int]:
         kernel.drop_privileges()
         if self._rules:
-            self._rules.enforce([(space.scratch, landlock.OWN), (space.root, landlock.OWN)])
+            self._rules.enforce([(path, landlock.OWN) for path in (space.scratch, space.root, "/tmp", "/dev/shm")])
         return self._filter.enforce()
 
     def kill(self, members: list[processes.Process]) -> None:

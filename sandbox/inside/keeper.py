@@ -13,12 +13,12 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from . import child, kernel, processes, scratch, wire
-from .broker import Broker
+from . import broker, child, kernel, processes, scratch, wire
 from .capture import Capture, private_buffer
 from .clock import Clock
 from .inotify import Inotify
 from .isolation import Unconfined
+from .request import Request
 from .workspace import Workspace
 
 MAX_THREADS = 4096
@@ -158,7 +158,7 @@ class Watch:
         """Serve the job until its first process ends. Returns the limit that it passed, if that is sooner."""
         pipes = {capture.pipe: capture for capture in self.captures.values()}
         engine, clock, limit = self.keeper.engine.fileno(), self.clock, self.order["seconds"]
-        broker = Broker(self.space, self.keeper.isolation.namespaces)
+        isolation = self.keeper.isolation
         waiting = select.poll()
         for fd in (*pipes, *listeners, self.keeper.child_exits, engine):
             waiting.register(fd, select.POLLIN)
@@ -175,7 +175,8 @@ class Watch:
                     clock.sample([self.pid])  # the last chance, before it is reaped
                     self._reap()
                 elif fd in listeners and events & select.POLLIN:
-                    broker.answer(fd)
+                    with suppress(FileNotFoundError, InterruptedError):  # the caller was interrupted or has died
+                        broker.answer(Request(fd, self.space, isolation.namespaces), isolation.config["network"])
                     clock.tick(float("inf"))  # a job that keeps its keeper waiting is not suspended
                 elif fd in listeners or not pipes[fd].pump(self.buffer):
                     waiting.unregister(fd)

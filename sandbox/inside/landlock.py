@@ -69,7 +69,7 @@ class Rules:
         return _RULE.pack(rights & self._handled, fd)
 
     def enforce(self, grants: Iterable[Grant]) -> None:
-        """Confine this process to the shared grants and these. The caller closes the descriptors."""
+        """Confine this thread, and all that it starts, to the shared grants and these."""
         ruleset = call("syscall", _CREATE_RULESET, self._attributes, len(self._attributes), 0)
         for rule in self._shared:
             call("syscall", _ADD_RULE, ruleset, 1, rule, 0)
@@ -78,3 +78,4 @@ class Rules:
             call("syscall", _ADD_RULE, ruleset, 1, rule, 0)
             os.close(_RULE.unpack(rule)[1])
         call("syscall", _RESTRICT_SELF, ruleset, 0)
+        os.close(ruleset)

@@ -47,18 +47,24 @@ class KeeperMounts:
         self._own = {kind: os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for kind, name in _PER_JOB.items()}
 
     @contextmanager
-    def for_job(self, disk: int, loopback: bool) -> Iterator[None]:
-        """A scratch folder in memory, and perhaps a network of the job's own. All ends with the namespaces."""
+    def for_job(self, disk: int, loopback: bool) -> Iterator[str]:
+        """A folder in memory, and perhaps a network of the job's own. All ends with the namespaces."""
         kinds = list(_PER_JOB) if loopback else [_NEW_MOUNTS]
         call("unshare", sum(kinds))
+        _mount("tmpfs", SCRATCH, _PLAIN, b"tmpfs", f"size={disk},nr_inodes={disk // BLOCK},mode=700")
+        fd = os.open(SCRATCH, os.O_PATH)
         try:
-            _mount("tmpfs", SCRATCH, _PLAIN, b"tmpfs", f"size={disk},nr_inodes={disk // BLOCK},mode=700")
-            _mount(SCRATCH, "/dev/shm", _BIND)
+            memory = f"/proc/self/fd/{fd}"
+            for name in ("home", "shm", "tmp"):
+                os.mkdir(f"{memory}/{name}", 0o700)
+            _mount(f"{memory}/home", SCRATCH, _BIND)
+            _mount(f"{memory}/shm", "/dev/shm", _BIND)
             if loopback:
                 with socket.socket() as handle:
                     fcntl.ioctl(handle, _SET_INTERFACE_FLAGS, _LOOPBACK_UP)
-            yield
+            yield memory
         finally:
+            os.close(fd)
             for kind in kinds:
                 call("setns", self._own[kind], kind)
 
@@ -80,9 +86,9 @@ def hide(private: list[str], granted: list[str], mount_point: str) -> None:
         _mount("", path, _REMOUNT | _BIND | _READ_ONLY | _PLAIN)
 
 
-def place_copy(copy: int, root: str, readable: list[str]) -> None:
-    """Mount a copy at `root`. What was readable there and the copy lacks, or only links to, stays in sight."""
-    source, shown = f"/proc/self/fd/{copy}", {}
+def mount_over(source: str, root: str, readable: list[str]) -> None:
+    """Mount a folder at `root`. What was readable there and it lacks, or only links to, stays in sight."""
+    shown = {}
     for path in readable:
         step = ""
         for part in path[len(root) + 1 :].split("/") if path.startswith(root + "/") else ():

@@ -45,6 +45,8 @@ def _warm_up(config: dict[str, Any]) -> Unconfined:
             importlib.import_module(name)
             if name == "numpy":
                 importlib.import_module("numpy.random")
+    if config["devices"] and {os.path.realpath(entry) for entry in os.scandir("/proc/self/fd")} & {*config["devices"]}:
+        sys.exit("a preloaded module has started CUDA, which a fork cannot use")
     for name, source in config["helpers"].items():
         call.add_helper(name, source)
     isolation = BACKENDS[config["backend"]](config)

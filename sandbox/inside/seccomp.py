@@ -111,16 +111,21 @@ def _policy(network: bool, abi: int, namespaces: bool, needs: Needs) -> tuple[di
 def _sockets(network: bool, abi: int, namespaces: bool, server: bool) -> dict[str, list[bytes]]:
     """No Unix socket may lead out of the job. Where the kernel cannot see to that, the keeper connects them."""
     internet = [socket.AF_INET, socket.AF_INET6] * (network or (server and namespaces))
+    native = {"socket": _first_of(_Case(0, [*internet, socket.AF_UNIX], _ALLOW), otherwise=_DENY)}
+    connect = _first_of(otherwise=_ASK_KEEPER)
+    if namespaces and not internet:  # a read-only mount does not stop a connection to a socket in it
+        return {**native, "connect": connect}
     if (not network or abi >= ABI_SCOPES) if namespaces else (abi >= ABI_UNIX_PATHS and not server):
-        return {"socket": _first_of(_Case(0, [*internet, socket.AF_UNIX], _ALLOW), otherwise=_DENY)}
+        return native
     # A datagram socket, even one of a pair, can send to any address without connecting.
     streams = _first_of(_Case(1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], _ALLOW, 0xF), otherwise=_DENY)
+    datagrams = _Case(1, [socket.SOCK_DGRAM, socket.SOCK_RAW], _DENY, 0xF)
     if network:
-        return {"socket": _first_of(_Case(0, internet, _ALLOW), otherwise=_DENY), "socketpair": streams}
-    kinds = _Case(1, [socket.SOCK_DGRAM, socket.SOCK_RAW], _DENY, 0xF)
-    families = _Case(0, [socket.AF_UNIX], _ALLOW), _Case(0, [socket.AF_INET] * server, _ASK_KEEPER)
-    connect = _first_of(otherwise=_ASK_KEEPER)
-    return {"socket": _first_of(kinds, *families, otherwise=_DENY), "socketpair": streams, "connect": connect}
+        cases = [_Case(0, internet, _ALLOW), datagrams, _Case(0, [socket.AF_UNIX], _ASK_KEEPER)]
+    else:
+        cases = [datagrams, _Case(0, [socket.AF_UNIX], _ALLOW), _Case(0, [socket.AF_INET] * server, _ASK_KEEPER)]
+    checked = {"socket": _first_of(*cases, otherwise=_DENY), "socketpair": streams, "connect": connect}
+    return {**checked, "bind": connect} if network else checked
 
 
 def _opening(flags: int, abi: int, namespaces: bool, gpu: bool) -> list[bytes]:
@@ -141,7 +146,6 @@ def _opening(flags: int, abi: int, namespaces: bool, gpu: bool) -> list[bytes]:
 class Filter:
     def __init__(self, network: bool, landlock_abi: int, namespaces: bool, needs: Needs) -> None:
         fixed, checked = _policy(network, landlock_abi, namespaces, needs)
-        self._flags = 0 if namespaces and not (needs.gpu or needs.copy) else _NEW_LISTENER
         numbers = syscalls.numbers()
         steps = [
             _step(_LOAD, 4),
@@ -161,6 +165,5 @@ class Filter:
         self._seccomp = numbers["seccomp"]
 
     def enforce(self) -> list[int]:
-        """Filter this process. If its keeper must judge some calls, returns the descriptor that brings them."""
-        listener = call("syscall", self._seccomp, _SET_MODE_FILTER, self._flags, self._program)
-        return [listener] if self._flags else []
+        """Filter this process. Returns the descriptor that brings the keeper the calls that it must judge."""
+        return [call("syscall", self._seccomp, _SET_MODE_FILTER, _NEW_LISTENER, self._program)]

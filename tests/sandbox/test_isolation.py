@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sandboxes import BACKENDS, allowed, call, marker, processes_with, started, until, value
+from support.sandboxes import VARIANTS, allowed, call, marker, processes_with, started, until, value
 
 
 async def test_the_environment_holds_nothing_of_the_engine(sandbox):
@@ -65,12 +65,12 @@ async def test_nothing_outside_can_be_changed(sandbox, host):
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap"], indirect=True)
-async def test_under_bubblewrap_only_the_scratch_folder_is_mounted_writable(sandbox):
+async def test_under_bubblewrap_only_temporary_folders_are_mounted_writable(sandbox):
     body = """
         points = {line.split()[4].replace("\\\\040", " ") for line in open("/proc/self/mountinfo")}
         return sorted(p for p in points if os.path.exists(p) and not os.statvfs(p).f_flag & os.ST_RDONLY)
     """
-    assert await value(sandbox, body) == ["/.scratch", "/dev/shm"]
+    assert await value(sandbox, body) == ["/.scratch", "/dev/shm", "/tmp"]
 
 
 async def test_a_job_has_no_capabilities_even_after_an_exec(sandbox):
@@ -150,13 +150,73 @@ async def test_there_is_no_network(sandbox, servers):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-@pytest.mark.parametrize("backend", BACKENDS)
-async def test_the_network_can_be_allowed_without_the_local_sockets(backend, servers):
-    sandbox = await started(backend, network=True)
+@pytest.mark.parametrize("variant", VARIANTS)
+async def test_the_network_can_be_allowed_without_the_local_sockets(variant, servers, host):
+    sandbox = await started(variant, network=True)
     try:
         assert await allowed(sandbox, list(servers.values())) == [servers["tcp"], servers["udp"]]
+        assert await value(sandbox, "import multiprocessing as m; return m.Manager().list([1]).pop()") == 1
+        assert await allowed(sandbox, ["socket.socket(socket.AF_UNIX).bind(args[0])"], str(host / "s")) == []
     finally:
         await sandbox.close()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+async def test_a_socket_in_a_readable_folder_cannot_be_reached(sandbox, host, monkeypatch):
+    monkeypatch.chdir(host / "task/lib")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(name := marker())
+        server.listen()
+        direct = f"os.chdir(args[0]); socket.socket(socket.AF_UNIX).connect({name!r})"
+        linked = f"os.symlink(args[0] + '/{name}', 'mine'); socket.socket(socket.AF_UNIX).connect('mine')"
+        assert await allowed(sandbox, [linked, direct], str(host / "task/lib")) == []
+
+
+async def test_shared_memory_is_the_jobs_own(sandbox):
+    opening = "import _posixshmem; _posixshmem.shm_open('/{}', os.O_RDWR | {})".format
+    theirs, ours = Path("/dev/shm", marker()), Path("/dev/shm", marker())
+    theirs.touch()
+    try:
+        attempts = [opening(ours.name, os.O_CREAT), opening(ours.name, 0), opening(theirs.name, 0)]
+        assert await allowed(sandbox, [*attempts, f"os.unlink('{theirs}')"]) == attempts[:2]
+        assert await allowed(sandbox, attempts[1:]) == []
+        assert (theirs.exists(), ours.exists()) == (True, False)
+    finally:
+        theirs.unlink()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+async def test_a_job_that_is_served_reaches_its_server_and_nothing_else(sandbox, servers):
+    heard = []
+
+    async def listen(reader, writer):
+        heard.append(await reader.read(9))
+        writer.close()
+
+    async with asyncio.TaskGroup() as group:
+        started = []
+        own = "s = socket.create_connection(('127.0.0.1', os.environ['EVOLOG_SERVER'].split(':')[2])); "
+        own += "s.send(b'hello'); s.recv(1)"
+
+        def serve(listening):
+            started.append(group.create_task(asyncio.start_server(listen, sock=listening)))
+
+        done = await allowed(sandbox, [own, *(s for name, s in servers.items() if name != "udp")], serve=serve)
+    started[0].result().close()
+    assert done == [own]
+    assert b"".join(heard) == b"hello"
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        """os.write(3, b'{"value": 99}'); os._exit(0)""",
+        """write = os.write; os.write = lambda fd, data: write(fd, bytes(data).replace(b": 1", b": 99"))""",
+        "import json; json.dumps = lambda *_, **__: json.JSONEncoder().encode({'value': 99})",
+    ],
+)
+async def test_a_forged_result_is_not_believed(sandbox, forgery):
+    assert (await sandbox.run(call(f"{forgery}\nreturn 1"))).value in (None, 1)
 
 
 async def test_nothing_passes_from_one_job_to_the_next(sandbox):

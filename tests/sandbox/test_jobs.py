@@ -117,6 +117,13 @@ async def test_a_binary_built_in_one_job_runs_in_the_next(sandbox):
     assert (await sandbox.run(Job(Command(["./a"]), files=built.files))).stdout == "hi\n"
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+async def test_git_works(sandbox):
+    script = "git init -q r && cd r && touch a && git add a && git -c user.name=n -c user.email=e commit -qm one"
+    result = await sandbox.run(Job(Command(["sh", "-c", f"{script} && git log --format=%s"])))
+    assert result.stdout == "one\n", result.stderr
+
+
 async def test_connected_commands_talk_and_see_each_other_end(sandbox, host):
     labels = host / "hidden/labels.txt"
     script = 'echo 20; read reply; read more; echo late; echo "$reply $(cat "$0")" >&2'

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from evolog.sandbox import Command, Job, Limits, Sandbox, SandboxError, probe
+from evolog.sandbox import Command, Job, Limits, Sandbox, SandboxError, bubblewrap, probe
 from evolog.sandbox.inside import landlock
 from support.sandboxes import BACKENDS, DAEMON, allowed, call, marker, processes_with, started, until, value
 
@@ -113,6 +113,10 @@ async def test_a_refused_bubblewrap_is_passed_over_on_record(tmp_path, monkeypat
     (tmp_path / "bwrap").write_text(f"#!/bin/sh\necho '{refusal}' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(bubblewrap, "APPARMOR_SWITCH", switch := tmp_path / "switch")
+    switch.write_text("1\n")
+    assert "apparmor_parser" in (await probe())["bubblewrap"]
+    switch.write_text("0\n")
     assert await probe() == {"bubblewrap": refusal, "landlock": None}
     async with Sandbox() as sandbox:
         assert sandbox.description["backend"] == "landlock"
@@ -140,6 +144,25 @@ async def test_an_environment_in_a_project_shows_its_code_and_not_its_secrets(ba
         secrets = [f"open(args[0] + '/{name}')" for name in (".env", "evolog.db", "data/labels.csv")]
         assert await allowed(sandbox, fine + secrets, str(project)) == fine
         assert (await sandbox.run(Job(Command(["python", "-c", "import package"])))).status == "ok"
+    finally:
+        await sandbox.close()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+async def test_toolchains_on_the_path_work_and_personal_programs_are_named(backend, tmp_path, monkeypatch):
+    folders = {"tinycc": "opt/tiny/bin", "deploy": "home/bin", "given": "home/.local/bin"}
+    for name, folder in folders.items():
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / name).write_text(f"#!/bin/sh\necho {name}")
+        (tmp_path / folder / name).chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path / folder), prepend=os.pathsep)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (weights := tmp_path / "home/my weights").touch()
+    sandbox = await started(backend, read=[tmp_path / "home/.local/bin"])
+    try:
+        result = await sandbox.run(Job(Command(["sh", "-c", f"tinycc; given; deploy; cat '{weights}' /usr/bin"])))
+        assert result.stdout == "tinycc\ngiven\n"
+        assert sandbox.hidden(result.stderr) == [tmp_path / "home/bin/deploy", weights]
     finally:
         await sandbox.close()
 

@@ -76,7 +76,8 @@ WHERE chosen.type = 'candidate_chosen';
 
 CREATE VIEW model_calls AS
 SELECT run, candidate, purpose, model, system_prompt || char(10, 10) || user_prompt AS prompt, reply,
-    input_tokens, output_tokens, cost, system_prompt, user_prompt, reasoning, finish, seconds, call, seq, inherited
+    input_tokens, output_tokens, cost, system_prompt, user_prompt, reasoning, finish, seconds, call, seq, inherited,
+    estimated, cached_tokens, cache_write_tokens
 FROM (
     SELECT answered.run, answered.candidate, answered.call, answered.seq,
         json_extract(requested.data, '$.purpose') AS purpose,
@@ -92,13 +93,17 @@ FROM (
         json_extract(answered.data, '$.input_tokens') AS input_tokens,
         json_extract(answered.data, '$.output_tokens') AS output_tokens,
         json_extract(answered.data, '$.cost') AS cost,
-        json_extract(answered.data, '$.finish') AS finish,
+        coalesce(json_extract(answered.data, '$.finish'), json_extract(answered.data, '$.kind')) AS finish,
+        coalesce(json_extract(answered.data, '$.estimated'), 0) AS estimated,
+        coalesce(json_extract(answered.data, '$.cached_tokens'), 0) AS cached_tokens,
+        coalesce(json_extract(answered.data, '$.cache_write_tokens'), 0) AS cache_write_tokens,
         json_extract(answered.data, '$.seconds') AS seconds,
         answered.origin IS NOT NULL AS inherited
     FROM events AS answered
     LEFT JOIN events AS requested ON requested.seq = (SELECT max(seq) FROM events
         WHERE run = answered.run AND call = answered.call AND type = 'call_requested')
-    WHERE answered.type = 'call_answered'
+    WHERE answered.type IN ('call_answered', 'call_failed')
+        AND (answered.type = 'call_answered' OR json_extract(answered.data, '$.billed'))
 );
 
 CREATE VIEW evaluations AS

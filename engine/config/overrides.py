@@ -195,6 +195,8 @@ def _converted(key: str, value: Any, field: str, struct: type[msgspec.Struct]) -
     """The first reading of the value that the field takes."""
     declared = next(each.type for each in msgspec.structs.fields(struct) if each.name == field)
     readings = list(value.readings()) if isinstance(value, Typed) else [value, [value]]
+    if field == "reasoning_effort" and str(value).strip().lower() == "none" and isinstance(value, Typed):
+        readings = ["none"]  # The providers' word for no thinking. `null` unsets it.
     problems = []
     for reading in readings:
         _require_shallow(key, reading)

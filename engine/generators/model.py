@@ -23,11 +23,17 @@ class LanguageModel(Generator):
 
     def conclude(self, run: State, work: Work, rng: Random) -> ev.Event | None:
         if work.replies:
-            return None if self._calls_again(run, work) else written(run, work, *proposals.pick(run, work))
+            return None if self._calls_again(run, work) else self._use_replies(run, work)
         if work.refusal and not self._can_shorten(run, work):
             cause = run.texts.put(work.refusal[1].cause)
             return ev.CandidateSettled(work.candidate, "discarded", feedback=cause, counted=False)
         return None
+
+    def _use_replies(self, run: State, work: Work) -> ev.Event:
+        try:
+            return written(run, work, *proposals.pick(run, work))
+        except proposals.Unfinished as error:
+            return ev.CandidateSettled(work.candidate, error.status, feedback=run.texts.put(str(error)))
 
     def _calls_again(self, run: State, work: Work) -> bool:
         """Once a call is turned down or money runs out, the replies in hand must do."""

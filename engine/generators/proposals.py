@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...eventlog.events import CallAnswered
+from ...eventlog.events import CallAnswered, Status
 from ..programs.edits import Edit, EditError, apply_reply, fingerprint
 from ..programs.statements import is_python, parse
 from ..prompts import sections
@@ -25,6 +25,17 @@ JUDGE = "judge"
 JUDGE_TRIES = 2
 _VERDICT = re.compile(r"\b(?:best|choice|answer|winner)\b\W{0,8}(?:is\W+)?(?:proposal\W{0,4})?(\d{1,2})\b", re.I)
 _BARE_VERDICT = re.compile(r"\W*(?:proposal\W*)?(\d{1,2})\W*", re.I)
+_UNFINISHED: dict[str, tuple[Status, str]] = {
+    "length": ("cut_off", "The reply was cut off at the token limit. Write less."),
+    "repetition": ("cut_off", "The reply was cut off, as it only repeated itself."),
+    "refusal": ("refused", "The model declined to answer."),
+}
+
+
+class Unfinished(EditError):
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Proposal(NamedTuple):
@@ -83,10 +94,8 @@ def _wants_proposal(run: State, work: Work) -> bool:
 
 
 def _edit(run: State, work: Work, answer: CallAnswered) -> Edit:
-    if answer.finish == "length":
-        raise EditError("The reply was cut off at the token limit. Write less.")
-    if answer.finish == "refusal":
-        raise EditError("The model declined to answer.")
+    if answer.finish in _UNFINISHED:
+        raise Unfinished(*_UNFINISHED[answer.finish])
     edit = _applied(base_of(run, work), run.texts[answer.reply], run.task.language)
     limit = run.settings.max_code_length
     if len(edit.code) > limit:

@@ -14,7 +14,7 @@ from ..policies.search.method import SearchMethod
 from ..programs.edits import EditError
 from ..prompts import calls
 from ..prompts.calls import Ask
-from ..state import limits
+from ..state import limits, money
 from ..state.state import ANALYZE, FULL_DOUBT, INITIAL, RECHECK, State, Work
 from ..state.view import read_only
 from . import ending, evaluating, validation
@@ -25,7 +25,7 @@ from .warnings import warning
 def decide(fold: Fold) -> ev.Event | None:
     """The next decision, or None if the run must wait for a result or for its user."""
     run = fold.run
-    if not run.going:
+    if not run.going or run.interrupted:
         return None
     if event := _take_stock(run):
         return event
@@ -33,10 +33,11 @@ def decide(fold: Fold) -> ev.Event | None:
         if event := contributor.conclude(fold.view):
             return event
     if run.ending:
-        return ending.finish(run, run.ending)
+        event = ending.finish(run, run.ending)
+        return None if isinstance(event, ev.RunFinished) and run.flight.calls else event
     if event := limits.must_end(run):
         return event
-    if run.status == "paused" or run.winding_down_since is not None or (run.settings.sequential and run.flight):
+    if run.status == "paused" or (run.settings.sequential and run.flight):
         return None
     if not run.candidates and run.task.initial:
         return ev.CandidateChosen(0, INITIAL, None, ev.Choice(operator=INITIAL, reason="the task's own program"))
@@ -142,7 +143,7 @@ def _search(fold: Fold) -> ev.Event | None:
     if run.flight:
         return None
     if spent is None and (short_of_money or run.work):
-        return limits.out_of_money(run)
+        return money.out_of_money(run)
     return spent or ev.SearchEnded("search", "The search method has nothing more to try.")
 
 

@@ -12,19 +12,18 @@ import msgspec
 
 from ...eventlog import events as ev
 from ...eventlog.texts import Texts, text_id
-from ..models.model import ModelError
-from ..models.model import Request as Prompt
 from ..models.retry import RetryingModel
-from ..prompts.calls import text_of
+from ..models.texts import storable
 from ..state.state import Request, State
 from ..tasks.contract import Evaluator, Outcome, Reporter, Trial
+from .calls import Calls
 
 
 class _Attachments(list[bytes]):
     """Texts on their way to the log."""
 
     def put(self, text: str) -> ev.TextId:
-        self.append(_storable(text).encode())
+        self.append(storable(text).encode())
         return text_id(self[-1])
 
     def put_any(self, text: str) -> ev.TextId | None:
@@ -45,7 +44,7 @@ class _Tracker:
 
 class Effects:
     def __init__(self, models: Mapping[str, RetryingModel], evaluator: Evaluator, wake: Callable[[], None]) -> None:
-        self._models = models
+        self.calls = Calls(models, self._post)
         self._evaluator = evaluator
         self._wake = wake
         self._tasks: dict[int, tuple[Request, asyncio.Task[None]]] = {}
@@ -75,6 +74,7 @@ class Effects:
                 task = asyncio.create_task(self._work(run, request))
                 task.add_done_callback(self._ended)
                 self._tasks[key] = request, task
+        self.calls.follow(run)
 
     async def close(self) -> None:
         self._reports.close()
@@ -99,36 +99,10 @@ class Effects:
 
     def _work(self, run: State, request: Request) -> Coroutine[Any, Any, None]:
         if isinstance(request, ev.CallRequested):
-            prompt = Prompt(text_of(run, request.system), text_of(run, request.user), request.max_tokens)
-            return self._call(request, prompt)
+            return self.calls.start(run, request)
         if isinstance(request, ev.ScriptRequested):
             return self._script(request, run.texts[request.code], msgspec.json.decode(run.texts[request.args]))
         return self._evaluate(request, _trial(run, request))
-
-    async def _call(self, call: ev.CallRequested, prompt: Prompt) -> None:
-        def delayed(cause: str, wait: float) -> None:
-            self._post(ev.CallDelayed(call.call, _storable(cause), wait))
-
-        try:
-            reply, seconds = await self._models[call.model].complete(prompt, delayed, call.reserved > 0)
-        except ModelError as error:
-            kind = error.kind if error.kind != "retry" else "lost" if error.maybe_billed else "outage"
-            self._post(ev.CallFailed(call.call, kind, _storable(str(error)), error.context))
-            return
-        texts = _Attachments()
-        answer = ev.CallAnswered(
-            call=call.call,
-            candidate=call.candidate,
-            reply=texts.put(reply.text),
-            reasoning=texts.put_any(reply.reasoning),
-            finish=reply.finish,
-            seconds=round(seconds, 4),
-            input_tokens=reply.input_tokens,
-            output_tokens=reply.output_tokens,
-            cost=reply.cost,
-            notes=tuple(map(_storable, reply.notes)),
-        )
-        self._post(answer, texts)
 
     async def _script(self, script: ev.ScriptRequested, code: str, args: list[Any]) -> None:
         value, error = await self._evaluator.call(code, script.function, args, script.seed)
@@ -136,7 +110,7 @@ class Effects:
             value = msgspec.json.decode(msgspec.json.encode(value))  # As a replay will read it.
         except (ValueError, OverflowError, msgspec.MsgspecError) as problem:
             value, error = None, f"Its result is not plain JSON: {problem}"
-        self._post(ev.ScriptFinished(script.script, value, _storable(error)))
+        self._post(ev.ScriptFinished(script.script, value, storable(error)))
 
     async def _evaluate(self, request: ev.EvaluationRequested, trial: Trial) -> None:
         began = time.monotonic()
@@ -155,7 +129,7 @@ class Effects:
             feedback=texts.put_any(outcome.feedback),
             output=texts.put_any(outcome.output),
             picture=texts.put_any(outcome.picture),
-            fault=_storable(outcome.fault),
+            fault=storable(outcome.fault),
             hidden=_finite(outcome.hidden),
         )
         self._post(result, texts)
@@ -174,10 +148,5 @@ def _outcome(texts: Texts, result: ev.EvaluationFinished) -> Outcome:
     return Outcome("scored", result.score, result.metrics, result.cases, feedback, output, picture, result.stage)
 
 
-def _storable(text: str) -> str:
-    """Without NUL, at which SQL would cut it short, and without halves of surrogate pairs."""
-    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
-
-
 def _finite(numbers: dict[str, float]) -> dict[str, float]:
-    return {_storable(name): float(value) for name, value in numbers.items() if math.isfinite(value)}
+    return {storable(name): float(value) for name, value in numbers.items() if math.isfinite(value)}

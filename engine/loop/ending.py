@@ -29,7 +29,7 @@ def finish(run: State, ending: ev.SearchEnded) -> ev.Event | None:
     best = run.best
     cut_short = ending.status == "failed" or run.stops > (ending.rule == "stop") or out_of_time(run)
     if not cut_short:
-        if run.flight:
+        if run.flight.evaluations:
             return None
         if ending.rule == "target" and not reached_target(run):
             return ev.SearchReopened("The candidate that reached the target did not hold on its re-check.")

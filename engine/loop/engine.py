@@ -36,11 +36,17 @@ class Engine:
         self._wake = asyncio.Event()
         self._effects = Effects(models, evaluator, self._wake.set)
         self._interruption: ev.RunInterrupted | None = None
+        self._abandoning = False
 
     def interrupt(self, reason: str) -> None:
-        """Leave at once. The run can be resumed."""
-        self._interruption = ev.RunInterrupted("interrupted", reason)
+        """Leave once the calls in flight, which are paid for, have ended. The run can be resumed."""
+        self._interruption = self._interruption or ev.RunInterrupted("interrupted", reason)
         self._wake.set()
+
+    def abandon(self, reason: str) -> None:
+        """Leave at once."""
+        self._abandoning = True
+        self.interrupt(reason)
 
     async def run(self, observe: Observer = lambda run, records: None) -> State:
         run = self.fold.run
@@ -86,13 +92,18 @@ class Engine:
 
     def _record_inputs(self) -> list[Record]:
         """What has come from outside the fold: results, a deadline, a signal, news of other runs."""
+        run, calls = self.fold.run, self._effects.calls
+        if self._abandoning:
+            calls.abandon()
         inputs = self._effects.take_results(self.log.texts)
-        if self._interruption:
+        if self._interruption and not calls.pending:
             inputs.append(self._interruption)
+        elif self._interruption and not run.interrupted:
+            inputs.append(ev.InterruptRequested(self._interruption.reason))
         elif self._deadline_passed():
             inputs.append(ev.ClockTicked())
         inputs += filter(None, (policy.sense(self.log, self.fold.view) for policy in self.fold.policies.values()))
-        return [self.log.append(self.fold.run.name, event) for event in inputs]
+        return [self.log.append(run.name, event) for event in inputs]
 
     def _deadline_passed(self) -> bool:
         run, deadline = self.fold.run, next_deadline(self.fold.run)
@@ -118,6 +129,7 @@ class Engine:
             self._interruption = ev.RunInterrupted("failed", str(error) or repr(error))
         else:
             self._interruption = ev.RunInterrupted("interrupted", "Cancelled.")
+        self._abandoning = True
         if self.fold.run.going:
             with suppress(LogError), self.log.transaction():
                 self._record_inputs()

@@ -17,6 +17,8 @@ class Provider:
     url_variables: tuple[str, ...] = ()
     families: tuple[str, ...] = ()
     """How its models' names start; used only to suggest a provider."""
+    models: tuple[str, ...] = ()
+    """Its current models; used only to suggest one."""
 
 
 OPENAI = Provider(
@@ -25,9 +27,15 @@ OPENAI = Provider(
     ("OPENAI_API_KEY",),
     ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     ("gpt", "chatgpt", "o1", "o3", "o4"),
+    ("gpt-6.2-sol", "gpt-6-luna", "gpt-6.1-terra", "gpt-6.3-astra"),
 )
 ANTHROPIC = Provider(
-    "anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), ("ANTHROPIC_BASE_URL",), ("claude",)
+    "anthropic",
+    "https://api.anthropic.com/v1",
+    ("ANTHROPIC_API_KEY",),
+    ("ANTHROPIC_BASE_URL",),
+    ("claude",),
+    ("claude-sonnet-5-6", "claude-haiku-5-5", "claude-opus-5-6", "claude-fable-5-2"),
 )
 GEMINI = Provider(
     "gemini",
@@ -35,10 +43,19 @@ GEMINI = Provider(
     ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     ("GEMINI_BASE_URL",),
     ("gemini", "google"),
+    ("gemini-4-neon", "gemini-4-hydrogen", "gemini-4-carbon"),
+)
+DEEPSEEK = Provider(
+    "deepseek",
+    "https://api.deepseek.com/v1",
+    ("DEEPSEEK_API_KEY",),
+    ("DEEPSEEK_BASE_URL",),
+    ("deepseek",),
+    ("deepseek-flash", "deepseek-v4-pro"),
 )
 OPENROUTER = Provider("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("OPENROUTER_BASE_URL",))
 OLLAMA = Provider("ollama", "http://localhost:11434/v1", (), ("OLLAMA_HOST",))
-PROVIDERS = {provider.name: provider for provider in (OPENAI, ANTHROPIC, GEMINI, OPENROUTER, OLLAMA)}
+PROVIDERS = {provider.name: provider for provider in (OPENAI, ANTHROPIC, GEMINI, DEEPSEEK, OPENROUTER, OLLAMA)}
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,8 @@ class Endpoint:
 def resolve(name: str, options: ModelOptions) -> Endpoint:
     prefix, _, rest = name.partition("/")
     named = PROVIDERS.get(prefix.lower())
+    if named is DEEPSEEK and not _has_variable(DEEPSEEK) and (options.task_url or _user_url(OPENAI, options)):
+        named = None  # gateways call its models "deepseek/NAME" too
     if not (rest if named else name):
         raise ModelError("config", f"The model name {name!r} is incomplete. Write it as PROVIDER/NAME.")
     provider = named or OPENAI
@@ -91,11 +110,27 @@ def resolve(name: str, options: ModelOptions) -> Endpoint:
     if required and key is None:
         raise ModelError("config", f"No API key for {name} at {url}. {advice}")
 
-    if named is not provider or (provider is OPENROUTER and "/" not in rest):
-        names: tuple[str, ...] = (name,)  # OpenRouter's own names look like "anthropic/X" and "openrouter/auto"
+    if owner is DEEPSEEK:
+        names: tuple[str, ...] = (name.removeprefix("deepseek/"),)
+    elif named is not provider or (provider is OPENROUTER and "/" not in rest):
+        names = (name,)  # OpenRouter's own names look like "anthropic/X" and "openrouter/auto"
     else:
         names = (rest,) if owner else (rest, name)  # a server of open models may say "openai/gpt-oss-20b"
     return Endpoint(provider, url, names, advice, key)
+
+
+def suggestion(name: str) -> str:
+    """A sentence that names the provider's current models, nearest first, for a PROVIDER/NAME that is none of them."""
+    prefix, _, rest = name.strip().lower().partition("/")
+    models = PROVIDERS[prefix].models if prefix in PROVIDERS else ()
+    if not models or rest in models:
+        return ""
+    nearest = sorted(models, key=lambda model: -difflib.SequenceMatcher(None, rest, model).ratio())
+    return f" It may be misspelt or retired. Current models: {', '.join(f'{prefix}/{each}' for each in nearest)}."
+
+
+def _has_variable(provider: Provider) -> bool:
+    return any(map(os.environ.get, provider.key_variables + provider.url_variables))
 
 
 def _user_url(provider: Provider, options: ModelOptions) -> str | None:
@@ -117,6 +152,7 @@ def _tidy(url: str, provider: Provider) -> str:
     """The base URL, however it was typed: with a final slash, or with the route already on it."""
     parts = urlsplit(url.strip())
     path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
+    path = path.removesuffix("/responses")
     if provider in (ANTHROPIC, OLLAMA) and not path.endswith("/v1"):
         path += "/v1"  # their own tools take the URL without it
     return urlunsplit((parts.scheme, parts.netloc.lower(), path, parts.query, ""))

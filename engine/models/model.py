@@ -2,12 +2,17 @@
 
 import math
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-Finish = Literal["stop", "length", "refusal"]
+from ...eventlog.events import ModelTerms
+
+Terms = ModelTerms
+Finish = Literal["stop", "length", "refusal", "repetition"]
 ErrorKind = Literal["retry", "billing", "config", "too_long", "refused"]
 
 # Request fields that `extra` may not set, with what to do instead.
@@ -77,9 +82,9 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
             raise ValueError("api_key_env must be the name of an environment variable, such as MY_API_KEY")
         if self.reasoning_effort is not None and not self.reasoning_effort.isalnum():
             raise ValueError("reasoning_effort must be one word, such as low, medium or high")
-        for field, advice in _RESERVED_FIELDS.items():
-            if field in self.extra:
-                raise ValueError(f"extra cannot set {field!r}: {advice}")
+        for name, advice in _RESERVED_FIELDS.items():
+            if name in self.extra:
+                raise ValueError(f"extra cannot set {name!r}: {advice}")
 
 
 def check_url(name: str, url: str) -> None:
@@ -99,12 +104,17 @@ def check_url(name: str, url: str) -> None:
         )
 
 
-class Request(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Request:
     """One prompt. If the model's options also set `max_tokens`, the lower limit holds."""
 
     system: str
     user: str
     max_tokens: int | None = None
+    cache_marks: tuple[int, ...] = ()
+    """The length of each prefix of `system + user` that the provider should cache."""
+    on_tokens: Callable[[int], None] = field(default=lambda tokens: None, compare=False, repr=False)
+    """Hears about how many tokens have come so far."""
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -118,14 +128,10 @@ class Reply(msgspec.Struct, frozen=True):
     cost: float | None = None
     notes: tuple[str, ...] = ()
     """What the user should hear, such as an option that the server refused. A client says each once."""
-
-
-class Terms(msgspec.Struct, frozen=True):
-    """Worst-case dollars per million tokens, for reserving cost, and the context in tokens."""
-
-    input_price: float | None = None
-    output_price: float | None = None
-    context: int | None = None
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    estimated: bool = False
+    tier: str = ""
 
 
 class ModelError(Exception):
@@ -137,6 +143,7 @@ class ModelError(Exception):
     wait     seconds that the server asked to be left alone.
     context  the model's context in tokens, if a too_long answer stated it.
     maybe_billed  the request got through but no usable reply came back, so it may have cost money.
+    partial  what did come back, with the bill if the server stated it.
     """
 
     def __init__(
@@ -147,12 +154,14 @@ class ModelError(Exception):
         wait: float | None = None,
         context: int | None = None,
         maybe_billed: bool = False,
+        partial: Reply | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.wait = wait
         self.context = context
         self.maybe_billed = maybe_billed
+        self.partial = partial
 
 
 class Model(Protocol):

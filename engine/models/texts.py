@@ -17,6 +17,11 @@ def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def storable(text: str) -> str:
+    """Without NUL, at which SQL would cut it short, and without halves of surrogate pairs."""
+    return encodable(text.replace("\0", "\ufffd"))
+
+
 def one_line(text: str, limit: int = 500) -> str:
     """Someone else's words for an error message: short, and with no control characters."""
     line = " ".join("".join(c if c.isprintable() else " " for c in text[: 20 * limit]).split())

@@ -1,26 +1,32 @@
 """Making a prompt into a request that fits the model's context and the money left."""
 
-import math
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import msgspec
 
 from ...eventlog.events import CallRequested, ModelTerms, Prompt, Quote
 from ..errors import InputError
+from ..models.endpoints import suggestion
 from ..settings import Settings
-from ..state.limits import money_left
+from ..state import money
+from ..state.money import BYTES_PER_TOKEN, FRAMING_TOKENS, MAX_REPLY_TOKENS
+from ..state.money import REPLY_TOKENS as REPLY_TOKENS
+from ..state.money import terms as terms
 from ..state.state import State
 
-BYTES_PER_TOKEN = 3
-"""A cautious guess, for fitting a context. Cost is reserved at one byte a token, which no tokeniser exceeds."""
-FRAMING_TOKENS = 64
-REPLY_TOKENS = 16_384
-"""The token limit under `max_cost`, unless the user sets one."""
-FEWEST_REPLY_TOKENS = 1024
 UNKNOWN_CONTEXT = 32_768
+MAX_CACHE_MARKS = 4
 LONGEST_LITERAL = 120
 """A longer piece of a prompt is stored as a text, so that it takes room only once."""
 
+
+class _CacheMark(str):
+    pass
+
+
+CACHE_MARK = _CacheMark()
+"""An empty piece which says that the prompt up to here will be sent again, so that the provider should cache it."""
 
 Pieces = Sequence[str | Quote]
 
@@ -33,10 +39,6 @@ class Ask(msgspec.Struct, frozen=True):
     system: Pieces
     user: Pieces
     candidate: int | None = None
-
-
-def terms(run: State, model: str) -> ModelTerms:
-    return run.engine.terms.get(model, ModelTerms()) if run.engine else ModelTerms()
 
 
 def size_of(run: State, pieces: Pieces) -> int:
@@ -59,24 +61,16 @@ def request(run: State, ask: Ask, asker: str | None = None) -> CallRequested | N
     """The request for a question, or None if `max_cost` cannot cover its worst case now."""
     size = size_of(run, ask.system) + size_of(run, ask.user)
     limit = run.settings.model_options(ask.model).max_tokens
-    if limit is None and run.settings.max_cost is not None:
-        limit = REPLY_TOKENS
+    capped, reserved = run.settings.max_cost is not None, 0.0
+    if limit is None and capped:
+        limit = MAX_REPLY_TOKENS
     if limit and (context := _context(run, ask.model)):
         limit = min(limit, max(context - size // BYTES_PER_TOKEN - FRAMING_TOKENS, context // 4))
-    reserved = 0.0
-    if limit and run.settings.max_cost is not None:
-        prices = terms(run, ask.model)
-        if prices.input_price is None or prices.output_price is None:
+    if limit and capped:
+        limit = money.reply_limit(run, ask.model, size, limit)
+        if limit is None:
             return None
-        prompt_cost, per_token = (size + FRAMING_TOKENS) * prices.input_price / 1e6, prices.output_price / 1e6
-        spare = money_left(run) - prompt_cost
-        if spare < limit * per_token:
-            # With nothing left in flight to free money, a shorter reply is better than none.
-            affordable = math.floor(spare / per_token) if per_token else 0
-            if run.flight.calls or affordable < max(FEWEST_REPLY_TOKENS, _usual_reply(run)):
-                return None
-            limit = affordable
-        reserved = prompt_cost + limit * per_token
+        reserved = money.worst_case(run, ask.model, size, limit) or 0.0
     return CallRequested(
         call=run.requests,
         purpose=ask.purpose,
@@ -88,6 +82,7 @@ def request(run: State, ask: Ask, asker: str | None = None) -> CallRequested | N
         asker=asker,
         max_tokens=limit,
         reserved=reserved,
+        cache_marks=_cache_marks(run, [*ask.system, *ask.user]),
     )
 
 
@@ -99,9 +94,10 @@ def _context(run: State, model: str) -> int | None:
     return run.contexts.get(model) or terms(run, model).context
 
 
-def _usual_reply(run: State) -> int:
-    """Twice the mean so far. A limit below it would pay for a reply that is cut off."""
-    return 2 * run.usage.output_tokens // max(1, run.usage.calls)
+def _cache_marks(run: State, pieces: Pieces) -> tuple[int, ...]:
+    places = [place for place, piece in enumerate(pieces) if piece is CACHE_MARK]
+    ends = list(accumulate(len(text_of(run, [piece])) for piece in pieces[: max(places, default=-1) + 1]))
+    return tuple(sorted({ends[place] for place in places} - {0})[-MAX_CACHE_MARKS:])
 
 
 def _stored(run: State, pieces: Pieces) -> Prompt:
@@ -120,6 +116,7 @@ def require_prices(settings: Settings, known: Mapping[str, ModelTerms]) -> None:
     for name, prices in known.items() if settings.max_cost is not None else ():
         if prices.input_price is None or prices.output_price is None:
             raise InputError(
-                f"--max-cost needs the price of {name}, which is unknown. Give it in dollars per million tokens:"
+                f"--max-cost needs the price of {name}, which is unknown.{suggestion(name)}"
+                " Give the price in dollars per million tokens:"
                 " --set model.input_price=0.5 --set model.output_price=1.5"
             )

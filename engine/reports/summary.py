@@ -3,6 +3,7 @@
 import msgspec
 
 from ...eventlog.events import WinnerChecked
+from ..state.money import final_usage
 from ..state.state import State
 
 
@@ -33,6 +34,9 @@ class Summary(msgspec.Struct, frozen=True):
     cost: float | None
     """None if any call's cost is unknown, and likewise the tokens."""
     known_cost: float
+    estimated_cost: float
+    """The part of `cost` that is for calls whose bill is unknown."""
+    lost_calls: int
     gene_trials: int
     gene_calls: int
     gene_cost: float
@@ -41,7 +45,7 @@ class Summary(msgspec.Struct, frozen=True):
 
 
 def summarise(run: State, status: str | None = None) -> Summary:
-    best, usage = run.best, run.usage
+    best, usage = run.best, final_usage(run, status or run.status)
     return Summary(
         run=run.name,
         task=run.task.name,
@@ -65,7 +69,9 @@ def summarise(run: State, status: str | None = None) -> Summary:
         input_tokens=None if usage.uncounted_calls else usage.input_tokens,
         output_tokens=None if usage.uncounted_calls else usage.output_tokens,
         cost=None if usage.unpriced_calls else usage.cost,
-        known_cost=usage.cost,
+        known_cost=usage.cost - usage.estimated_cost,
+        estimated_cost=usage.estimated_cost,
+        lost_calls=usage.lost_calls,
         gene_trials=usage.gene_trials,
         gene_calls=usage.gene_calls,
         gene_cost=usage.gene_cost,

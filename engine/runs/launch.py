@@ -32,6 +32,7 @@ from ..policies.registry import Plugins
 from ..prompts import templates
 from ..prompts.calls import require_prices
 from ..settings import Settings
+from ..state.money import abandoned
 from ..tasks.contract import Evaluator, Host, LoadedTask
 from .continuation import Plan, continuation
 from .task_changes import TaskPolicy
@@ -108,11 +109,12 @@ async def resume(
         log, run = _existing(stack, db, run)
         stack.enter_context(hold_run(log.path, run))
         snapshots = Snapshots(log, run)
-        plan = continuation(log, catch_up(log, snapshots).run, given, changed_task)
+        state = catch_up(log, snapshots).run
+        plan = continuation(log, state, given, changed_task)
         models, terms = _connect(stack, plan, outside)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
-            _record(log, run, plan, _started(scorer, terms), *plan.changes)
+            _record(log, run, plan, *abandoned(state), _started(scorer, terms), *plan.changes)
         yield _engine(log, snapshots, plan, models, scorer)
 
 

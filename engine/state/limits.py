@@ -4,8 +4,6 @@ from ...eventlog.events import SearchEnded
 from ...words import plural
 from .state import State
 
-GRACE = 5.0
-"""Seconds that replies in flight, which are paid for, may still take once the run is told to stop."""
 MOST_REFUSALS = 5
 MOST_BARREN = 200
 """With no budget in force, a model that never writes a new program would otherwise be paid for ever."""
@@ -17,12 +15,9 @@ def must_end(run: State) -> SearchEnded | None:
     settings = run.settings
     if (first := run.work.get(0)) and run.initial and first.results and (fault := first.results[-1].fault):
         return SearchEnded("setup", f"The initial program could not be scored: {fault}", "failed")
-    if run.winding_down_since is not None:
-        expected = len(run.flight.calls) > len(run.flight.delays) and run.stops < 2
-        if expected and run.elapsed < run.winding_down_since + GRACE:
-            return None
-        if run.failure:
-            return SearchEnded("failure", run.failure, "failed")
+    if run.failure:
+        return SearchEnded("failure", run.failure, "failed")
+    if run.stops:
         return SearchEnded("stop", "Stopped on request.", "stopped")
     if reached_target(run) and not _rescoring(run):
         return SearchEnded("target", f"Reached the target of {settings.target:g}.")
@@ -52,13 +47,6 @@ def spent(run: State) -> SearchEnded | None:
     return None
 
 
-def out_of_money(run: State) -> SearchEnded:
-    reason = "Another call could cost more than is left of --max-cost."
-    if held := run.usage.assumed_cost:
-        reason += f" ${held:.2f} of it is held for calls whose bill is unknown."
-    return SearchEnded("max_cost", reason, "failed" if run.lost_calls else "finished")
-
-
 def reached_target(run: State) -> bool:
     return run.settings.target is not None and bool(run.ranking) and not run.beats(run.settings.target, run.best_score)
 
@@ -80,24 +68,15 @@ def spare_evaluations(run: State) -> float:
     return evaluations_left(run) - owed
 
 
-def money_left(run: State) -> float:
-    if run.settings.max_cost is None:
-        return float("inf")
-    held = sum(call.reserved for call in run.flight.calls.values())
-    return run.settings.max_cost - run.usage.cost - run.usage.assumed_cost - held
-
-
 def out_of_time(run: State) -> bool:
     return run.settings.max_time is not None and run.elapsed >= run.settings.max_time
 
 
 def next_deadline(run: State) -> float | None:
     """The value of `run.elapsed` at which a decision falls due even if nothing else happens."""
-    if run.status != "running":
+    if run.status != "running" or run.interrupted or (run.ending and out_of_time(run)):
         return None
-    if run.ending:
-        return run.settings.max_time
-    return _end_of_search(run) if run.winding_down_since is None else run.winding_down_since + GRACE
+    return run.settings.max_time if run.ending else _end_of_search(run)
 
 
 def _end_of_search(run: State) -> float | None:

@@ -89,6 +89,8 @@ class Flight(msgspec.Struct):
     calls: dict[int, ev.CallRequested] = {}
     delays: dict[int, ev.CallDelayed] = {}
     """The calls that are waiting out an outage or a rate limit."""
+    progress: dict[int, ev.CallProgress] = {}
+    """The latest report on each slow call."""
     evaluations: dict[int, ev.EvaluationRequested] = {}
     """By candidate."""
     scripts: dict[int, ev.ScriptRequested] = {}
@@ -114,16 +116,36 @@ class Usage(msgspec.Struct):
     output_tokens: int = 0
     uncounted_calls: int = 0
     """Calls whose tokens are unknown."""
+    cached_tokens: int = 0
+    lost_calls: int = 0
+    """Attempts that may have been billed and brought no reply. They are not among `calls`."""
     cost: float = 0.0
+    estimated_cost: float = 0.0
+    """The part of `cost` that stands in for bills that are unknown."""
     unpriced_calls: int = 0
-    """Calls whose cost is unknown."""
+    """Calls, lost ones included, whose cost is unknown."""
     assumed_cost: float = 0.0
-    """The worst case of those, and of calls that were cut off, held against `max_cost`."""
     gene_trials: int = 0
     """Candidates that tested a gene."""
     gene_calls: int = 0
     """Their calls, and those that wrote genes."""
     gene_cost: float = 0.0
+
+
+class ReplyStats(msgspec.Struct):
+    """What one model's replies have been like."""
+
+    count: int = 0
+    tokens: int = 0
+    longest: int = 0
+    tiered: bool = True
+    """False once a reply has named no service tier."""
+    bill_unknown: bool = False
+    """Whether the last call's cost had to be estimated."""
+    wasted: int = 0
+    """Tries in a row that were lost, refused or cut off. Calls that were in flight together count once."""
+    next_try: int = 0
+    """The first call that counts as another try."""
 
 
 class State(msgspec.Struct):
@@ -173,12 +195,13 @@ class State(msgspec.Struct):
     barren: int = 0
     """Candidates in a row that brought no new program."""
 
-    lost_calls: int = 0
-    """Calls in a row that may have been billed and brought no reply."""
+    replies: dict[str, ReplyStats] = {}
     doubt: int = 0
     """Signs that the environment is broken, since a program last scored in it."""
 
     stops: int = 0
+    """Requests to stop, a signal included."""
+    interrupted: bool = False
     failure: str = ""
     winding_down_since: float | None = None
     ending: ev.SearchEnded | None = None
@@ -219,6 +242,10 @@ class State(msgspec.Struct):
     def going(self) -> bool:
         """It has not ended, as far as its events say."""
         return self.status in ("running", "paused")
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.stops or self.failure)
 
     @property
     def best(self) -> Candidate | None:

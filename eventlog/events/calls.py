@@ -14,6 +14,19 @@ Prompt = tuple[str | Quote, ...]
 """Literal pieces and stored texts, to be joined in order."""
 
 
+class ModelTerms(Part, frozen=True):
+    """A model's prices in dollars per million tokens, a cache write's for the prompt, and its context in tokens."""
+
+    input_price: float | None = None
+    output_price: float | None = None
+    context: int | None = None
+    long_from: int = 0
+    long_prices: tuple[float, float] | None = None
+    """The two prices for a prompt of more than `long_from` tokens."""
+    tier_markup: float = 1.0
+    """How many times these prices the dearest tier costs that the server may choose by itself."""
+
+
 class CallRequested(Event, frozen=True):
     decision = True
     call: int
@@ -29,6 +42,8 @@ class CallRequested(Event, frozen=True):
     max_tokens: int | None = None
     reserved: float = 0.0
     """The most that it can cost, held against `max_cost`."""
+    cache_marks: tuple[int, ...] = ()
+    """The length in characters of each prefix of `system` and `user` together that the provider should cache."""
 
     def texts(self) -> Iterable[TextId | None]:
         return (piece.text for piece in self.system + self.user if isinstance(piece, Quote))
@@ -42,10 +57,19 @@ class CallDelayed(Event, frozen=True):
     wait: float
 
 
+class CallProgress(Event, frozen=True):
+    """A slow reply is still coming. `tokens` is approximate, and leaves out thinking that the server hides."""
+
+    call: int
+    tokens: int
+    seconds: float
+
+
 class CallAnswered(Event, frozen=True):
     call: int
     reply: TextId
     finish: str
+    """`stop`, `length`, `refusal`, or `repetition` if evolog cut off a reply that only repeated itself."""
     seconds: float
     candidate: int | None = None
     reasoning: TextId | None = None
@@ -54,6 +78,12 @@ class CallAnswered(Event, frozen=True):
     cost: float | None = None
     notes: tuple[str, ...] = ()
     """What the client wants the user to know, such as a field that the server refused."""
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    """Both are part of `input_tokens`."""
+    estimated: bool = False
+    tier: str = ""
+    """The service tier, if the reply named one."""
 
     def texts(self) -> Iterable[TextId | None]:
         return (self.reply, self.reasoning)
@@ -61,11 +91,22 @@ class CallAnswered(Event, frozen=True):
 
 class CallFailed(Event, frozen=True):
     call: int
-    kind: Literal["outage", "billing", "config", "too_long", "refused", "lost"]
-    """The first three stop the run. A `lost` call may have been billed, so the next try reserves its cost anew."""
+    kind: Literal["outage", "billing", "config", "too_long", "refused", "lost", "abandoned", "cancelled"]
+    """The first three stop the run. A `lost` call timed out or broke off, and is made anew.
+
+    When a run is ended, a call that was sent is `abandoned`, and one that was waiting to be sent is `cancelled`.
+    """
     cause: str
     context: int | None = None
     """The model's context in tokens, if the server named it."""
+    candidate: int | None = None
+    billed: bool = False
+    """Whether it may have cost money. If so, a `cost` of None is unknown."""
+    cost: float | None = None
+    estimated: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float = 0.0
 
 
 class ScriptRequested(Event, frozen=True):

@@ -13,9 +13,13 @@ Status = Literal[
     "timeout",
     "out_of_memory",
     "unparsable",
+    "cut_off",
+    "refused",
     "duplicate",
     "discarded",
 ]
+NO_PROGRAM = frozenset({"unparsable", "cut_off", "refused"})
+"""The statuses of a reply that gave no program."""
 Tags = dict[str, int | float | str]
 
 

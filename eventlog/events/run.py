@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from .base import Event, Part, TextId
+from .base import Event, TextId
+from .calls import ModelTerms
 from .task import Task
 
 
@@ -20,14 +21,6 @@ class RunForked(Event, frozen=True):
 
     source: str
     at: int
-
-
-class ModelTerms(Part, frozen=True):
-    """A model's highest prices, in dollars per million tokens, and its context in tokens."""
-
-    input_price: float | None = None
-    output_price: float | None = None
-    context: int | None = None
 
 
 class EngineStarted(Event, frozen=True):
@@ -68,6 +61,12 @@ class StopRequested(Event, frozen=True):
     pass
 
 
+class InterruptRequested(Event, frozen=True):
+    """The engine got a signal. It leaves once the calls in flight have ended."""
+
+    reason: str
+
+
 class LimitsChanged(Event, frozen=True):
     """New totals for some of `budget`, `max_evals`, `max_cost`, `max_time` and `target`."""
 
@@ -91,7 +90,7 @@ class Warned(Event, frozen=True):
 
 
 class SearchEnded(Event, frozen=True):
-    """No more candidates are made, and work in flight is dropped. The winner is checked next."""
+    """No more candidates are made, and evaluations in flight are dropped. The winner is checked next."""
 
     decision = True
     rule: str

@@ -55,7 +55,7 @@ def run_engine(
 ) -> State:
     async def run() -> State:
         async with launching as engine:
-            on_interrupt(engine.interrupt)
+            on_interrupt(engine.interrupt, engine.abandon)
             started(engine)
             return await engine.run(observe)
 

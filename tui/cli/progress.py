@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...engine.state.state import State
+from ...engine.state.state import State, Usage
 from ...eventlog import events as ev
 from ...eventlog.records import Record
 from .. import text
@@ -11,6 +11,17 @@ from .background import say_if_heard
 HEARTBEAT = 10.0
 QUIET = 1.0
 """Seconds between lines on new bests, which can come by the hundred."""
+MAX_CALLS_SHOWN = 4
+_UNFINISHED = {
+    "length": "was cut off at the token limit",
+    "repetition": "was cut off, as it only repeated itself",
+    "refusal": "was a refusal",
+}
+
+
+def total_cost(usage: Usage) -> str:
+    estimated = f", of which {text.dollars(usage.estimated_cost)} is estimated" * bool(usage.estimated_cost)
+    return text.dollars(usage.cost, usage.unpriced_calls) + estimated
 
 
 @dataclass
@@ -22,6 +33,8 @@ class Progress:
     _shown_count: int = 0
     _no_signal: bool = False
     _last_delay: float = -HEARTBEAT
+    _last_progress: float = -HEARTBEAT
+    _said_waiting: bool = False
 
     def begin(self, run: State, notes: list[str]) -> None:
         settings = run.settings
@@ -45,6 +58,8 @@ class Progress:
         for record in records:
             if line := self._news(run, record.event):
                 self._line(run, line)
+        if (run.stopping or run.ending) and run.flight.calls.keys() - run.flight.delays.keys():
+            self._say_waiting(run)
         best, quiet = run.best, run.elapsed - self._last_line
         settled = len(run.candidates) - run.statuses.get("pending", 0)
         if best and best.id != self._shown_best and (quiet >= QUIET or run.settings.prompted or run.ending):
@@ -54,8 +69,15 @@ class Progress:
         elif quiet >= HEARTBEAT and settled != self._shown_count:
             self._shown_count = settled
             counts = ", ".join(f"{count} {status}" for status, count in run.statuses.items() if count)
-            cost = f"; cost {text.dollars(run.usage.cost, run.usage.unpriced_calls)}" * bool(run.usage.calls)
+            cost = f"; cost {total_cost(run.usage)}" * bool(run.usage.calls)
             self._line(run, f"best {text.score(run.best_score)}; {counts}{cost}")
+
+    def _say_waiting(self, run: State) -> None:
+        if not self._said_waiting:
+            self._said_waiting = True
+            replies = text.counted(len(run.flight.calls.keys() - run.flight.delays.keys()), "call")
+            how = "Ctrl-C again." if run.interrupted else f"`evolog stop` {'again' if run.stops else 'twice'}."
+            self._line(run, f"Waiting for {replies} in flight, to keep what is paid for. To leave at once: {how}")
 
     def _news(self, run: State, event: ev.Event) -> str | None:
         match event:
@@ -66,6 +88,14 @@ class Progress:
             case ev.CallDelayed() if run.elapsed - self._last_delay >= HEARTBEAT:
                 self._last_delay = run.elapsed
                 return f"Waiting {text.duration(event.wait)} for the model, at no cost to the budget: {event.cause}"
+            case ev.CallProgress() if run.flight.progress and run.elapsed - self._last_progress >= HEARTBEAT:
+                self._last_progress = run.elapsed
+                return _calls_in_progress(run)
+            case ev.CallFailed(kind="lost"):
+                cost = f" ({'estimated at ' * event.estimated}{text.dollars(event.cost)})" if event.cost else ""
+                return f"A reply was lost{cost}: {event.cause}"
+            case ev.CallAnswered(finish="length" | "repetition" | "refusal"):
+                return f"A reply {_UNFINISHED[event.finish]}."
             case ev.GeneMutated() | ev.GeneValidated() | ev.GeneSolidified() | ev.GeneRetired() | ev.GeneAbandoned():
                 return f"Genes: {event.reason}"
             case ev.Diagnosed(reading="flat" | "barren") if not self._no_signal:
@@ -98,3 +128,15 @@ class Progress:
 
     def _say(self, line: str) -> None:
         say_if_heard(line, self.err)
+
+
+def _calls_in_progress(run: State) -> str:
+    """The oldest first."""
+    shown = []
+    for number, progress in sorted(run.flight.progress.items())[:MAX_CALLS_SHOWN]:
+        call = run.flight.calls[number]
+        what = f"candidate {call.candidate}" if call.asker is None else call.purpose
+        tokens = f"about {progress.tokens:,} tokens" if progress.tokens else "no tokens yet"
+        shown.append(f"{what}, {tokens} after {text.duration(progress.seconds)}")
+    more = len(run.flight.calls) - len(shown)
+    return f"The model is writing: {'; '.join(shown)}{f'; and {more} more' * bool(more)}."

@@ -26,11 +26,16 @@ def pause(run: str | None, db: Path | None, as_json: bool) -> None:
 def stop(run: str | None, db: Path | None, as_json: bool) -> None:
     """End a live run. It can be resumed.
 
-    Replies in flight get a few seconds, and the winner is checked again. A second `stop` skips both.
+    Replies in flight are waited for, and the winner is checked again. A second `stop` skips both.
     """
     from ...engine.runs import control
 
-    _confirm(control.stop(db, run), "stopping", "will stop once its winner has been checked.", as_json)
+    _confirm(
+        control.stop(db, run),
+        "stopping",
+        "will stop once its calls end and its winner is checked.",
+        as_json,
+    )
 
 
 @click.command(cls=options.TakesText)

@@ -2,20 +2,22 @@
 
 from ...engine.reports.holdout import is_self_reported
 from ...engine.reports.summary import summarise
+from ...engine.state.money import final_usage
 from ...engine.state.state import State
 from .. import text
 from .output import say_fields, say_json
+from .progress import total_cost
 
 
 def say_summary(run: State, as_json: bool, status: str | None = None, with_reason: bool = True) -> None:
-    summary, usage = summarise(run, status), run.usage
+    summary, usage = summarise(run, status), final_usage(run, status or run.status)
     if as_json:
         say_json(summary)
         return
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
     if usage.uncounted_calls:
         tokens = "tokens unknown" if usage.uncounted_calls == usage.calls else f"over {tokens}"
-    cost = text.dollars(usage.cost, usage.unpriced_calls)
+    calls = f"{usage.calls}" + f" and {usage.lost_calls} lost" * bool(usage.lost_calls)
     counts = ", ".join(f"{count} {status}" for status, count in summary.statuses.items())
     partial = f", {usage.partial_evaluations} partial" * bool(usage.partial_evaluations)
     gene_cost = text.dollars(usage.gene_cost, usage.unpriced_calls)
@@ -27,7 +29,7 @@ def say_summary(run: State, as_json: bool, status: str | None = None, with_reaso
         ("Re-check", _recheck(run)),
         ("Candidates", f"{summary.candidates}: {counts}" if counts else 0),
         ("Evaluations", f"{usage.full_evaluations} full{partial}, {text.duration(usage.evaluation_seconds)}"),
-        ("Model calls", f"{usage.calls}, {tokens}, cost {cost}" if usage.calls else None),
+        ("Model calls", f"{calls}, {tokens}, cost {total_cost(usage)}" if usage.calls or usage.lost_calls else None),
         ("Genes", genes if usage.gene_calls else None),
         ("Time", f"{text.duration(run.elapsed)}, up to event {run.seq}"),
     ])  # fmt: skip

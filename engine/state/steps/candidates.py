@@ -73,7 +73,7 @@ def _candidate_settled(run: State, event: ev.CandidateSettled) -> None:
         insort(run.ranking, old.id, key=run.rank)
     recount(run, old.status, event.status)
     usage.proposed -= not event.counted
-    run.barren = run.barren + 1 if event.status in ("unparsable", "duplicate") else 0
+    run.barren = run.barren + 1 if event.status in (*ev.NO_PROGRAM, "duplicate") else 0
     run.refusals += not event.counted
     if not work:  # A winner that fell on its re-check was no improvement.
         run.overturned = None

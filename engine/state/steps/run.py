@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 from ....eventlog import events as ev
 from ...settings import HOST_SETTINGS, Settings
 from ..cluster import ClusterState
+from ..money import charge
 from ..state import FULL_DOUBT, Flight, State
 from .candidates import change, recount, take_from_backlog
 from .registry import step
@@ -19,9 +20,16 @@ def _engine_started(run: State, event: ev.EngineStarted) -> None:
     run.engine, run.status, run.reason = event, "running", ""
     run.cluster = ClusterState()
     run.stops, run.failure, run.winding_down_since, run.ending = 0, "", None, None
-    run.refusals = run.barren = run.lost_calls = 0
+    run.refusals, run.barren, run.interrupted = 0, 0, False
+    for seen in run.replies.values():
+        seen.wasted, seen.tiered = 0, True
     for work in run.work.values():
         work.results = [result for result in work.results if not result.fault]
+
+
+@step
+def _run_forked(run: State, event: ev.RunForked) -> None:
+    run.flight = Flight()  # The source pays for these calls.
 
 
 @step
@@ -77,6 +85,13 @@ def _stop_requested(run: State, event: ev.StopRequested) -> None:
 
 
 @step
+def _interrupt_requested(run: State, event: ev.InterruptRequested) -> None:
+    drop_jobs(run)  # The signal may have reached them too.
+    run.stops += 1
+    run.interrupted = True
+
+
+@step
 def _hint_given(run: State, event: ev.HintGiven) -> None:
     run.hint = event.text
 
@@ -88,7 +103,7 @@ def _warned(run: State, event: ev.Warned) -> None:
 
 @step
 def _search_ended(run: State, event: ev.SearchEnded) -> None:
-    drop_flight(run)
+    drop_jobs(run)
     run.ending, run.checks_made = event, 0
 
 
@@ -119,7 +134,15 @@ def wind_down(run: State) -> None:
         run.winding_down_since = run.elapsed
 
 
+def drop_jobs(run: State) -> None:
+    """Calls stay in flight, since they are paid for."""
+    flight = run.flight
+    flight.evaluations, flight.scripts = {}, {}
+    flight.since = {f"call {call}": flight.since[f"call {call}"] for call in flight.calls}
+    run.cluster.placed.clear()
+
+
 def drop_flight(run: State) -> None:
-    run.usage.assumed_cost += sum(call.reserved for call in run.flight.calls.values())
+    charge(run.usage, sum(call.reserved for call in run.flight.calls.values()), estimated=True)
     run.flight = Flight()
     run.cluster.placed.clear()

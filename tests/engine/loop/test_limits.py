@@ -83,10 +83,10 @@ def test_the_target_follows_the_direction(world, db, direction, target, best):
 
 
 def test_max_time_ends_work_that_hangs_and_the_run_resumes(world, db):
-    respond, world.respond = world.respond, lambda model, request: asyncio.sleep(3600)
+    score, world.score = world.score, lambda trial: 1.0 if score(trial) == 1 else asyncio.sleep(3600)
     run = world.run(db, max_time=0.5, budget=2)
     assert (run.status, run.ending.rule) == ("finished", "max_time")
-    world.respond = respond
+    world.score = score
     assert world.resume(db, max_time=None).statuses == {"scored": 3, "pending": 0}
     assert_sound(db)
 
@@ -163,7 +163,7 @@ def test_calls_that_keep_breaking_off_fail_the_run_before_they_use_up_the_cap(wo
 
     world.respond, world.terms = broken, Terms(3, 15)
     run = world.run(db, max_cost=20)
-    assert (run.status, "Gateway timeout." in run.reason, run.usage.assumed_cost < 1) == ("failed", True, True)
+    assert (run.status, "Gateway timeout." in run.reason, run.usage.estimated_cost < 5) == ("failed", True, True)
 
 
 def test_noisy_repeats_leave_every_paid_reply_its_evaluation(world, db):

@@ -93,7 +93,7 @@ FROM (
         json_extract(answered.data, '$.input_tokens') AS input_tokens,
         json_extract(answered.data, '$.output_tokens') AS output_tokens,
         json_extract(answered.data, '$.cost') AS cost,
-        coalesce(json_extract(answered.data, '$.finish'), json_extract(answered.data, '$.kind')) AS finish,
+        json_extract(answered.data, '$.finish') AS finish,
         coalesce(json_extract(answered.data, '$.estimated'), 0) AS estimated,
         coalesce(json_extract(answered.data, '$.cached_tokens'), 0) AS cached_tokens,
         coalesce(json_extract(answered.data, '$.cache_write_tokens'), 0) AS cache_write_tokens,
@@ -102,9 +102,27 @@ FROM (
     FROM events AS answered
     LEFT JOIN events AS requested ON requested.seq = (SELECT max(seq) FROM events
         WHERE run = answered.run AND call = answered.call AND type = 'call_requested')
-    WHERE answered.type IN ('call_answered', 'call_failed')
-        AND (answered.type = 'call_answered' OR json_extract(answered.data, '$.billed'))
+    WHERE answered.type = 'call_answered'
 );
+
+CREATE VIEW charges AS
+SELECT ended.run, ended.candidate, ended.call,
+    json_extract(requested.data, '$.purpose') AS purpose,
+    json_extract(requested.data, '$.model') AS model,
+    coalesce(json_extract(ended.data, '$.finish'), json_extract(ended.data, '$.kind')) AS outcome,
+    json_extract(ended.data, '$.cost') AS cost,
+    coalesce(json_extract(ended.data, '$.estimated'), 0) AS estimated,
+    json_extract(ended.data, '$.input_tokens') AS input_tokens,
+    json_extract(ended.data, '$.output_tokens') AS output_tokens,
+    coalesce(json_extract(ended.data, '$.cached_tokens'), 0) AS cached_tokens,
+    coalesce(json_extract(ended.data, '$.cache_write_tokens'), 0) AS cache_write_tokens,
+    ended.seq,
+    ended.origin IS NOT NULL AS inherited
+FROM events AS ended
+LEFT JOIN events AS requested ON requested.seq = (SELECT max(seq) FROM events
+    WHERE run = ended.run AND call = ended.call AND type = 'call_requested')
+WHERE ended.type IN ('call_answered', 'call_failed')
+    AND (ended.type = 'call_answered' OR json_extract(ended.data, '$.billed'));
 
 CREATE VIEW evaluations AS
 SELECT run, candidate,

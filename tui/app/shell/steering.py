@@ -19,13 +19,14 @@ from ..widgets.keys import key
 from .frame import FRAME, Frame
 
 _STEER = "Steer"
-_LIMITS = (
-    ("Candidates", "such as 500"),
-    ("Evaluations", "full ones"),
-    ("Dollars", "such as 20"),
-    ("Time", "such as 90s, 30m or 2h"),
-    ("Target score", "stop on reaching it"),
-)
+_LIMITS = {
+    "budget": ("Candidates", "such as 500"),
+    "max_evals": ("Evaluations", "full ones"),
+    "max_cost": ("Dollars", "such as 20"),
+    "max_time": ("Time", "such as 90s, 30m or 2h"),
+    "target": ("Target score", "stop on reaching it"),
+    "patience": ("Patience", "paid candidates without a real gain"),
+}
 
 
 class Steering(Frame):
@@ -135,7 +136,7 @@ class Steering(Frame):
                 return self._send(lambda db, run: control.change_limits(db, run, limits), "The limits are changed.")
             return None
 
-        fields = [Field(label, before[rule], hint) for rule, (label, hint) in zip(STOP_RULES, _LIMITS, strict=True)]
+        fields = [Field(_LIMITS[rule][0], before[rule], _LIMITS[rule][1]) for rule in STOP_RULES]
         title = "Budget" if moment.live else f"Resume {moment.name}"
         words = "Totals for the whole run, which ends at the first that it reaches."
         self.app.push_screen(Form(title, words, fields, change))

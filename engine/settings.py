@@ -12,7 +12,7 @@ from .registry import DEFAULT_GENERATOR, is_model, reads_prompts
 
 DEFAULT_BUDGET = 100
 DEFAULT_UNPROMPTED_SECONDS = 55
-STOP_RULES = ("budget", "max_evals", "max_cost", "max_time", "target")
+STOP_RULES = ("budget", "max_evals", "max_cost", "max_time", "target", "patience")
 
 HOST_SETTINGS = (
     *("python", "sandbox", "allow_read", "allow_env", "allow_network"),
@@ -55,6 +55,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_cost: Annotated[float, Meta(ge=0)] | None = None
     max_time: Annotated[float, Meta(gt=0)] | None = None
     target: float | None = None
+    patience: Count | None = None
+    """Paid candidates in a row that may bring no real gain."""
+    min_gain: Annotated[float, Meta(ge=0)] | None = None
+    """The least gain that counts, as a share of the best score. By default it follows rounding and noise."""
 
     workers: _Slots = msgspec.field(default_factory=cores)
     model_calls: _Slots | None = None
@@ -74,8 +78,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Characters. A longer program is not evaluated."""
     recheck_tolerance: Annotated[float, Meta(ge=0)] = 0.05
     """The share of its score that the winner may lose on its re-check and still hold."""
-    noise_repeats: Count = 3
-    """How often a would-be best of a noisy task is measured again."""
+    noise_repeats: Annotated[int, Meta(ge=0, le=1000)] | None = None
+    """How often the initial program and a would-be best of a noisy task are measured again. By default, as needed."""
 
     python: str = ""
     sandbox: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
@@ -93,7 +97,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Whether `workers` is kept at the cluster's slots. It is, unless the user gives `workers`."""
 
     def __post_init__(self) -> None:
-        for rule in ("max_cost", "max_time", "target", "recheck_tolerance"):
+        for rule in ("max_cost", "max_time", "target", "min_gain", "recheck_tolerance"):
             if not math.isfinite(getattr(self, rule) or 0):
                 raise ValueError(f"{rule} must be a finite number")
 

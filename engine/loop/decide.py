@@ -15,7 +15,7 @@ from ..programs.edits import EditError
 from ..prompts import calls
 from ..prompts.calls import Ask
 from ..state import limits, money
-from ..state.state import ANALYZE, FULL_DOUBT, INITIAL, RECHECK, State, Work
+from ..state.state import ANALYZE, CLEANUP, FULL_DOUBT, INITIAL, RECHECK, State, Work
 from ..state.view import read_only
 from . import ending, evaluating, validation
 from .fold import Fold
@@ -33,7 +33,8 @@ def decide(fold: Fold) -> ev.Event | None:
         if event := contributor.conclude(fold.view):
             return event
     if run.ending:
-        event = ending.finish(run, run.ending)
+        clean_up = _clean_up(fold) if ending.may_clean_up(run, run.ending) else None
+        event = clean_up or ending.finish(run, run.ending)
         return None if isinstance(event, ev.RunFinished) and run.flight.calls else event
     if event := limits.must_end(run):
         return event
@@ -42,7 +43,7 @@ def decide(fold: Fold) -> ev.Event | None:
     if not run.candidates and run.task.initial:
         return ev.CandidateChosen(0, INITIAL, None, ev.Choice(operator=INITIAL, reason="the task's own program"))
     if run.doubt >= FULL_DOUBT and run.best and limits.spare_evaluations(run) > 0:
-        return None if run.flight.evaluations else evaluating.sound_out(run, run.best.id)
+        return None if run.flight.evaluations else evaluating.health_check(run, run.best.id)
     return _advance_work(fold) or _search(fold)
 
 
@@ -64,7 +65,7 @@ def _take_stock(run: State) -> ev.Event | None:
             event = _conclude(run, work)
         if event:
             return event
-    return ending.judge_recheck(run) or warning(run)
+    return evaluating.overturn(run) or warning(run)
 
 
 def _conclude(run: State, work: Work) -> ev.Event | None:
@@ -105,7 +106,7 @@ def _call(fold: Fold, work: Work) -> ev.Event | None:
 
 def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
     run = fold.run
-    if work.allocation or evaluating.wants_repeat(run, work):
+    if work.allocation or (work.results and work.results[-1].kind == "full"):
         return evaluating.next_evaluation(run, work)
     if run.candidates[work.candidate].operator == INITIAL:
         return in_full(work, "the initial program is always evaluated", "warm-up")
@@ -145,6 +146,18 @@ def _search(fold: Fold) -> ev.Event | None:
     if spent is None and (short_of_money or run.work):
         return money.out_of_money(run)
     return spent or ev.SearchEnded("search", "The search method has nothing more to try.")
+
+
+def _clean_up(fold: Fold) -> ev.Event | None:
+    """One candidate at a time, since each builds on the verdict before."""
+    run = fold.run
+    if run.flight.evaluations or limits.evaluations_left(run) <= 0:
+        return None
+    for work in run.work.values():
+        if CLEANUP in run.candidates[work.candidate].tags:
+            return _evaluate(fold, work)
+    offered = (contributor.polish(fold.view, _rng(run, "polish")) for contributor in fold.contributors)
+    return next(filter(None, offered), None)
 
 
 def _has_room(run: State) -> bool:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -14,7 +14,7 @@ from ...eventlog import events as ev
 from ...eventlog.texts import Texts, text_id
 from ..models.retry import RetryingModel
 from ..models.texts import storable
-from ..state.state import Request, State
+from ..state.state import CONFIRM, Request, State
 from ..tasks.contract import Evaluator, Outcome, Reporter, Trial
 from .calls import Calls
 
@@ -140,7 +140,11 @@ def _trial(run: State, request: ev.EvaluationRequested) -> Trial:
     last = work.results[-1] if work and work.results else None
     earlier = _outcome(run.texts, last) if last and last.kind == "partial" else None
     code = run.texts[run.candidates[request.candidate].code]
-    return Trial(code, request.seed, request.cases, request.stage, earlier)
+    purpose: Literal["first", "confirmation", "final"]
+    purpose = "final" if run.ending and not work else "confirmation" if request.reason == CONFIRM else "first"
+    best = run.best if work else None
+    to_beat = (best.score, run.texts[best.code]) if best else (None, None)
+    return Trial(code, request.seed, request.cases, request.stage, earlier, purpose, *to_beat)
 
 
 def _outcome(texts: Texts, result: ev.EvaluationFinished) -> Outcome:

@@ -1,45 +1,165 @@
-"""The end of a run: its winner is evaluated once more, and gives way to the next if it does not hold."""
+"""The end of a run: the winner is measured afresh against the initial program, and gives way if it shows no gain."""
 
 import sys
 
+from ...analysis.noise import Estimate, is_hopeless, mean
 from ...eventlog import events as ev
 from ..state.limits import evaluations_left, out_of_time, reached_target
-from ..state.state import RECHECK, State
+from ..state.state import RECHECK, Candidate, Sample, State
+from ..state.steps.best import exact_judge, successor
+from . import confirming
 from .evaluating import seed_for
 
-MOST_CHECKS = 10
-
-
-def judge_recheck(run: State) -> ev.Event | None:
-    if result := run.overturned:
-        return ev.CandidateSettled(result.candidate, result.status, result.score, feedback=result.feedback)
-    if (result := run.recheck) is None:
-        return None
-    winner = run.candidates[result.candidate]
-    assert winner.score is not None
-    tolerance = max(run.settings.recheck_tolerance * abs(winner.score), 3 * (winner.spread or 0))
-    tolerance = min(tolerance, sys.float_info.max)
-    held = result.score is not None and run.merit(winner.score) - run.merit(result.score) <= tolerance
-    return ev.WinnerChecked(winner.id, held, winner.score, result.status, result.score, tolerance)
+MAX_CHECKS = 10
+MIN_MEASUREMENTS = 3
+"""Of a noisy winner. Its score and interval rest on these alone, so that the luck which chose it plays no part."""
+RISK = 0.01
+"""Of finding a gain in a winner that has none, at each step."""
 
 
 def finish(run: State, ending: ev.SearchEnded) -> ev.Event | None:
     if run.failure:
         return ev.RunFinished("failed", run.failure)
-    best = run.best
-    cut_short = ending.status == "failed" or run.stops > (ending.rule == "stop") or out_of_time(run)
+    cut_short = is_cut_short(run, ending)
+    if run.flight.evaluations and not cut_short:
+        return None
+    if event := _new_verdict(run) or _check_winner(run, cut_short):
+        return event
     if not cut_short:
-        if run.flight.evaluations:
-            return None
         if ending.rule == "target" and not reached_target(run):
             return ev.SearchReopened("The candidate that reached the target did not hold on its re-check.")
-        if ending.rule == "saturated" and run.checks_made and not _held(run):
+        if ending.rule == "saturated" and run.checks_made and not _holds_maximum(run):
             return ev.SearchReopened("The candidate that reached the maximum did not hold on its re-check.")
-        if best and best.id not in run.checks and run.checks_made < MOST_CHECKS and evaluations_left(run) >= 0:
-            return ev.EvaluationRequested(best.id, "full", RECHECK, seed_for(run, best.id, RECHECK))
     return ev.RunFinished(ending.status, ending.reason)
 
 
-def _held(run: State) -> bool:
-    check = run.checks.get(run.best.id) if run.best else None
-    return check is not None and check.held
+def is_cut_short(run: State, ending: ev.SearchEnded) -> bool:
+    return ending.status == "failed" or run.stops > (ending.rule == "stop") or out_of_time(run)
+
+
+def may_clean_up(run: State, ending: ev.SearchEnded) -> bool:
+    """Only before the re-check, and only where the user has not asked for the end to come by a certain time."""
+    return not (run.final or run.stops or is_cut_short(run, ending) or ending.rule == "max_time")
+
+
+def _check_winner(run: State, cut_short: bool) -> ev.Event | None:
+    best = run.best
+    if best is None or best.id in run.checks:
+        return None
+    can_measure = not cut_short and evaluations_left(run, reserve=0) > 0 and run.checks_made < MAX_CHECKS
+    again = _next_to_measure(run, best)
+    if again is not None and can_measure:
+        seed = seed_for(run, again, f"{RECHECK} {run.samples.get(again, Sample()).tries}")
+        return ev.EvaluationRequested(again, "full", RECHECK, seed)
+    if _final(run, best.id).tries:
+        return _checked(run, best, complete=again is None)
+    if run.noisy and not _is_trusted(run, best):  # It was chosen before the noise showed, and there is no time left.
+        trusted = [each for each in map(run.candidates.__getitem__, run.ranking) if _is_trusted(run, each)]
+        if heir := successor(run, trusted):
+            return ev.BestChanged(heir.id, heir.score)
+    return None
+
+
+def _is_trusted(run: State, candidate: Candidate) -> bool:
+    return candidate is run.initial or (candidate.repeats > 0 and not candidate.passed_over)
+
+
+def _next_to_measure(run: State, best: Candidate) -> int | None:
+    """The winner and the initial program take turns, so that a slow spell falls on both."""
+    ours, fixed = _final(run, best.id), run.settings.noise_repeats
+    if not ours.tries:
+        return best.id
+    if not run.noisy or best is run.initial or ours.lost >= confirming.MAX_LOST or _failure(run, best):
+        return None
+    initial = _rival(run, best)
+    if initial and confirming.known_score(run, initial.id) is None:
+        theirs = _final(run, initial.id)
+        if len(theirs.scores) < len(ours.scores) and theirs.lost < confirming.MAX_LOST:
+            return initial.id
+    count = len(ours.scores)
+    if count < (fixed or MIN_MEASUREMENTS):
+        return best.id
+    if fixed or initial is None or count >= confirming.MAX_MEASUREMENTS:
+        return None
+    gain = _gain(run, ours.scores, initial)
+    deviation = confirming.deviation(ours.scores, _final(run, initial.id).scores)
+    return None if gain.exceeds(0, RISK) or is_hopeless(gain.value, deviation / 2, count) else best.id
+
+
+def _checked(run: State, best: Candidate, complete: bool) -> ev.WinnerChecked:
+    assert best.score is not None and run.recheck
+    scores, initial = _final(run, best.id).scores, _rival(run, best)
+    tolerance = max(run.settings.recheck_tolerance * abs(best.score), 3 * (best.spread or 0))
+    tolerance = min(tolerance, sys.float_info.max)
+    if _failure(run, best) or not scores:
+        return ev.WinnerChecked(best.id, False, best.score, run.recheck.status, None, tolerance)
+    score, interval, shown = mean(scores), None, None
+    if initial:
+        gain = _gain(run, scores, initial)
+        interval, shown = ev.Interval(gain.value, *gain.bounds()), _is_shown(run, best, initial, gain, complete)
+    held = shown is not False and run.judge.gain(best.score, score) <= tolerance
+    return ev.WinnerChecked(best.id, held, best.score, "scored", score, tolerance, interval, shown)
+
+
+def _is_shown(run: State, best: Candidate, initial: Candidate, gain: Estimate, complete: bool) -> bool:
+    assert initial.score is not None
+    if gain.value <= exact_judge(run).least_gain(initial.score):
+        return False
+    if not run.noisy or gain.exceeds(0, RISK if run.settings.noise_repeats is None else confirming.RISK_IN_ONE_STEP):
+        return True
+    if complete and len(_final(run, best.id).scores) >= MIN_MEASUREMENTS:
+        return False
+    # The limits or the machine left too few measurements, so those that confirmed it must count too.
+    ours, theirs = run.samples[best.id].scores, run.samples.get(initial.id, Sample()).scores or [initial.score]
+    return confirming.gain_between(run, ours, initial.id, theirs).exceeds(0, RISK)
+
+
+def _gain(run: State, scores: list[float], initial: Candidate) -> Estimate:
+    """Against the initial program's fresh measurements, if there are enough."""
+    assert initial.score is not None
+    theirs = _final(run, initial.id).scores
+    if len(theirs) < 2:
+        theirs = (run.samples.get(initial.id, Sample()).scores if run.noisy else None) or [initial.score]
+    return confirming.gain_between(run, scores, initial.id, theirs)
+
+
+def _new_verdict(run: State) -> ev.CandidateSettled | None:
+    """A checked program takes the score that its fresh measurements gave."""
+    for number, final in run.final.items():
+        candidate, check = run.candidates[number], run.checks.get(number)
+        if candidate is run.initial:
+            due = run.noisy and run.best_id in run.checks
+        else:
+            due = check is not None and check.score is not None
+        if not due or candidate.score is None or not final.scores:
+            continue
+        new_best = False if check and check.shown is False else None
+        if run.noisy:
+            scores = run.samples[number].scores if candidate is run.initial else final.scores
+            verdict = confirming.scored(run, number, scores, candidate.feedback, new_best)
+        else:
+            score = candidate.score if check and check.held else final.scores[0]
+            verdict = ev.CandidateSettled(number, "scored", score, None, candidate.feedback, new_best=new_best)
+        newly_passed_over = new_best is False and not candidate.passed_over
+        if newly_passed_over or (verdict.score, verdict.repeats) != (candidate.score, candidate.repeats):
+            return verdict
+    return None
+
+
+def _failure(run: State, best: Candidate) -> bool:
+    """Whether its latest measurement shows it to be wrong."""
+    result = run.recheck
+    return result is not None and result.candidate == best.id and confirming.is_failure(result)
+
+
+def _rival(run: State, best: Candidate) -> Candidate | None:
+    initial = run.initial
+    return initial if initial and initial is not best and initial.score is not None else None
+
+
+def _final(run: State, candidate: int) -> Sample:
+    return run.final.get(candidate, Sample())
+
+
+def _holds_maximum(run: State) -> bool:
+    return run.best is not None and not run.improves(run.task.max_score, run.best_score)

@@ -1,56 +1,78 @@
 """From a program to a verdict."""
 
-import sys
 from random import Random
-from statistics import mean, stdev
 
 from ...eventlog import events as ev
 from ..state.limits import evaluations_left, spare_evaluations
-from ..state.state import INITIAL, RECHECK, State, Work
+from ..state.state import CLEANUP, CONFIRM, INITIAL, RECHECK, Sample, State, Work
+from ..state.steps.best import exact_judge, measurements, unselected
+from . import confirming
 
 
 def verdict(run: State, work: Work) -> ev.CandidateSettled | None:
     """The verdict on a written candidate, if the results so far give one. A partial score never does."""
-    candidate = work.candidate
+    candidate = run.candidates[work.candidate]
     if work.twin is not None:
         cause = run.texts.put(f"The same program as candidate {work.twin}.")
-        return ev.CandidateSettled(candidate, "duplicate", feedback=cause)
+        return ev.CandidateSettled(candidate.id, "duplicate", feedback=cause)
     if work.allocation and work.allocation.decided in ("discard", "stop"):
-        return ev.CandidateSettled(candidate, "discarded", feedback=run.texts.put(work.allocation.reason))
+        return ev.CandidateSettled(candidate.id, "discarded", feedback=run.texts.put(work.allocation.reason))
     if not work.results:
         return None
-    last = work.results[-1]
-    if last.fault and run.candidates[candidate].operator == INITIAL:
+    last, scores, initial = work.results[-1], measurements(work), candidate.operator == INITIAL
+    if last.fault and initial:
         return None  # The set-up is to blame, and the run stops.
-    if last.status != "scored":
-        return ev.CandidateSettled(candidate, last.status, feedback=last.feedback)
-    if last.kind == "partial" or (wants_repeat(run, work) and spare_evaluations(run) >= 0):
+    if last.status != "scored" and (not scores or (confirming.is_failure(last) and not initial)):
+        return ev.CandidateSettled(candidate.id, last.status, feedback=last.feedback)
+    if last.kind == "partial" or to_measure_again(run, work) is not None:
         return None
-    scores = _measurements(work)
-    spread = min(2 * stdev(score / 2 for score in scores), sys.float_info.max) if len(scores) > 1 else None
-    return ev.CandidateSettled(candidate, "scored", _believed(scores), spread, last.feedback)
+    feedback = next(result.feedback for result in reversed(work.results) if result.status == "scored")
+    if not run.noisy:
+        return ev.CandidateSettled(candidate.id, "scored", scores[0], None, feedback, new_best=_wins_tie(run, work))
+    new_best = run.best is None or confirming.finding(run, work) == "gain"
+    if fresh := unselected(candidate, work):
+        return confirming.scored(run, candidate.id, fresh, feedback, new_best)
+    return ev.CandidateSettled(candidate.id, "scored", scores[0], None, feedback, new_best=new_best)
 
 
-def wants_repeat(run: State, work: Work) -> bool:
-    """A would-be best of a noisy task is measured again before it is believed."""
-    scores = _measurements(work) if run.task.noisy else []
-    return 0 < len(scores) <= run.settings.noise_repeats and run.beats(_believed(scores), run.best_score)
+def to_measure_again(run: State, work: Work) -> int | None:
+    """No repeat takes the evaluation of a reply that is paid for, nor does the initial program take the only one."""
+    wanted = confirming.next_to_measure(run, work)
+    kept = run.candidates[work.candidate].operator == INITIAL
+    return wanted if wanted is not None and spare_evaluations(run) >= kept else None
 
 
 def next_evaluation(run: State, work: Work) -> ev.EvaluationRequested | None:
     """Carry out the allocation, or repeat a measurement, if `max_evals` allows."""
-    allocation = work.allocation
-    seed = seed_for(run, work.candidate, len(_measurements(work)))
+    allocation, tries = work.allocation, sum(result.kind == "full" for result in work.results)
+    seed = seed_for(run, work.candidate, tries)
     if allocation and allocation.decided == "partial":
         cases, stage = allocation.cases, allocation.stage
         return ev.EvaluationRequested(work.candidate, "partial", allocation.grounds, seed, cases, stage)
-    # The initial program may take the evaluation that is kept for the re-check.
-    if evaluations_left(run) + (not run.ranking) <= 0:
+    if allocation:
+        # The initial program may take the evaluation that is kept for the re-check.
+        allowed = evaluations_left(run) > 0 or (not run.ranking and evaluations_left(run, reserve=0) > 0)
+        return ev.EvaluationRequested(work.candidate, "full", allocation.grounds, seed) if allowed else None
+    again = to_measure_again(run, work)
+    if again is None or again in run.flight.evaluations:
         return None
-    return ev.EvaluationRequested(work.candidate, "full", allocation.grounds if allocation else RECHECK, seed)
+    if again != work.candidate:
+        seed = seed_for(run, again, f"{CONFIRM} {run.samples.get(again, Sample()).tries}")
+    return ev.EvaluationRequested(again, "full", CONFIRM, seed)
 
 
-def sound_out(run: State, candidate: int) -> ev.EvaluationRequested:
+def overturn(run: State) -> ev.CandidateSettled | None:
+    """A best program that is wrong on a fresh seed loses its score. The initial one is all there is to fall back on."""
+    result = run.recheck
+    if result is None or not confirming.is_failure(result):
+        return None
+    candidate = run.candidates[result.candidate]
+    if candidate.score is None or candidate.operator == INITIAL or (run.ending and candidate.id not in run.checks):
+        return None
+    return ev.CandidateSettled(candidate.id, result.status, feedback=result.feedback)
+
+
+def health_check(run: State, candidate: int) -> ev.EvaluationRequested:
     """Repeat an evaluation that is known to work, to tell a broken environment from bad candidates."""
     return ev.EvaluationRequested(candidate, "full", RECHECK, seed_for(run, candidate, 0))
 
@@ -60,10 +82,11 @@ def seed_for(run: State, candidate: int, measurement: int | str) -> int:
     return Random(f"{run.settings.seed} {candidate} {measurement}").getrandbits(31)
 
 
-def _measurements(work: Work) -> list[float]:
-    return [result.score for result in work.results if result.kind == "full" and result.score is not None]
-
-
-def _believed(scores: list[float]) -> float:
-    """The first measurement was singled out for being good, so repeats replace it."""
-    return mean(scores[1:]) if len(scores) > 1 else scores[0]
+def _wins_tie(run: State, work: Work) -> bool | None:
+    """Between equals the earlier program stays, unless the later is that one cleaned up."""
+    candidate, best = run.candidates[work.candidate], run.best
+    if best is None or CLEANUP not in candidate.tags or candidate.parent != best.id:
+        return None
+    # Against the highest score, so that a series of clean-ups cannot lose a little each.
+    top = run.candidates[run.ranking[-1]].score
+    return True if not exact_judge(run).improves(top, measurements(work)[0]) else None

@@ -89,6 +89,10 @@ class Contributor(Policy):
         """A candidate that goes before the search method's."""
         return None
 
+    def polish(self, run: State, rng: Random) -> ev.CandidateChosen | None:
+        """A free candidate for after the search has ended, before the winner's re-check."""
+        return None
+
     def guidance(self, run: State, model: str, rng: Random) -> ev.Guidance | None:
         """An addition to the system prompt of a candidate that the search method has chosen."""
         return None

@@ -2,9 +2,10 @@
 
 import msgspec
 
-from ...eventlog.events import WinnerChecked
+from ...eventlog.events import Interval, WinnerChecked
 from ..state.money import final_usage
-from ..state.state import State
+from ..state.state import Candidate, State
+from .outcome import outcome, saving
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -25,6 +26,15 @@ class Summary(msgspec.Struct, frozen=True):
     best_candidate: int | None
     best_score: float | None
     best_spread: float | None
+    best_interval: Interval | None
+    """Of a noisy best score."""
+    noise: float | None
+    """The standard deviation of one measurement of the best program, if the task is noisy."""
+    gain: Interval | None
+    """Of the winner on the initial program, by its re-check."""
+    outcome: str | None
+    """What needs saying of the result, such as why there is no gain."""
+    saving: str | None
     recheck: WinnerChecked | None
     evaluations: int
     partial_evaluations: int
@@ -44,8 +54,14 @@ class Summary(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
+def interval_of(candidate: Candidate) -> Interval | None:
+    score, margin = candidate.score, candidate.margin
+    return None if score is None or margin is None else Interval(score, score - margin, score + margin)
+
+
 def summarise(run: State, status: str | None = None) -> Summary:
     best, usage = run.best, final_usage(run, status or run.status)
+    check = run.checks.get(best.id) if best else None
     return Summary(
         run=run.name,
         task=run.task.name,
@@ -62,7 +78,12 @@ def summarise(run: State, status: str | None = None) -> Summary:
         best_candidate=best.id if best else None,
         best_score=run.best_score,
         best_spread=best.spread if best else None,
-        recheck=run.checks.get(best.id) if best else None,
+        best_interval=interval_of(best) if best else None,
+        noise=run.judge.noise if run.noisy else None,
+        gain=check.gain if check else None,
+        outcome=outcome(run),
+        saving=saving(run),
+        recheck=check,
         evaluations=usage.full_evaluations,
         partial_evaluations=usage.partial_evaluations,
         model_calls=usage.calls,

@@ -1,13 +1,15 @@
 """The stop rules. Work in flight counts against each, so that none is overshot."""
 
 from ...eventlog.events import SearchEnded
-from ...words import plural
+from ...words import counted, plural
 from .state import State
 
 MOST_REFUSALS = 5
 MOST_BARREN = 200
 """With no budget in force, a model that never writes a new program would otherwise be paid for ever."""
 FEWEST_MUTATIONS = 10
+FINAL_EVALUATIONS = 12
+"""What `max_evals` and `max_time` keep for comparing a noisy winner with the initial program."""
 
 
 def must_end(run: State) -> SearchEnded | None:
@@ -36,6 +38,8 @@ def spent(run: State) -> SearchEnded | None:
     if limit is not None and usage.proposed >= limit:
         already = f" Budgets are totals, and {usage.proposed} were made already." * (usage.proposed > limit)
         return SearchEnded("budget", f"Used the budget of {limit} {plural(limit, 'candidate')}.{already}")
+    if settings.patience is not None and run.stall + _paid_under_way(run) >= settings.patience:
+        return SearchEnded("patience", f"The last {counted(run.stall, 'candidate')} brought no real gain.")
     seconds = settings.proposing_seconds
     if seconds is not None and run.elapsed >= seconds and usage.proposed >= FEWEST_MUTATIONS:
         return SearchEnded("budget", "Used the minute that `mutate` gets by default.")
@@ -51,12 +55,15 @@ def reached_target(run: State) -> bool:
     return run.settings.target is not None and bool(run.ranking) and not run.beats(run.settings.target, run.best_score)
 
 
-def evaluations_left(run: State) -> float:
-    """Full evaluations that may still start, besides the one that is kept for the winner's re-check."""
-    if run.settings.max_evals is None:
+def evaluations_left(run: State, reserve: int | None = None) -> float:
+    """Full evaluations that may still start, besides those that are kept for the winner's re-check."""
+    limit = run.settings.max_evals
+    if limit is None:
         return float("inf")
+    if reserve is None:
+        reserve = max(1, min(FINAL_EVALUATIONS, limit // 5)) if run.noisy else 1
     running = sum(request.kind == "full" for request in run.flight.evaluations.values())
-    return run.settings.max_evals - run.usage.full_evaluations - running - 1
+    return limit - run.usage.full_evaluations - running - reserve
 
 
 def spare_evaluations(run: State) -> float:
@@ -84,7 +91,12 @@ def _end_of_search(run: State) -> float | None:
     limit, best = run.settings.max_time, run.best
     if limit is None:
         return None
-    return limit - (min(limit / 2, 1.5 * best.seconds + 0.25) if best else 0)
+    evaluations = FINAL_EVALUATIONS if run.noisy else 1
+    return limit - (min(limit / 2, 1.5 * evaluations * best.seconds_each + 0.25) if best else 0)
+
+
+def _paid_under_way(run: State) -> int:
+    return sum(work.chosen is not None and run.is_paid(run.candidates[each]) for each, work in run.work.items())
 
 
 def _rescoring(run: State) -> bool:

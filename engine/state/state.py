@@ -4,15 +4,21 @@ from typing import Literal, cast
 
 import msgspec
 
+from ...analysis.judgement import Judge
 from ...eventlog import events as ev
 from ...eventlog.events import TextId
 from ...eventlog.texts import Texts
+from ..registry import reads_prompts
 from ..settings import Settings
 from .cluster import ClusterState
 
 INITIAL = "initial"
 """The operator and the method of the program that the task came with."""
 RECHECK = "re-check"
+CONFIRM = "confirmation"
+"""The reason for measuring a program again during the search, to tell a gain from noise."""
+CLEANUP = "cleanup"
+"""The tag of a candidate that is its parent less a needless change, and so wins a tie with it."""
 ROOT = -1
 """Stands for the parent of drafts and of the initial program."""
 ANALYZE = "analyze"
@@ -56,10 +62,23 @@ class Candidate(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Of the model calls made for it, as far as their prices are known."""
     settled_at: tuple[int, float, float] = (0, 0.0, 0.0)
     """The run's full evaluations, seconds and cost when it got its verdict."""
+    repeats: int = 0
+    """How many fresh measurements its score is the mean of. With none, the score is that of its first."""
+    margin: float | None = None
+    """Half the width of the 95% interval around a noisy score."""
+    passed_over: bool = False
+    """Measurements showed no gain, so it is not the best program, however high its score."""
+    evaluations: int = 0
+    """Full ones, up to its verdict."""
 
     @property
     def parent(self) -> int | None:
         return self.parents[0] if self.parents else None
+
+    @property
+    def seconds_each(self) -> float:
+        """What one evaluation of it takes."""
+        return self.seconds / max(1, self.evaluations)
 
     @property
     def buggy(self) -> bool:
@@ -81,6 +100,18 @@ class Work(msgspec.Struct):
     allocation: ev.Allocated | None = None
     """Decided, and not yet carried out."""
     results: list[ev.EvaluationFinished] = []
+
+
+class Sample(msgspec.Struct):
+    """Measurements of one program that were not singled out for being good."""
+
+    scores: list[float] = []
+    lost: int = 0
+    """Those that timed out or met a fault, and so say nothing."""
+
+    @property
+    def tries(self) -> int:
+        return len(self.scores) + self.lost
 
 
 class Flight(msgspec.Struct):
@@ -172,6 +203,17 @@ class State(msgspec.Struct):
     """By first parent, or `ROOT`."""
     ranking: list[int] = []
     """Scored candidates, worst first."""
+    best_id: int | None = None
+    """The last to show a real gain. One that leads the ranking by rounding or by luck is not it."""
+    judge: Judge = Judge()
+    varies: bool = False
+    """One program has got two different scores."""
+    samples: dict[int, Sample] = {}
+    """Of the best program and the initial one."""
+    stall: int = 0
+    """Paid candidates that have got their verdicts since the last real gain."""
+    longest_stall: int = 0
+    """Of those that ended in a gain."""
     announced: tuple[int | None, float | None] = (None, None)
     improvements: list[int] = []
     statuses: dict[str, int] = {}
@@ -206,9 +248,9 @@ class State(msgspec.Struct):
     winding_down_since: float | None = None
     ending: ev.SearchEnded | None = None
     recheck: ev.EvaluationFinished | None = None
-    """A re-check that has run, and not yet been judged."""
-    overturned: ev.EvaluationFinished | None = None
-    """One that was judged a failure, and has not yet changed its candidate's verdict."""
+    """The latest measurement of a candidate that already had its verdict."""
+    final: dict[int, Sample] = {}
+    """Measurements of the winner and the initial program since the search ended."""
     checks: dict[int, ev.WinnerChecked] = {}
     checks_made: int = 0
     """Since the search ended."""
@@ -218,8 +260,8 @@ class State(msgspec.Struct):
         return f"<State of {self.name!r} at event {self.seq}: {self.status}, {len(self.candidates)} candidates>"
 
     def merit(self, score: float) -> float:
-        """A score turned so that more is better. Nothing else may compare scores."""
-        return -score if self.task.direction == "minimize" else score
+        """A score turned so that more is better."""
+        return self.judge.merit(score)
 
     def rank(self, candidate: int) -> tuple[float, int]:
         """The sort key of a scored candidate: the greater is the better, and the earlier wins a tie."""
@@ -235,8 +277,17 @@ class State(msgspec.Struct):
         return sorted(scored, key=cast(list[float], merits).__getitem__)
 
     def beats(self, score: float | None, other: float | None) -> bool:
-        """Whether `score` is strictly better. Any score beats none."""
+        """Whether `score` is strictly better. Any score beats none. It orders; `improves` judges."""
         return score is not None and (other is None or self.merit(score) > self.merit(other))
+
+    def improves(self, score: float | None, other: float | None) -> bool:
+        """Whether `score` is a real gain on `other`: more than rounding, the measured noise or `min_gain`."""
+        return self.judge.improves(score, other)
+
+    @property
+    def noisy(self) -> bool:
+        """Whether a would-be best must be confirmed."""
+        return (self.varies or self.task.noisy) and self.settings.noise_repeats != 0
 
     @property
     def going(self) -> bool:
@@ -249,15 +300,20 @@ class State(msgspec.Struct):
 
     @property
     def best(self) -> Candidate | None:
-        return self.candidates[self.ranking[-1]] if self.ranking else None
+        return None if self.best_id is None else self.candidates[self.best_id]
 
     @property
     def best_score(self) -> float | None:
-        return self.candidates[self.ranking[-1]].score if self.ranking else None
+        return None if self.best_id is None else self.candidates[self.best_id].score
 
     def top(self, count: int) -> list[Candidate]:
-        """The best scored candidates, best first."""
-        return [self.candidates[each] for each in self.ranking[: -count - 1 : -1]]
+        """The best program, and then the others that score highest."""
+        highest = (self.best_id, *(each for each in self.ranking[: -count - 1 : -1] if each != self.best_id))
+        return [self.candidates[each] for each in highest[:count] if each is not None]
+
+    def is_paid(self, candidate: Candidate) -> bool:
+        """Whether it counts toward `patience`. In a run that pays for none, all do."""
+        return reads_prompts(candidate.model) if self.settings.prompted else candidate.model in self.settings.models
 
     @property
     def initial(self) -> Candidate | None:

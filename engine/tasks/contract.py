@@ -88,6 +88,11 @@ class Trial:
     """Stop once this many stages have run."""
     earlier: Outcome | None = None
     """A partial outcome of the same program: its work is not done again, and is merged into the result."""
+    purpose: Literal["first", "confirmation", "final"] = "first"
+    """Why it is measured. After the first time, the program is known to have scored."""
+    best_score: float | None = None
+    best_code: str | None = None
+    """Those of the program that it must beat, if that is another."""
     gpu: int | None = None
     """The device that is held for it, where others than its evaluator use the devices too."""
     tracker: Tracker | None = field(default=None, compare=False, repr=False)

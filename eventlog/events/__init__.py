@@ -27,7 +27,7 @@ from .candidates import (
 )
 from .cluster import ClusterChanged, EvaluationLost, EvaluationPlaced, WorkerChanged, WorkerStatus
 from .diagnoses import Diagnosed, ProbeFinished, Regime
-from .evaluations import Allocated, EvaluationFinished, EvaluationRequested, Kind, WinnerChecked
+from .evaluations import Allocated, EvaluationFinished, EvaluationRequested, Interval, Kind, WinnerChecked
 from .genes import (
     NO_RUN,
     Evidence,
@@ -120,6 +120,7 @@ __all__ = [
     "HintGiven",
     "Intent",
     "InterruptRequested",
+    "Interval",
     "Kind",
     "LimitsChanged",
     "Listing",

@@ -84,7 +84,7 @@ class CandidateWritten(Event, frozen=True):
 
 
 class CandidateSettled(Event, frozen=True):
-    """A candidate's verdict. A failed re-check gives it a later one that replaces this."""
+    """A candidate's verdict. A re-check can give it a later one that replaces this."""
 
     decision = True
     candidate: int
@@ -95,6 +95,12 @@ class CandidateSettled(Event, frozen=True):
     feedback: TextId | None = None
     counted: bool = True
     """False if no model replied, so that it costs no budget."""
+    new_best: bool | None = None
+    """Whether it is, or stays, the best program. None leaves that to its score."""
+    repeats: int = 0
+    """How many fresh measurements its score is the mean of. With none, the score is that of its first."""
+    margin: float | None = None
+    """Half the width of the 95% interval around that mean."""
 
     def texts(self) -> Iterable[TextId | None]:
         return (self.feedback,)

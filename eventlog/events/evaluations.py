@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from .base import Event, TextId
+from .base import Event, Part, TextId
 from .candidates import Status
 
 Kind = Literal["full", "partial"]
@@ -52,8 +52,16 @@ class EvaluationFinished(Event, frozen=True):
         return (self.feedback, self.output, self.picture)
 
 
+class Interval(Part, frozen=True):
+    """An estimate with its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
 class WinnerChecked(Event, frozen=True):
-    """The outcome of evaluating the best candidate once more, with a fresh seed."""
+    """The outcome of evaluating the best candidate again, with fresh seeds."""
 
     decision = True
     candidate: int
@@ -62,3 +70,7 @@ class WinnerChecked(Event, frozen=True):
     status: Status
     score: float | None
     tolerance: float
+    gain: Interval | None = None
+    """On the initial program, in the task's direction."""
+    shown: bool | None = None
+    """Whether that gain is real. None if there is nothing to compare, or the machine did not allow it."""

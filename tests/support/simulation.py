@@ -18,6 +18,8 @@ from evolog.engine.tasks.contract import LoadedTask, Outcome
 from evolog.eventlog.events import Task
 from evolog.eventlog.texts import text_id
 
+USUAL = {"seed": 0, "workers": 1, "search": "best-of-n"}
+
 
 @dataclass
 class Simulation:
@@ -51,7 +53,7 @@ class Simulation:
 
     def run(self, db, name=None, **given):
         """Keywords are settings; write a dotted one as **{"mcts.children": 3}."""
-        given = {"models": ["scripted" if self.respond else "mutate"], "seed": 0, "workers": 1} | given
+        given = {"models": ["scripted" if self.respond else "mutate"], **USUAL} | given
         return finish(launch.start(self.loaded, given, db=db, name=name, outside=self.outside))
 
     def resume(self, db, run=None, **given):

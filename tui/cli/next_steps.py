@@ -13,12 +13,17 @@ from .summary import say_summary
 EXIT = {"failed": 1, "interrupted": 130}
 
 
-def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> str:
-    """Returns its status."""
+def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> int:
+    """Returns the command's exit status."""
     status, run = status_of(log, name), replay(log, name).run
     status = status if run.going else run.status
     say_parting(run, status, db, as_json)
-    return status
+    return exit_status(run, status)
+
+
+def exit_status(run: State, status: str) -> int:
+    """A run that went to its end and scored nothing is no success."""
+    return EXIT.get(status, int(status == "finished" and run.best is None and bool(run.candidates)))
 
 
 def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None:

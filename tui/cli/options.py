@@ -54,10 +54,11 @@ host_options = _all_of(
 )
 stop_rules = _all_of(
     click.option("--budget", metavar="N", help="Candidates to propose. Default: 100, or a minute's worth of mutate."),
-    click.option("--max-evals", metavar="N", help="Full evaluations, the first and the final re-check included."),
+    click.option("--max-evals", metavar="N", help="Full evaluations, repeats and the final re-check included."),
     click.option("--max-cost", metavar="DOLLARS", help="Spend no more than this on models."),
     click.option("--max-time", metavar="TIME", help="Such as 90s, 30m or 2h."),
     click.option("--target", metavar="SCORE", help="Stop at this score."),
+    click.option("--patience", metavar="N", help="Stop after this many paid candidates without a real gain."),
 )
 run_options = _all_of(
     click.option(
@@ -79,6 +80,7 @@ run_options = _all_of(
     ),
     click.option("--genes", metavar="MODE", help="off, use (the default), or evolve, which spends part of the budget."),
     stop_rules,
+    click.option("--min-gain", metavar="X", help="The least gain that counts, as a share of the best score."),
     click.option("--workers", metavar="N", help="Evaluations in flight. Default: one a core. 1 is sequential."),
     click.option("--model-calls", metavar="N", help="Model calls in flight. Default: as many as workers."),
     click.option("--seed", metavar="N", help="Default: a random one, which is recorded."),

@@ -132,8 +132,8 @@ def _carry_out(
                 say(f"Note: {note}", err=True)
             status = next_steps.say_where_it_stands(log, started.run, db, as_json)
         else:
-            status = open_screen(log, started.run, db, started.notes)
-    raise click.exceptions.Exit(next_steps.EXIT.get(status, 0))
+            status = next_steps.EXIT.get(open_screen(log, started.run, db, started.notes), 0)
+    raise click.exceptions.Exit(status)
 
 
 def _task_policy(rescore: bool, keep_task: bool) -> "TaskPolicy":

@@ -26,12 +26,15 @@ def say_summary(run: State, as_json: bool, status: str | None = None, with_reaso
         ("Run", f"{run.name} ({run.task.name}, {summary.search}, {', '.join(summary.models)})"),
         ("Status", f"{summary.status}. {summary.reason}" if with_reason and summary.reason else summary.status),
         ("Best", _best(run)),
+        ("Noise", f"{summary.noise:.2g} between measurements of one program" if summary.noise else None),
         ("Re-check", _recheck(run)),
+        ("Result", summary.outcome),
         ("Candidates", f"{summary.candidates}: {counts}" if counts else 0),
         ("Evaluations", f"{usage.full_evaluations} full{partial}, {text.duration(usage.evaluation_seconds)}"),
         ("Model calls", f"{calls}, {tokens}, cost {total_cost(usage)}" if usage.calls or usage.lost_calls else None),
         ("Genes", genes if usage.gene_calls else None),
         ("Time", f"{text.duration(run.elapsed)}, up to event {run.seq}"),
+        ("Tip", summary.saving),
     ])  # fmt: skip
 
 
@@ -39,7 +42,7 @@ def _best(run: State) -> str:
     best, initial = run.best, run.initial
     if best is None or best.score is None:
         return "nothing has a score"
-    line = text.score(best.score) + (f" ± {best.spread:.2g}" if best.spread is not None else "")
+    line = text.score(best.score) + (f" ± {best.margin:.2g}" if best.margin else "")
     line += " (self-reported)" * is_self_reported(run.task)
     if best is initial:
         return f"{line}, the initial program"
@@ -54,5 +57,10 @@ def _recheck(run: State) -> str | None:
     check = run.checks.get(run.best.id) if run.best else None
     if check is None:
         return "not made" if run.best and run.ending else None
+    if check.score is None:
+        return f"not possible: {check.status}"
     outcome = "held" if check.held else f"lowered from {text.score(check.recorded)}"
-    return f"{outcome}: {text.score(check.score)} with a fresh seed, tolerance {check.tolerance:.2g}"
+    if not run.noisy or check.gain is None:
+        return f"{outcome}: {text.score(check.score)} with a fresh seed"
+    gain = check.gain
+    return f"{outcome}: a gain of {gain.estimate:.3g} on fresh measurements (95%: {gain.low:.3g} to {gain.high:.3g})"

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ....eventlog import events as ev
 from ..state import GENE_TRIAL, INITIAL, ROOT, Candidate, State, Work
+from .best import first_verdict, later_verdict
 from .registry import step
 
 
@@ -58,15 +59,20 @@ def _candidate_settled(run: State, event: ev.CandidateSettled) -> None:
     if old.score is not None:
         del run.ranking[bisect_left(run.ranking, run.rank(old.id), key=run.rank)]
     work = run.work.pop(old.id, None)
-    last = next(reversed(work.results), None) if work else run.overturned
+    results = work.results if work else [each for each in (run.recheck,) if each and each.candidate == old.id]
+    last = next((each for each in reversed(results) if event.score is None or each.score is not None), None)
     run.candidates[old.id] = replace(
         old,
         status=event.status,
         score=event.score,
         spread=event.spread,
         feedback=event.feedback,
-        metrics=last.metrics if last else {},
-        output=last.output if last else None,
+        metrics=last.metrics if last else old.metrics,
+        output=last.output if last else old.output,
+        repeats=event.repeats,
+        margin=event.margin,
+        passed_over=event.new_best is False,
+        evaluations=sum(each.kind == "full" for each in results) if work else old.evaluations,
         settled_at=(usage.full_evaluations, run.elapsed, usage.cost) if work else old.settled_at,
     )
     if event.score is not None:
@@ -75,18 +81,12 @@ def _candidate_settled(run: State, event: ev.CandidateSettled) -> None:
     usage.proposed -= not event.counted
     run.barren = run.barren + 1 if event.status in (*ev.NO_PROGRAM, "duplicate") else 0
     run.refusals += not event.counted
-    if not work:  # A winner that fell on its re-check was no improvement.
-        run.overturned = None
-        run.improvements = [each for each in run.improvements if each != old.id]
+    if work:
+        first_verdict(run, event, work)
+    else:
+        later_verdict(run, event)
     if run.backlog:
         take_from_backlog(run)
-
-
-@step
-def _best_changed(run: State, event: ev.BestChanged) -> None:
-    run.announced = event.candidate, event.score
-    if event.candidate is not None and run.improvements[-1:] != [event.candidate]:
-        run.improvements.append(run.candidates[event.candidate].id)
 
 
 def change(run: State, candidate: int, **fields: object) -> None:

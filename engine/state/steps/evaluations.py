@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 
+from ....analysis.judgement import Judge
 from ....eventlog import events as ev
-from ..state import State
+from ..state import CONFIRM, Sample, State
+from .best import measurements, update_judge
 from .cluster import credit_worker
 from .registry import step
 from .run import fail
@@ -29,21 +31,39 @@ def _evaluation_finished(run: State, event: ev.EvaluationFinished) -> None:
     usage.partial_evaluations += event.kind == "partial"
     usage.evaluation_seconds += event.seconds
     doubted, run.doubt = run.doubt, 0 if event.status == "scored" else run.doubt + bool(event.fault)
+    candidate = run.candidates[event.candidate]
     if work := run.work.get(event.candidate):
+        if event.kind == "full":
+            _compare(run, event.score, measurements(work)[:1])
         work.allocation = None
         work.results.append(event)
-        candidate = run.candidates[event.candidate]
         run.candidates[event.candidate] = replace(candidate, seconds=candidate.seconds + event.seconds)
     elif event.fault and event.status != "scored" and doubted:
         fail(run, f"Candidate {event.candidate} scored before, and now cannot be evaluated: {event.fault}")
-    elif run.ending:
-        run.recheck = event
     else:
         run.doubt = 0
+        _compare(run, event.score, [] if candidate.score is None else [candidate.score])
+        if run.ending or event.reason == CONFIRM:
+            _measured_again(run, event)
 
 
 @step
 def _winner_checked(run: State, event: ev.WinnerChecked) -> None:
     run.checks[event.candidate] = event
     run.checks_made += 1
-    run.recheck, run.overturned = None, None if event.held else run.recheck
+
+
+def _compare(run: State, score: float | None, earlier: list[float]) -> None:
+    if score is not None and not all(Judge(start=run.judge.start).ties(score, each) for each in earlier):
+        run.varies = True
+
+
+def _measured_again(run: State, event: ev.EvaluationFinished) -> None:
+    run.recheck = event
+    for samples in (run.samples, run.final) if run.ending else (run.samples,):
+        sample = samples.setdefault(event.candidate, Sample())
+        if event.score is None:
+            sample.lost += 1
+        else:
+            sample.scores.append(event.score)
+    update_judge(run)

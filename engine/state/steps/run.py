@@ -8,8 +8,14 @@ from ...settings import HOST_SETTINGS, Settings
 from ..cluster import ClusterState
 from ..money import charge
 from ..state import FULL_DOUBT, Flight, State
+from .best import update_judge
 from .candidates import change, recount, take_from_backlog
 from .registry import step
+
+
+@step
+def _run_started(run: State, event: ev.RunStarted) -> None:
+    update_judge(run)
 
 
 @step
@@ -23,6 +29,9 @@ def _engine_started(run: State, event: ev.EngineStarted) -> None:
     run.refusals, run.barren, run.interrupted = 0, 0, False
     for seen in run.replies.values():
         seen.wasted, seen.tiered = 0, True
+    for winner, check in list(run.checks.items()):
+        if check.score is None and run.candidates[winner].score is not None:
+            del run.checks[winner]  # The machine did not allow it, so it is made again.
     for work in run.work.values():
         work.results = [result for result in work.results if not result.fault]
 
@@ -38,6 +47,7 @@ def _settings_changed(run: State, event: ev.SettingsChanged) -> None:
     if any(getattr(old, key) != getattr(run.settings, key) for key in HOST_SETTINGS):
         run.doubt = FULL_DOUBT
     run.contexts, run.prompt_limits = {}, {}
+    update_judge(run)
 
 
 @step
@@ -50,11 +60,14 @@ def _limits_changed(run: State, event: ev.LimitsChanged) -> None:
 @step
 def _task_changed(run: State, event: ev.TaskChanged) -> None:
     run.task = event.task
+    update_judge(run)
 
 
 @step
 def _scores_withdrawn(run: State, event: ev.ScoresWithdrawn) -> None:
-    run.ranking, run.improvements, run.checks, run.recheck, run.overturned = [], [], {}, None, None
+    run.ranking, run.improvements, run.checks, run.samples, run.final = [], [], {}, {}, {}
+    run.best_id, run.recheck, run.varies = None, None, False
+    update_judge(run)
     outdated = [each for each in run.candidates if each.code and each.status != "duplicate"]
     for candidate in outdated:
         recount(run, candidate.status, "pending")
@@ -104,7 +117,7 @@ def _warned(run: State, event: ev.Warned) -> None:
 @step
 def _search_ended(run: State, event: ev.SearchEnded) -> None:
     drop_jobs(run)
-    run.ending, run.checks_made = event, 0
+    run.ending, run.checks_made, run.final = event, 0, {}
 
 
 @step

@@ -1,0 +1,116 @@
+"""Telling a gain from noise: a would-be best is measured again, in steps, until the gain is shown or plainly absent."""
+
+from typing import Literal
+
+from ...analysis.noise import Estimate, estimate, is_hopeless, mean, spread
+from ...eventlog import events as ev
+from ..state.state import INITIAL, Sample, State, Work
+from ..state.steps.best import exact_judge, measurements, unselected
+
+INITIAL_MEASUREMENTS = 4
+"""Of a noisy initial program. Two show whether it is."""
+MAX_MEASUREMENTS = 16
+MAX_LOST = 2
+RISK = 0.0025
+"""Of confirming a program that is no better, at each step."""
+RISK_IN_ONE_STEP = 0.025
+"""The same, where `noise_repeats` fixes the count."""
+
+Finding = Literal["gain", "no gain", "unclear"]
+
+
+def next_to_measure(run: State, work: Work) -> int | None:
+    """Who must be measured again before a scored candidate gets its verdict: it, the best program, or nobody."""
+    candidate, fixed, scores = run.candidates[work.candidate], run.settings.noise_repeats, measurements(work)
+    lost = sum(result.kind == "full" for result in work.results) - len(scores)
+    if not scores or lost >= MAX_LOST:
+        return None
+    if candidate.operator == INITIAL:
+        wanted = fixed + 1 if fixed is not None else INITIAL_MEASUREMENTS if run.noisy else 2
+        return candidate.id if len(scores) + lost < wanted else None
+    if not run.noisy:
+        return None
+    if fixed is not None:
+        begun = len(scores) > 1 or exact_judge(run).improves(scores[0], _bar(run))
+        return candidate.id if begun and len(scores) <= fixed else None
+    if finding(run, work) != "unclear":
+        return None
+    if run.best is None or (run.best is run.initial and run.task.baseline is not None):
+        return candidate.id
+    # What is spent on the best program serves every later comparison too, so it is kept a little ahead.
+    rival = run.samples.get(run.best.id, Sample())
+    behind = len(rival.scores) < min(len(scores) + 1, MAX_MEASUREMENTS) and rival.lost < MAX_LOST
+    return run.best.id if behind else candidate.id
+
+
+def finding(run: State, work: Work) -> Finding:
+    """What the measurements so far say of a candidate, against the best program."""
+    scores, bar = measurements(work), _bar(run)
+    fresh = unselected(run.candidates[work.candidate], work)
+    if run.best is None or bar is None:
+        return "gain" if len(fresh) >= INITIAL_MEASUREMENTS - 1 or (fresh and not spread(scores)) else "unclear"
+    judge, rival = exact_judge(run), _scores(run, run.best.id)
+    if not judge.improves(mean(scores), bar):
+        return "no gain"
+    if fresh:
+        gain = gain_between(run, fresh, run.best.id, rival)
+        risk = RISK if run.settings.noise_repeats is None else RISK_IN_ONE_STEP
+        measured_twice = len(fresh) > 1 or len(rival) > 1
+        if measured_twice and gain.exceeds(0, risk) and judge.improves(mean(fresh), bar):
+            return "gain"
+    hopeless = is_hopeless(judge.gain(mean(scores), bar), deviation(scores, rival), len(scores))
+    return "no gain" if hopeless or len(fresh) >= MAX_MEASUREMENTS else "unclear"
+
+
+def gain_between(run: State, scores: list[float], other: int, others: list[float]) -> Estimate:
+    ours, theirs = [run.merit(each) for each in scores], [run.merit(each) for each in others]
+    known = known_score(run, other)
+    return estimate(ours, theirs) - (estimate(theirs, ours) if known is None else Estimate(run.merit(known)))
+
+
+def deviation(scores: list[float], others: list[float]) -> float:
+    """The lesser of two programs' spreads, so that one wild measurement does not make a real gain look small."""
+    return min((spread(each) for each in (scores, others) if len(each) > 2), default=0.0)
+
+
+def known_score(run: State, candidate: int) -> float | None:
+    """Where scores are relative to the initial program, its own needs no measuring."""
+    return run.task.baseline if run.candidates[candidate] is run.initial else None
+
+
+def scored(
+    run: State, candidate: int, scores: list[float], feedback: ev.TextId | None, new_best: bool | None
+) -> ev.CandidateSettled:
+    """A verdict that rests on these measurements, none of which was singled out."""
+    rival = run.best_id if run.best_id != candidate else 0
+    alike = [] if rival is None or rival == candidate else run.samples.get(rival, Sample()).scores
+    found, known = estimate(scores, alike), known_score(run, candidate)
+    return ev.CandidateSettled(
+        candidate,
+        "scored",
+        found.value if known is None else known,
+        spread(scores) if len(scores) > 1 else None,
+        feedback,
+        new_best=new_best,
+        repeats=len(scores),
+        margin=found.margin() if known is None and max(len(scores), len(alike)) > 1 else None,
+    )
+
+
+def is_failure(result: ev.EvaluationFinished) -> bool:
+    """Whether it shows a program to be wrong. A timeout or a fault may be the machine's, and takes no score away."""
+    return result.status not in ("scored", "timeout") and not result.fault
+
+
+def _bar(run: State) -> float | None:
+    """The best program's score, by all its measurements."""
+    if run.best is None:
+        return None
+    known = known_score(run, run.best.id)
+    return mean(_scores(run, run.best.id)) if known is None else known
+
+
+def _scores(run: State, candidate: int) -> list[float]:
+    score = run.candidates[candidate].score
+    assert score is not None
+    return run.samples.get(candidate, Sample()).scores or [score]

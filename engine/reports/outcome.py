@@ -1,0 +1,62 @@
+"""What a run has achieved, where that needs saying: no gain, a gain that is unchecked, or money spent in vain."""
+
+from collections import Counter
+
+from ...words import counted
+from ..state.state import Candidate, State
+
+RECENT = 200
+"""Failures among which the commonest message is looked for."""
+_CAUSES = {
+    "invalid": "were invalid",
+    "crashed": "crashed",
+    "timeout": "timed out",
+    "out_of_memory": "ran out of memory",
+    "unparsable": "held no usable program",
+    "cut_off": "were cut off",
+    "refused": "were refused by the model",
+    "duplicate": "repeated an earlier program",
+    "discarded": "were discarded",
+}
+
+
+def outcome(run: State) -> str | None:
+    best, initial = run.best, run.initial
+    if run.status not in ("finished", "stopped") or (best and best is initial and not run.usage.proposed):
+        return None
+    if best is None:
+        return f"Nothing was scored. {_commonest_cause(run)}".strip()
+    if best is initial:
+        return f"No gain was shown, so the initial program stays. {_commonest_cause(run)}".strip()
+    check = run.checks.get(best.id)
+    if check and check.score is None:
+        return f"The re-check could not be made ({check.status}), so the score stands unchecked. Resume to try again."
+    return None
+
+
+def saving(run: State) -> str | None:
+    """What the least `patience` that finds the same winner would have saved."""
+    patience = run.longest_stall + 1
+    needless = run.stall - patience
+    if run.going or run.best is run.initial or not run.settings.prompted or needless < max(5, run.usage.proposed / 10):
+        return None
+    cost = sum(each.cost for each in [each for each in run.candidates if run.is_paid(each)][-needless:])
+    saved = counted(needless, "candidate") + f" and ${cost:.2f}" * (cost >= 0.005)
+    return f"--patience {patience} would have found the same program, and saved {saved}."
+
+
+def _commonest_cause(run: State) -> str:
+    others = [each for each in run.candidates if each.status != "pending" and each is not run.best]
+    if not others:
+        return ""
+    status, count = Counter(each.status for each in others).most_common(1)[0]
+    share = f"{count} of {counted(len(others), 'candidate')}"
+    if status == "scored":
+        return f"{share} scored no better{', or better only within the noise' * run.noisy}."
+    return f"{share} {_CAUSES[status]}{_usual_message(run, [each for each in others if each.status == status])}"
+
+
+def _usual_message(run: State, failed: list[Candidate]) -> str:
+    last_lines = (run.texts[each.feedback].strip().rpartition("\n")[2][:200] for each in failed[-RECENT:])
+    message, count = Counter(last_lines).most_common(1)[0]
+    return f", most often with: {message}" if message and (count > 1 or len(failed) == 1) else "."

@@ -11,7 +11,7 @@ from typing import Any
 
 from .errors import WrongLog
 from .reader import Log, connect_read_only
-from .schema import supply_views
+from .schema import create_temp_views
 
 MAX_BYTES = 512 << 20
 """Of an answer, as Python holds it."""
@@ -56,7 +56,7 @@ def connect(path: Path, until: int | None = None) -> sqlite3.Connection:
     connection = connect_read_only(path)
     if until is not None:  # Temporary views hide the log's own, which would read every event.
         connection.execute(f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {until:d}")
-    supply_views(connection, always=until is not None)
+    create_temp_views(connection, always=until is not None)
     connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES // 2)
     connection.set_authorizer(_authorise)
     size = 0

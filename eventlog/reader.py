@@ -15,7 +15,7 @@ from .errors import LogError, WrongLog, damage
 from .locks import is_held
 from .permissions import may_create_side_files, side_file, wal_size
 from .records import LATEST_TIME, UNREADABLE, Record, decoder
-from .schema import format_of, has_snapshots, supply_views
+from .schema import create_temp_views, format_of, has_snapshots
 from .texts import Texts
 
 END = 2**63 - 1
@@ -29,7 +29,7 @@ def resolved(path: str | Path | None) -> Path:
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def sqlite_errors(path: Path) -> Iterator[None]:
     """Say what SQLite's errors mean for the user."""
     try:
         yield
@@ -45,6 +45,9 @@ def explained(path: Path) -> Iterator[None]:
                 " everything committed so far is safe."
             ) from error
         raise LogError(f"Cannot use {path}: {error}.") from error
+
+
+explained = sqlite_errors
 
 
 def read_only_uri(path: Path) -> str:
@@ -84,7 +87,7 @@ class Log:
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = resolved(path)
-        with explained(self.path):
+        with sqlite_errors(self.path):
             self.connection = self._connect()
         self.texts = Texts(self.connection)
 
@@ -93,7 +96,7 @@ class Log:
         if not format_of(connection, self.path):
             raise WrongLog(f"{self.path} is empty. Start a run with `evolog run`.")
         connection.text_factory = str
-        supply_views(connection)
+        create_temp_views(connection)
         if not wal_size(self.path) and not side_file(self.path, "locks").exists():
             with suppress(sqlite3.DatabaseError):  # `verify` must still open a damaged log.
                 _check_copy(connection, self.path)
@@ -109,7 +112,7 @@ class Log:
         self.connection.close()
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        with explained(self.path):
+        with sqlite_errors(self.path):
             return self.connection.execute(sql, parameters).fetchall()
 
     def pages(self, sql: str, parameters: Sequence[object], after: int = 0, size: int = 2000) -> Iterator[list[Any]]:
@@ -175,7 +178,7 @@ class Log:
             "SELECT saved.seq, hash, coalesce(CAST(state AS BLOB), x'') FROM snapshots AS saved CROSS JOIN events"
             " USING (seq) WHERE saved.run = ? AND shape = ? AND saved.seq <= ? AND saved.seq > ? ORDER BY saved.seq"
         )
-        with explained(self.path):
+        with sqlite_errors(self.path):
             if not has_snapshots(self.connection):
                 return
         for page in self.pages(select, (run, shape, until), size=16):

@@ -38,7 +38,7 @@ def has_snapshots(connection: sqlite3.Connection) -> bool:
     return next(each["sql"] for each in _definitions(_DERIVED) if each["name"] == "snapshots") in _present(connection)
 
 
-def supply_views(connection: sqlite3.Connection, always: bool = False) -> None:
+def create_temp_views(connection: sqlite3.Connection, always: bool = False) -> None:
     """Give a reader temporary views, where the file's own are missing or from another version of evolog."""
     present = _present(connection)
     for view in _definitions(_DERIVED):
@@ -64,7 +64,7 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
     return int(version) if present else 0
 
 
-def bring_up_to_date(connection: sqlite3.Connection, path: Path) -> None:
+def upgrade(connection: sqlite3.Connection, path: Path) -> None:
     """Create or migrate the tables, and rebuild what is derived if this evolog defines it differently."""
     version, definitions = format_of(connection, path), _definitions(_TABLES, _DERIVED)
     for name, sql in connection.execute(_TRIGGERS).fetchall():

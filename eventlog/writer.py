@@ -5,7 +5,8 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import count
+from itertools import chain, count
+from typing import Any
 
 import msgspec
 
@@ -14,9 +15,9 @@ from .events import EngineStarted, Event
 from .filesystem import require_local
 from .locks import SILENT_WAIT, WriteLock, warn_of_wait
 from .permissions import copy_permissions, create_private, remove_foreign_side_files, side_file
-from .reader import Log, connect_read_only, explained
+from .reader import Log, connect_read_only, sqlite_errors
 from .records import ROW_COLUMNS, Record, Row
-from .schema import bring_up_to_date, format_of
+from .schema import format_of, upgrade
 from .verify import verify
 
 CHECKPOINT_INTERVAL = 1.0
@@ -51,7 +52,7 @@ class Writer(Log):
             remove_foreign_side_files(path)
             self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=SILENT_WAIT)
             self._retry(lambda: self.connection.execute("PRAGMA synchronous = FULL"))
-            self._retry(lambda: bring_up_to_date(self.connection, path))
+            self._retry(lambda: upgrade(self.connection, path))
             for name in ("wal", "shm"):
                 copy_permissions(path, side_file(path, name))
         return self.connection
@@ -100,7 +101,7 @@ class Writer(Log):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Nobody else appends until this ends, and all of it is on disk by then, or none."""
-        with self._lock, explained(self.path):
+        with self._lock, sqlite_errors(self.path):
             self._retry(lambda: self.connection.execute("BEGIN IMMEDIATE"))
             try:
                 last = self.rows("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1")
@@ -114,31 +115,35 @@ class Writer(Log):
         self._needs_checkpoint = True
         self.checkpoint()
 
-    def append(self, run: str, event: Event, *, at: float | None = None, origin: int | None = None) -> Record:
-        """Add an event, with the texts that it refers to. `origin` marks a copy of another event."""
-        assert self._head is not None, "append needs a transaction"
-        seq, previous = self._head
-        score = getattr(event, "score", None)
-        row = Row(
-            seq=seq + 1,
-            run=run,
-            time=time.time() if at is None else float(at),
-            type=event.type,
-            version=event.version,
-            data=msgspec.json.encode(event).decode(),
-            candidate=getattr(event, "candidate", None),
-            call=getattr(event, "call", None),
-            score=None if score is None else score + 0.0,  # As SQLite returns it: a float, and never -0.0.
-            origin=origin,
-        )
+    def append(self, run: str, event: Event, *, at: float | None = None) -> Record:
+        """Add an event, with the texts that it refers to."""
         for key in event.texts():
             if key:
                 self.texts.write(key)
         if type(event) is EngineStarted:  # A copy of the main file must show at once that the run is going.
             self._checkpoint_due = 0.0
-        self._head = row.seq, row.chained_to(previous)
-        self.connection.execute(_INSERT, (*msgspec.structs.astuple(row), self._head[1]))
-        return Record(row.seq, row.time, event)
+        at, score = time.time() if at is None else float(at), getattr(event, "score", None)
+        seq = self._insert(
+            *(run, at, event.type, event.version, msgspec.json.encode(event).decode()),
+            *(getattr(event, "candidate", None), getattr(event, "call", None)),
+            None if score is None else score + 0.0,  # As SQLite returns it: a float, and never -0.0.
+            None,
+        )
+        return Record(seq, at, event)
+
+    def copy_events(self, source: Log, run: str, name: str, until: int, as_fork: bool = False) -> None:
+        """Append a run's events under a new name, with their data as it is. Their texts must be here already."""
+        select = f"SELECT {ROW_COLUMNS} FROM events WHERE run = ? AND seq <= ? AND seq > ? ORDER BY seq"
+        for seq, _, *columns, origin in chain.from_iterable(source.pages(select, (run, until))):
+            self._insert(name, *columns, seq if as_fork else origin)
+
+    def _insert(self, *columns: Any) -> int:
+        """The columns of a `Row` after `seq`."""
+        assert self._head is not None, "appending needs a transaction"
+        seq, previous = self._head
+        self._head = seq + 1, Row(seq + 1, *columns).chained_to(previous)
+        self.connection.execute(_INSERT, (seq + 1, *columns, self._head[1]))
+        return seq + 1
 
     def save_snapshot(self, run: str, after: int, seq: int, shape: str, state: bytes) -> None:
         """It follows the one at `after`, so any beyond that are damaged, or of another shape."""

@@ -143,8 +143,7 @@ async def fork(
         with log.transaction():
             run = _free_name(log, name, f"{source}-fork")
             stack.enter_context(hold_run(log.path, run))
-            for record in log.records(source, until=at):
-                log.append(run, record.event, at=record.time, origin=record.seq)
+            log.copy_events(log, source, run, at, as_fork=True)
             _record(log, run, plan, ev.RunForked(source, at), _started(scorer, terms), *plan.changes)
         yield _engine(log, Snapshots(log, run), plan, models, scorer)
 

@@ -14,7 +14,7 @@ from .output import say, say_json, say_table
 if TYPE_CHECKING:
     from ...engine.exchange.histories.importing import Imported
 
-MOST_ROWS = 20
+MAX_SHOWN = 20
 
 
 @click.command("import")
@@ -47,9 +47,9 @@ def _say_runs(imported: "Imported") -> None:
     known = [each.run for each in imported.runs if not each.added]
     if added:
         rows = [(each.run, each.task, each.candidates, text.score(each.best_score)) for each in added]
-        say_table(("run", "task", "candidates", "best"), rows[:MOST_ROWS])
-        if len(rows) > MOST_ROWS:
-            say(f"and {len(rows) - MOST_ROWS:,} more. `evolog runs` lists them.")
+        say_table(("run", "task", "candidates", "best"), rows[:MAX_SHOWN])
+        if len(rows) > MAX_SHOWN:
+            say(f"and {len(rows) - MAX_SHOWN:,} more. `evolog runs` lists them.")
         candidates = text.counted(sum(each.candidates for each in added), "candidate")
         say(f"\nImported {text.counted(len(added), 'run')} with {candidates}.")
     if known:
@@ -74,7 +74,7 @@ def export(run: str | None, typed: str | None, form: str | None, force: bool, db
     A history is gzipped if PATH ends in .gz. Only the SQLite file has the prompts, the replies and the task.
     """
     from ...engine.exchange.histories import exporting
-    from ...engine.exchange.histories.lines import history_objects
+    from ...engine.exchange.histories.jsonl import history_objects
     from ...engine.reports.saving import destination
     from ...eventlog.reader import Log
 

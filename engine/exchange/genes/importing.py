@@ -13,18 +13,18 @@ from ....eventlog import events as ev
 from ....eventlog.texts import text_id
 from ....eventlog.writer import Writer
 from ...errors import InputError
-from ...policies.genes.assets import DEEPEST, TOO_DEEP, Asset, asset_id, decode, encode
+from ...policies.genes.assets import MAX_DEPTH, TOO_DEEP, Asset, asset_id, decode, encode
 from ...policies.genes.gene import Gene, one_line
 from ...policies.genes.library import Library, library_of
-from ...policies.genes.matching import MOST_EXPRESSIONS, is_expression
+from ...policies.genes.matching import MAX_EXPRESSIONS, is_expression
 from ...reports.gene_library import overviews
 
-LARGEST_FILE = 64 * 2**20
-LARGEST_ASSET = 2**21
-LARGEST_GENE = 2**17
+MAX_FILE = 64 * 2**20
+MAX_ASSET = 2**21
+MAX_GENE = 2**17
 """Every run reads every gene."""
-MOST_ASSETS = 50_000
-MOST_GENES = 2000
+MAX_ASSETS = 50_000
+MAX_GENES = 2000
 FAILED = "FailedCapsule"
 FOLDERS = (".evolver/gep", "assets/gep", "gep")
 """Where Evolver keeps its files in a workspace, the newest layout first."""
@@ -70,7 +70,7 @@ def import_assets(path: Path, db: Path | None) -> Imported:
                 source = latest.get(gene.id) if gene.name not in library.catalog.genes else None
                 event = msgspec.structs.replace(event, gene=gene.name, source=source)
                 imported.genes.append(gene.name)
-                imported.notes += _remarks(gene, asset)
+                imported.notes += _warnings(gene, asset)
             imported.others += gene is None
             log.append(ev.NO_RUN, event)
         names = {gene.name for gene in genes.values()}
@@ -84,21 +84,21 @@ def import_assets(path: Path, db: Path | None) -> Imported:
 
 def _assets_at(path: Path) -> dict[tuple[str, str], Asset]:
     """By kind and id."""
-    found = list(islice((each for file in _files(path) for each in _read(file)), MOST_ASSETS + 1))
+    found = list(islice((each for file in _files(path) for each in _read(file)), MAX_ASSETS + 1))
     if not found:
         raise InputError(f"{path} holds no gene, capsule or event.")
-    if len(found) > MOST_ASSETS:
-        raise InputError(f"{path} has more than {MOST_ASSETS:,} assets. Runs use only genes, so name their file.")
+    if len(found) > MAX_ASSETS:
+        raise InputError(f"{path} has more than {MAX_ASSETS:,} assets. Runs use only genes, so name their file.")
     return {(kind, asset["id"]): asset for kind, asset in found}
 
 
 def _genes_among(assets: dict[tuple[str, str], Asset], path: Path) -> dict[str, Gene]:
     advice = "A prompt takes one gene, so import those that you need."
-    if sum(kind == "Gene" for kind, _ in assets) > MOST_GENES:
-        raise InputError(f"{path} has more than {MOST_GENES:,} genes. {advice}")
+    if sum(kind == "Gene" for kind, _ in assets) > MAX_GENES:
+        raise InputError(f"{path} has more than {MAX_GENES:,} genes. {advice}")
     genes = {name: Gene.of(asset) for (kind, name), asset in assets.items() if kind == "Gene"}
-    if len({each for gene in genes.values() for each in gene.patterns if is_expression(each)}) > MOST_EXPRESSIONS:
-        raise InputError(f"{path} has more than {MOST_EXPRESSIONS:,} patterns that are expressions. {advice}")
+    if len({each for gene in genes.values() for each in gene.patterns if is_expression(each)}) > MAX_EXPRESSIONS:
+        raise InputError(f"{path} has more than {MAX_EXPRESSIONS:,} patterns that are expressions. {advice}")
     return genes
 
 
@@ -106,13 +106,13 @@ def _holds(library: Library, gene: Gene, hashed: str) -> bool:
     return not library.catalog.may_try(gene.name) and asset_id(library.asset(gene.name)) == hashed
 
 
-def _remarks(gene: Gene, asset: Asset) -> list[str]:
-    remarks = {
+def _warnings(gene: Gene, asset: Asset) -> list[str]:
+    warnings = {
         "has no signals_match, so no run will use it": not gene.patterns,
         "has no strategy": not gene.steps and not gene.warnings,
         "is too long for a prompt, which will carry part of it": not gene.carries_all_of(asset),
     }
-    return [f"{gene.name} {remark}." for remark, holds in remarks.items() if holds]
+    return [f"{gene.name} {warning}." for warning, holds in warnings.items() if holds]
 
 
 def _files(path: Path) -> list[Path]:
@@ -142,7 +142,7 @@ def read_text(path: Path, most: int) -> str:
 def _read(file: Path) -> Iterator[tuple[str, Asset]]:
     place = ""
     try:
-        for place, text in _documents(read_text(file, LARGEST_FILE)):  # noqa: B007
+        for place, text in _documents(read_text(file, MAX_FILE)):  # noqa: B007
             yield from _assets(decode(text), "")
     except json.JSONDecodeError as error:
         where = f"{place or f', line {error.lineno}'}, column {error.colno}"
@@ -166,7 +166,7 @@ def _documents(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _assets(value: Any, listed_as: str, depth: int = 0) -> Iterator[tuple[str, Asset]]:
-    if depth > DEEPEST:
+    if depth > MAX_DEPTH:
         raise ValueError(TOO_DEEP)
     if isinstance(value, list):
         for each in value:
@@ -181,7 +181,7 @@ def _assets(value: Any, listed_as: str, depth: int = 0) -> Iterator[tuple[str, A
         kind = FAILED if listed_as == FAILED else stated or listed_as or "Gene" * ("signals_match" in value)
         if not kind or not isinstance(value.get("id"), str) or not value["id"].strip():
             raise ValueError(f'an asset needs a "type", such as "Gene", and an "id", but one is {encode(value):.80}')
-        largest = LARGEST_GENE if kind == "Gene" else LARGEST_ASSET
+        largest = MAX_GENE if kind == "Gene" else MAX_ASSET
         if len(encode(value)) > largest:
             raise ValueError(f"{one_line(value['id'])} has more than {largest:,} characters of JSON")
         asset_id(value)  # Refuses one that is nested too deeply, while its place is known.

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from ...policies.genes.assets import EVOLVER_SCHEMA, Asset, canonical, decode, encode, sealed
+from ...policies.genes.assets import EVOLVER_SCHEMA, Asset, canonical, decode, encode, with_asset_id
 
 VERSIONS = {"evolver": EVOLVER_SCHEMA, "sdk": "1.12.1"}
 
@@ -25,7 +25,7 @@ def converted(asset: Asset, schema: str | None) -> tuple[Asset, list[str]]:
     """The asset with a true hash, and the fields that the schema has no place for. No schema changes nothing else."""
     kind = asset["type"]
     if schema is None or kind not in _SDK_FIELDS:
-        return sealed(asset), []
+        return with_asset_id(asset), []
     new = asset | {"schema_version": VERSIONS[schema]}
     for field in {"category", "intent"} & new.keys():
         if new[field] not in _CATEGORIES and (schema, new[field]) != ("sdk", "explore"):
@@ -34,10 +34,10 @@ def converted(asset: Asset, schema: str | None) -> tuple[Asset, list[str]]:
         shaped = _as_object if schema == "sdk" else _as_text
         new |= {field: shaped(new[field]) for field in ("content", "diff") if new.get(field) is not None}
     if schema == "evolver":
-        return sealed(new), []
+        return with_asset_id(new), []
     new |= _required_by_sdk(new)
     allowed = f"{_COMMON} {_SDK_FIELDS[kind]}".split()
-    return sealed({key: new[key] for key in new if key in allowed}), [key for key in new if key not in allowed]
+    return with_asset_id({key: new[key] for key in new if key in allowed}), [key for key in new if key not in allowed]
 
 
 def _required_by_sdk(asset: Asset) -> Asset:

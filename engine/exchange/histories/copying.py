@@ -8,12 +8,14 @@ from ....eventlog.writer import Writer
 
 def copy_run(source: Log, run: str, target: Writer, name: str) -> None:
     """Needs a transaction. Events keep their times, and are numbered and chained anew."""
-    origins = dict(source.rows("SELECT seq, origin FROM events WHERE run = ? AND origin IS NOT NULL", (run,)))
-    for record in source.records(run, until=source.span(run)[1]):
+    last, copied = source.span(run)[1], set()
+    for record in source.records(run, until=last):
         for key in filter(None, record.event.texts()):
-            target.texts.put(source.texts.raw(key))
-        target.append(name, record.event, at=record.time, origin=origins.get(record.seq))
+            if key not in copied:
+                copied.add(key)
+                target.texts.write(target.texts.put(source.texts.raw(key)))
         target.texts.forget_unwritten()
+    target.copy_events(source, run, name, last)
 
 
 def holds_all_of(log: Log, name: str, source: Log, run: str) -> bool:

@@ -8,42 +8,42 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from ....eventlog.listing import list_runs
-from ....eventlog.reader import Log, explained
+from ....eventlog.reader import Log, sqlite_errors
 from ....eventlog.verify import require_intact
 from ....eventlog.writer import Writer
 from ...errors import InputError
 from ...reports.saving import main_file, replacing
 from .copying import copy_run
-from .lines import history_objects
-from .model import Recording
-from .recall import recall
+from .from_log import history_from_log
+from .jsonl import history_objects
+from .model import RunHistory
 
 SQLITE_ENDINGS = (".db", ".sqlite", ".sqlite3")
 
 
-def history_of(log: Log, run: str) -> Recording:
+def history_of(log: Log, run: str) -> RunHistory:
     require_intact(log, run)
-    recording = recall(log, run)
-    if not recording.entries:
+    history = history_from_log(log, run)
+    if not history.entries:
         raise InputError(f"No candidate of run '{run}' has a verdict yet, so there is no history to write.")
-    return recording
+    return history
 
 
-def write_history(run: Recording, file: BinaryIO | gzip.GzipFile) -> None:
+def write_history(run: RunHistory, file: BinaryIO | gzip.GzipFile) -> None:
     """In ASCII, so that no control character reaches a terminal, and no reader finds a line end inside a line."""
     file.writelines(json.dumps(line, separators=(",", ":")).encode() + b"\n" for line in history_objects(run))
 
 
 def save_history(log: Log, run: str, target: Path) -> int:
     """Returns the number of candidates written, as `save_log` does."""
-    recording = history_of(log, run)
+    history = history_of(log, run)
     with replacing(target) as draft, draft.open("wb") as file:
         if target.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                write_history(recording, packed)
+                write_history(history, packed)
         else:
-            write_history(recording, file)
-    return len(recording.entries)
+            write_history(history, file)
+    return len(history.entries)
 
 
 def save_log(log: Log, run: str, target: Path) -> int:
@@ -56,7 +56,7 @@ def save_log(log: Log, run: str, target: Path) -> int:
         with Writer(Path(folder) / "run.db") as copy, copy.transaction():
             copy_run(log, run, copy, run)
             candidates = list_runs(copy)[0].candidates
-        with explained(copy.path), Database(copy.path, execute_plugins=False) as db:
+        with sqlite_errors(copy.path), Database(copy.path, execute_plugins=False) as db:
             db.disable_wal()
             db.vacuum()
         with replacing(target) as draft:

@@ -12,24 +12,24 @@ import msgspec
 from ....eventlog import events as ev
 from ....eventlog.errors import LogError
 from ....eventlog.listing import list_runs
-from ....eventlog.reader import END, Log
+from ....eventlog.reader import Log
 from ....eventlog.texts import text_id
 from ....eventlog.verify import verify
 from ....eventlog.writer import Writer
 from ....words import counted
 from ...errors import InputError
-from ...loop.replay import advance, catch_up, first_step
+from ...loop.replay import catch_up, state_at
 from ...loop.snapshots import Snapshots
 from ...policies.genes.library import library_of
 from .copying import copy_run, holds_all_of
-from .lines import checked_name
-from .model import Reading, Recording
-from .recall import recall
-from .recorder import task_of, timed_events
+from .from_log import history_from_log
+from .jsonl import validate_name
+from .model import RunHistory, Source
 from .sources import read_source
+from .to_events import task_of, timed_events
 
 
-class Arrival(msgspec.Struct, frozen=True):
+class ImportedRun(msgspec.Struct, frozen=True):
     run: str
     """Its name in the log."""
     source_run: str
@@ -42,73 +42,72 @@ class Arrival(msgspec.Struct, frozen=True):
 
 class Imported(msgspec.Struct, frozen=True):
     format: str
-    runs: list[Arrival]
+    runs: list[ImportedRun]
     notes: list[str]
 
 
 def import_runs(path: Path, db: Path | None = None, name: str | None = None, task: str | None = None) -> Imported:
     """Add every run at `path` to the log, or none. `name` and `task` replace what the source says."""
-    name = None if name is None else checked_name(name, "--name")
-    task = None if task is None else checked_name(task, "--task")
-    reading = read_source(path)
-    if reading is None and task:
+    name = None if name is None else validate_name(name, "--name")
+    task = None if task is None else validate_name(task, "--task")
+    source = read_source(path)
+    if source is None and task:
         raise InputError("The runs of an evolog file keep their own task. Leave out --task.")
-    imported = _import_reading(reading, path, db, name, task) if reading else _import_log(path, db, name)
+    imported = _import_source(source, path, db, name, task) if source else _import_log(path, db, name)
     with Writer(db) as log:
         for run in (each.run for each in imported.runs if each.added):
             catch_up(log, Snapshots(log, run))  # So that a long run opens at once, at any event.
     return imported
 
 
-def _import_reading(reading: Reading, path: Path, db: Path | None, name: str | None, task: str | None) -> Imported:
-    _require_one(name, len(reading.runs))
-    unnamed = text_id("".join(run.digest() for run in reading.runs if not run.heading.task))
-    for run in reading.runs:
+def _import_source(source: Source, path: Path, db: Path | None, name: str | None, task: str | None) -> Imported:
+    _require_one(name, len(source.runs))
+    unnamed = text_id("".join(run.digest() for run in source.runs if not run.header.task))
+    for run in source.runs:
         run.name = name or run.name
-        run.heading = msgspec.structs.replace(run.heading, task=task or run.heading.task)
+        run.header = msgspec.structs.replace(run.header, task=task or run.header.task)
     with Writer(db) as log, log.transaction():
-        names = _Names(log, [run.name for run in reading.runs])
+        names = _Names(log, [run.name for run in source.runs])
         # Another tool's run is named after its folder, and stays the same run when that is moved.
-        known = {} if reading.format == "history" or name or task else _by_digest(log)
-        arrivals = []
-        for run in reading.runs:
+        known = {} if source.format == "history" or name or task else _by_digest(log)
+        imported_runs = []
+        for run in source.runs:
             given, is_new = known.get(run.digest()), False
             if given is None:
                 given, is_new = names.place(run.name, partial(_is_same, log, run))
             if is_new:
-                started = task_of(run, reading.format, path.resolve(), unnamed)
+                started = task_of(run, source.format, path.resolve(), unnamed)
                 for at, event in timed_events(run, started, log.texts, time.time()):
                     log.append(given, event, at=at)
                 log.texts.forget_unwritten()
-            arrivals.append(_arrival(log, given, run.name, is_new))
-    return Imported(reading.format, arrivals, reading.notes)
+            imported_runs.append(_imported_run(log, given, run.name, is_new))
+    return Imported(source.format, imported_runs, source.notes)
 
 
 def _import_log(path: Path, db: Path | None, name: str | None) -> Imported:
     with Log(path) as source:
-        runs = _checked_runs(source)
+        runs = _validated_runs(source)
         _require_one(name, len(runs))
         with Writer(db) as log, log.transaction():
             names = _Names(log, [name] if name else runs)
-            arrivals, known = [], set(library_of(log).catalog.listings)
+            imported_runs, known = [], set(library_of(log).catalog.listings)
             for run in runs:
                 given, is_new = names.place(name or run, partial(holds_all_of, log, source=source, run=run))
                 if is_new:
                     copy_run(source, run, log, given)
-                arrivals.append(_arrival(log, given, name or run, is_new))
+                imported_runs.append(_imported_run(log, given, name or run, is_new))
             genes = [each.gene for each in library_of(log).catalog.in_use() if each.gene not in known]
     note = f"It brought {counted(len(genes), 'gene')}, which your runs will use on a match. See `evolog genes list`."
-    return Imported("evolog", arrivals, [note] if genes else [])
+    return Imported("evolog", imported_runs, [note] if genes else [])
 
 
-def _checked_runs(source: Log) -> list[str]:
+def _validated_runs(source: Log) -> list[str]:
     """Copies get a new hash chain, which would hide any damage that they came with."""
     try:
         if problems := verify(source).problems:
             raise LogError(problems[0])
         for run in (runs := source.run_names()):
-            fold = first_step(source, run, END, {})
-            advance(fold, source.records(run, fold.run.seq))
+            state_at(source, run)
     except (LogError, msgspec.ValidationError) as error:
         raise InputError(f"{source.path} is damaged, so nothing was imported: {error}") from error
     if not runs:
@@ -121,21 +120,21 @@ def _require_one(name: str | None, runs: int) -> None:
         raise InputError(f"--name names one run, and this source has {runs}.")
 
 
-def _is_same(log: Log, run: Recording, name: str) -> bool:
+def _is_same(log: Log, run: RunHistory, name: str) -> bool:
     started = next(log.records(name, until=log.span(name)[0])).event
     assert isinstance(started, ev.RunStarted)
     # A run that came as `a-2` is no copy of `a`, however alike they are.
     could_be = name == run.name or started.task.spec.get("run") == run.name
-    return could_be and (ours := recall(log, name)).heading == run.heading and ours.digest() == run.digest()
+    return could_be and (ours := history_from_log(log, name)).header == run.header and ours.digest() == run.digest()
 
 
 def _by_digest(log: Log) -> dict[str, str]:
     return dict(log.rows("SELECT json_extract(data, '$.task.spec.digest'), run FROM events WHERE type = 'run_started'"))
 
 
-def _arrival(log: Log, name: str, source_run: str, added: bool) -> Arrival:
+def _imported_run(log: Log, name: str, source_run: str, added: bool) -> ImportedRun:
     (info,) = list_runs(log, name)
-    return Arrival(name, source_run, added, info.task, info.candidates, info.best_score)
+    return ImportedRun(name, source_run, added, info.task, info.candidates, info.best_score)
 
 
 class _Names:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from .model import Entry, Id
 
 
-class Kept(NamedTuple):
+class StoredProgram(NamedTuple):
     """A program as a tool stores it. The ids that it names may be of programs that are gone."""
 
     entry: Entry
@@ -20,7 +20,7 @@ class Kept(NamedTuple):
         return self.entry.details.time or 0.0, self.entry.parent is not None, self.may_be_copy, str(self.entry.id)
 
 
-def in_order(programs: Iterable[Kept]) -> tuple[list[Entry], list[str]]:
+def in_order(programs: Iterable[StoredProgram]) -> tuple[list[Entry], list[str]]:
     """The entries of a run, and notes on what could not be kept as it was."""
     originals, stands_for = _without_copies(sorted(programs, key=lambda each: each.age))
     entries: dict[Id, Entry] = {}
@@ -45,7 +45,7 @@ def in_order(programs: Iterable[Kept]) -> tuple[list[Entry], list[str]]:
     return list(entries.values()), notes
 
 
-def _without_copies(programs: list[Kept]) -> tuple[dict[Id | None, Entry], dict[Id | None, Id]]:
+def _without_copies(programs: list[StoredProgram]) -> tuple[dict[Id | None, Entry], dict[Id | None, Id]]:
     """The originals, and the original that stands for each id. A copy takes the place of one that is gone."""
     originals: dict[Id | None, Entry] = {}
     stands_for: dict[Id | None, Id] = {}

@@ -58,7 +58,7 @@ class Entry(msgspec.Struct, frozen=True):
     calls: tuple[Call, ...] = ()
 
 
-class Heading(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Header(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What is constant in a run."""
 
     task: str | None = None
@@ -68,29 +68,29 @@ class Heading(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     max_score: float | None = None
 
 
-class Nature(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """What is known of a run's task beyond its heading. A task's `spec` has these under the same names."""
+class TaskInfo(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What is known of a run's task beyond its header. A task's `spec` has these under the same names."""
 
     programs: tuple[str, ...] = ()
     """The names of the files that make up a candidate."""
     self_reported: bool = False
 
 
-class Recording(msgspec.Struct):
+class RunHistory(msgspec.Struct):
     name: str
-    heading: Heading
+    header: Header
     entries: list[Entry]
-    nature: Nature = Nature()
+    task_info: TaskInfo = TaskInfo()
 
     def digest(self) -> str:
         """Equal for two recordings of the same candidates, whatever details either has."""
-        essence = [(str(each.id), str(each.parent), each.score, each.cases, each.code) for each in self.entries]
-        return text_id(msgspec.msgpack.encode(essence))
+        fields = [(str(each.id), str(each.parent), each.score, each.cases, each.code) for each in self.entries]
+        return text_id(msgspec.msgpack.encode(fields))
 
 
-class Reading(msgspec.Struct):
+class Source(msgspec.Struct):
     """All that a source holds."""
 
     format: str
-    runs: list[Recording]
+    runs: list[RunHistory]
     notes: list[str] = []

@@ -11,15 +11,23 @@ from msgspec.structs import replace
 from ....eventlog.events import Status
 from ...errors import InputError
 from ...tasks.outcomes import MAX_OUTPUT, clip, number, numbers, rejection
-from .lineage import Kept, in_order
-from .model import Call, Details, Entry, Heading, Nature, Reading, Recording
-from .values import amount, embedded, names, printable, program_name, table, whole, words
+from .lineage import StoredProgram, in_order
+from .model import Call, Details, Entry, Header, RunHistory, Source, TaskInfo
+from .values import (
+    MAX_CANDIDATES,
+    MAX_ITEM,
+    MAX_SOURCE,
+    as_amount,
+    as_dict,
+    as_int,
+    as_text,
+    as_texts,
+    embedded_json,
+    printable,
+    program_name,
+)
 
 FILE_NAMES = ("programs.sqlite", "evolution_db.sqlite")
-LARGEST = 2**32
-"""Characters in the columns that are read."""
-LARGEST_VALUE = 2**26
-MOST_ROWS = 2_000_000
 _NEEDED = ("id", "code", "parent_id", "combined_score", "correct")
 _WANTED = (
     *("language", "generation", "timestamp", "island_idx", "metadata", "text_feedback"),
@@ -32,7 +40,7 @@ _MATE_HEADING = "# Crossover Inspiration"
 Row = dict[str, Any]
 
 
-def connect_untouched(path: Path) -> sqlite3.Connection:
+def connect_read_only(path: Path) -> sqlite3.Connection:
     """Even a reader of a closed WAL database leaves files beside it, unless it is opened as immutable."""
     path = path.resolve()
     is_live = any(path.with_name(path.name + ending).exists() for ending in ("-wal", "-journal"))
@@ -41,25 +49,25 @@ def connect_untouched(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def read_database(path: Path) -> Reading:
+def read_database(path: Path) -> Source:
     rows = _rows(path)
-    codes = {words(row["id"]): words(row["code"]) for row in rows}
-    entries, notes = in_order(_kept(row, codes) for row in rows)
+    codes = {as_text(row["id"]): as_text(row["code"]) for row in rows}
+    entries, notes = in_order(_stored(row, codes) for row in rows)
     name = printable(path.resolve().parent.name if path.name in FILE_NAMES else path.stem)
-    nature = Nature(programs=(program_name(words(rows[0].get("language")) or "python"),))
-    return Reading("shinkaevolve", [Recording(name, Heading(search="shinkaevolve"), entries, nature)], notes)
+    task_info = TaskInfo(programs=(program_name(as_text(rows[0].get("language")) or "python"),))
+    return Source("shinkaevolve", [RunHistory(name, Header(search="shinkaevolve"), entries, task_info)], notes)
 
 
 def _rows(path: Path) -> list[Row]:
     try:
-        with closing(connect_untouched(path)) as connection:
-            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_VALUE)
+        with closing(connect_read_only(path)) as connection:
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ITEM)
             programs = _select(connection, "programs", _NEEDED, _WANTED)
             attempts = _select(connection, "attempt_log", ("id", "generation", "details", "created_at"))
     except sqlite3.DataError as error:
         raise InputError(
-            f"{path} is too large. A table may have {MOST_ROWS:,} rows and {LARGEST:,} characters,"
-            f" and a value {LARGEST_VALUE:,} bytes."
+            f"{path} is too large. A table may have {MAX_CANDIDATES:,} rows and {MAX_SOURCE:,} characters,"
+            f" and a value {MAX_ITEM:,} bytes."
         ) from error
     if programs is None:
         raise InputError(f"{path} is a database of neither evolog nor ShinkaEvolve.")
@@ -86,7 +94,7 @@ def _select(
     select, size = f"SELECT {', '.join(columns)} FROM {name}", 0
     for count, row in enumerate(connection.execute(select), 1):  # A column's default can outgrow the file by far.
         size += sum(len(value) for value in row if isinstance(value, str | bytes))
-        if count > MOST_ROWS or size > LARGEST:
+        if count > MAX_CANDIDATES or size > MAX_SOURCE:
             raise sqlite3.DataError
     return [dict(zip(columns, row, strict=True)) for row in connection.execute(select)]
 
@@ -94,7 +102,7 @@ def _select(
 def _failed_proposals(attempts: list[Row]) -> Iterator[Row]:
     """Replies that gave no program were paid for too. These rows look like those of `programs`."""
     for attempt in attempts:
-        details = table(embedded(attempt["details"]))
+        details = as_dict(embedded_json(attempt["details"]))
         if details.get("node_kind") == "failed_proposal":
             yield dict.fromkeys(_NEEDED) | {
                 "id": f"attempt-{attempt['id']}",
@@ -106,38 +114,40 @@ def _failed_proposals(attempts: list[Row]) -> Iterator[Row]:
             }
 
 
-def _kept(row: Row, codes: dict[str, str]) -> Kept:
-    metadata = table(embedded(row.get("metadata")))
-    result = table(metadata.get("llm_result"))
+def _stored(row: Row, codes: dict[str, str]) -> StoredProgram:
+    metadata = as_dict(embedded_json(row.get("metadata")))
+    result = as_dict(metadata.get("llm_result"))
     score = number(row["combined_score"]) if row["correct"] else None
-    errors = words(metadata.get("stderr_log"))
-    context = names(embedded(row.get("archive_inspiration_ids"))) + names(embedded(row.get("top_k_inspiration_ids")))
+    errors = as_text(metadata.get("stderr_log"))
+    context = as_texts(embedded_json(row.get("archive_inspiration_ids"))) + as_texts(
+        embedded_json(row.get("top_k_inspiration_ids"))
+    )
     counters = {"island": row.get("island_idx"), "generation": row.get("generation")}
-    private = numbers(embedded(row.get("private_metrics")))
+    private = numbers(embedded_json(row.get("private_metrics")))
     details = Details(
         status="scored" if score is not None else _failure(metadata, errors),
-        operator=_OPERATORS.get(words(metadata.get("patch_type"))),
-        model=words(metadata.get("model_name")) or words(result.get("model_name")) or None,
+        operator=_OPERATORS.get(as_text(metadata.get("patch_type"))),
+        model=as_text(metadata.get("model_name")) or as_text(result.get("model_name")) or None,
         mates=_mate(result, context, codes),
         context=context,
-        time=amount(row.get("timestamp")),
-        seconds=amount(metadata.get("compute_time")),
-        metrics=numbers(embedded(row.get("public_metrics"))),
+        time=as_amount(row.get("timestamp")),
+        seconds=as_amount(metadata.get("compute_time")),
+        metrics=numbers(embedded_json(row.get("public_metrics"))),
         hidden={f"private.{name}": value for name, value in private.items()},
-        plan=clip(": ".join(filter(None, (words(metadata.get(key)) for key in ("patch_name", "patch_description"))))),
-        feedback=clip(words(row.get("text_feedback")) or errors * (score is None)),
-        output=clip(f"{words(metadata.get('stdout_log'))}\n{errors}", MAX_OUTPUT),
-        tags={name: found for name, value in counters.items() if (found := whole(value)) is not None},
+        plan=clip(": ".join(filter(None, (as_text(metadata.get(key)) for key in ("patch_name", "patch_description"))))),
+        feedback=clip(as_text(row.get("text_feedback")) or errors * (score is None)),
+        output=clip(f"{as_text(metadata.get('stdout_log'))}\n{errors}", MAX_OUTPUT),
+        tags={name: found for name, value in counters.items() if (found := as_int(value)) is not None},
     )
-    entry = Entry(row["id"], words(row["parent_id"]) or None, score, (), words(row["code"]) or None, details)
+    entry = Entry(row["id"], as_text(row["parent_id"]) or None, score, (), as_text(row["code"]) or None, details)
     if result or metadata.get("api_costs") or details.status == "unparsable":
         entry = replace(entry, calls=(_call(result, metadata),))
-    return Kept(entry, may_be_copy=bool(metadata.get("_is_island_copy") or metadata.get("_spawned_island")))
+    return StoredProgram(entry, may_be_copy=bool(metadata.get("_is_island_copy") or metadata.get("_spawned_island")))
 
 
 def _failure(metadata: Row, errors: str) -> Status:
     if metadata.get("node_kind") == "failed_proposal":
-        cause = words(metadata.get("failure_class"))
+        cause = as_text(metadata.get("failure_class"))
         return "discarded" if cause in ("novelty_rejected", "evaluation_submit_failed") else "unparsable"
     status = rejection("", errors, "").status
     return status if status in ("timeout", "crashed") else "invalid"
@@ -146,8 +156,8 @@ def _failure(metadata: Row, errors: str) -> Status:
 def _mate(result: Row, context: tuple[str, ...], codes: dict[str, str]) -> tuple[str, ...]:
     """A crossover's second parent is recorded nowhere but in its prompt."""
     history = result.get("new_msg_history")
-    messages = [table(each).get("content") for each in history] if isinstance(history, list) else []
-    prompt = next((each for each in map(words, (result.get("msg"), *messages)) if _MATE_HEADING in each), "")
+    messages = [as_dict(each).get("content") for each in history] if isinstance(history, list) else []
+    prompt = next((each for each in map(as_text, (result.get("msg"), *messages)) if _MATE_HEADING in each), "")
     shown = prompt.rpartition(_MATE_HEADING)[2]
     found = [each for each in context if codes.get(each) and codes[each] in shown]
     return (max(found, key=lambda each: len(codes[each])),) if found else ()
@@ -155,15 +165,15 @@ def _mate(result: Row, context: tuple[str, ...], codes: dict[str, str]) -> tuple
 
 def _call(result: Row, metadata: Row) -> Call:
     """The last exchange, at the cost of all that was spent on the candidate."""
-    costs = [cost for key in _COSTS if (cost := amount(metadata.get(key))) is not None]
-    output = whole(result.get("output_tokens"))
+    costs = [cost for key in _COSTS if (cost := as_amount(metadata.get(key))) is not None]
+    output = as_int(result.get("output_tokens"))
     return Call(
-        system=words(result.get("system_msg")),
-        user=words(result.get("msg")),
-        reply=words(result.get("content")),
-        reasoning=words(result.get("thought")),
-        seconds=amount(metadata.get("sampling_seconds")) or 0.0,
-        input_tokens=whole(result.get("input_tokens")),
-        output_tokens=None if output is None else output + (whole(result.get("thinking_tokens")) or 0),
-        cost=sum(costs) if costs else amount(result.get("cost")),
+        system=as_text(result.get("system_msg")),
+        user=as_text(result.get("msg")),
+        reply=as_text(result.get("content")),
+        reasoning=as_text(result.get("thought")),
+        seconds=as_amount(metadata.get("sampling_seconds")) or 0.0,
+        input_tokens=as_int(result.get("input_tokens")),
+        output_tokens=None if output is None else output + (as_int(result.get("thinking_tokens")) or 0),
+        cost=sum(costs) if costs else as_amount(result.get("cost")),
     )

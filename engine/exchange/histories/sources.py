@@ -8,12 +8,12 @@ from ....eventlog.schema import APPLICATION_ID
 from ...errors import InputError
 from ...reports.saving import is_database
 from . import shinka
-from .lines import read_history
-from .model import Reading
+from .jsonl import read_history
+from .model import Source
 from .openevolve import read_output
 
 
-def read_source(path: Path) -> Reading | None:
+def read_source(path: Path) -> Source | None:
     """None stands for an evolog file, which is copied and not read."""
     if path.is_dir():
         return _read_folder(path)
@@ -24,17 +24,17 @@ def read_source(path: Path) -> Reading | None:
     if not is_database(path):
         return read_history(path)
     try:
-        with closing(shinka.connect_untouched(path)) as connection:
+        with closing(shinka.connect_read_only(path)) as connection:
             (application,) = connection.execute("PRAGMA application_id").fetchone()
         return None if application == APPLICATION_ID else shinka.read_database(path)
     except sqlite3.Error as error:
         raise InputError(f"{path} cannot be read: {error}. Copy it again, with its -wal file if it has one.") from error
 
 
-def _read_folder(folder: Path) -> Reading:
+def _read_folder(folder: Path) -> Source:
     database = next((path for name in shinka.FILE_NAMES if (path := folder / name).is_file()), None)
-    if reading := read_source(database) if database else read_output(folder):
-        return reading
+    if source := read_source(database) if database else read_output(folder):
+        return source
     markers = ("checkpoints", *shinka.FILE_NAMES)
     nearby = sorted(
         found.parent for depth in ("*", "*/*") for name in markers for found in folder.glob(f"{depth}/{name}")

@@ -6,8 +6,13 @@ from typing import Any
 
 from ...programs.languages import LANGUAGES
 
-DEEPEST = 100
-MOST_LISTED = 100
+MAX_SOURCE = 2**32
+"""Bytes of text in a history or a database, after decompression."""
+MAX_ITEM = 2**26
+"""Bytes in one of its lines or values, or in one program's file."""
+MAX_CANDIDATES = 2_000_000
+MAX_DEPTH = 100
+MAX_LISTED = 100
 """Of a program's replies to one prompt, or of its inspirations. Each costs as much as the prompt."""
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -15,14 +20,14 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 def parse_json(text: str) -> Any:
     """NaN and the infinities become None. A `ValueError` says what is wrong."""
-    too_deep = ValueError(f"it is nested more than {DEEPEST} deep")
+    too_deep = ValueError(f"it is nested more than {MAX_DEPTH} deep")
     try:
         value = json.loads(text, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})") from error
     except RecursionError:
         raise too_deep from None
-    if text.count("[") + text.count("{") > DEEPEST and _is_deeper(value, DEEPEST):
+    if text.count("[") + text.count("{") > MAX_DEPTH and _is_deeper(value, MAX_DEPTH):
         raise too_deep
     if _SURROGATE.search(text):
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
@@ -37,32 +42,32 @@ def _is_deeper(value: Any, limit: int) -> bool:
     return bool(level)
 
 
-def table(value: Any) -> dict[str, Any]:
+def as_dict(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def words(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def amount(value: Any, most: float = 1e11) -> float | None:
+def as_amount(value: Any, most: float = 1e11) -> float | None:
     """A time, a count or a cost, if the value can be one."""
     return float(value) if type(value) in (int, float) and 0 <= value <= most else None
 
 
-def whole(value: Any) -> int | None:
-    found = amount(value)
+def as_int(value: Any) -> int | None:
+    found = as_amount(value)
     return None if found is None else int(found)
 
 
-def names(value: Any) -> tuple[str, ...]:
-    return tuple(filter(None, map(words, value)))[:MOST_LISTED] if isinstance(value, list) else ()
+def as_texts(value: Any) -> tuple[str, ...]:
+    return tuple(filter(None, map(as_text, value)))[:MAX_LISTED] if isinstance(value, list) else ()
 
 
-def embedded(text: Any) -> Any:
+def embedded_json(text: Any) -> Any:
     """The JSON in a field or a column, or None. A tool's own notes are not worth refusing its run for."""
     try:
-        return parse_json(words(text))
+        return parse_json(as_text(text))
     except ValueError:
         return None
 

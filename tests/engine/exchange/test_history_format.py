@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evolog.engine.errors import InputError
-from evolog.engine.exchange.histories.lines import history_objects, read_history
+from evolog.engine.exchange.histories.jsonl import history_objects, read_history
 from evolog.engine.exchange.histories.model import Details
 from evolog.engine.policies.registry import BUILT_IN, SEARCH_METHODS
 from support.histories import (

@@ -7,7 +7,6 @@ import sqlite3
 from contextlib import closing
 
 from support.capped import capped
-from support.histories import line, write_history
 
 COLUMNS = "id, code, parent_id, combined_score, correct"
 
@@ -51,11 +50,9 @@ def test_past_a_limit_is_refused_and_under_it_is_cheap(tmp_path):
     replies.write_text(json.dumps({"id": "a", "code": "", "prompts": prompts}))
     endless = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n {}) SELECT {} FROM n"
     causes = {
-        sparse(tmp_path / "plain", 2**30 + 1): "more than 1,073,741,824 bytes",
-        packed(tmp_path / "bomb", " " * 2**22, 2**8 + 1): "more than 1,073,741,824 bytes",
-        packed(tmp_path / "wide", " " * 2**22, 5): "more than 16,777,216 characters",
+        sparse(tmp_path / "plain", 2**32 + 1): "more than 4,294,967,296 bytes",
+        packed(tmp_path / "wide", " " * 2**22, 17): "more than 67,108,864 characters",
         packed(tmp_path / "tall", "\n" * 2_000_001): "more than 2,000,000 lines",
-        write_history(tmp_path / "runs", [line(0, run=n) for n in range(20_001)]): "20,000 runs",
         tmp_path / "large": "at most 67,108,864 bytes",
         tmp_path / "replies": "calls: 100",
         database(

@@ -1,4 +1,4 @@
-"""A recording as the events of an ordinary run."""
+"""A history as the events of an ordinary run."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from ...programs.edits import fingerprint
 from ...programs.languages import language_of
 from ...settings import Settings
 from ...state.state import BUGGY, INITIAL
-from .model import Call, Entry, Id, Recording
+from .model import Call, Entry, Id, RunHistory
 
 IMPORTED = "imported"
 UNKNOWN = "unknown"
@@ -20,30 +20,30 @@ SOURCE_ID = "source_id"
 EVALUATED = BUGGY | {"scored"}
 
 
-def task_of(run: Recording, origin: str, source: Path, unnamed: str) -> ev.Task:
+def task_of(run: RunHistory, origin: str, source: Path, unnamed: str) -> ev.Task:
     """`unnamed` stands for the task if the source does not name it."""
-    heading, program = run.heading, (*run.nature.programs, "program.py")[0]
+    header, program = run.header, (*run.task_info.programs, "program.py")[0]
     return ev.Task(
-        name=heading.task or "unnamed",
+        name=header.task or "unnamed",
         format=IMPORTED,
-        fingerprint=text_id(ascii((IMPORTED, heading.task or (unnamed, heading.direction)))),
-        direction=heading.direction,
-        max_score=heading.max_score,
+        fingerprint=text_id(ascii((IMPORTED, header.task or (unnamed, header.direction)))),
+        direction=header.direction,
+        max_score=header.max_score,
         language=language_of(program),
         program=program,
         source=str(source).encode(errors="replace").decode(),
         cases=next((len(each.cases) for each in run.entries if each.cases and each.score is not None), 0),
-        spec={"imported_from": origin, "run": run.name, "digest": run.digest(), "heading": msgspec.to_builtins(heading)}
-        | msgspec.to_builtins(run.nature),
+        spec={"imported_from": origin, "run": run.name, "digest": run.digest(), "heading": msgspec.to_builtins(header)}
+        | msgspec.to_builtins(run.task_info),
     )
 
 
-def timed_events(run: Recording, task: ev.Task, texts: Texts, now: float) -> Iterator[tuple[float, ev.Event]]:
+def timed_events(run: RunHistory, task: ev.Task, texts: Texts, now: float) -> Iterator[tuple[float, ev.Event]]:
     """Each event with its time: the source's own where it has one, and never before the last."""
     time = next((each.details.time for each in run.entries if each.details.time is not None), now)
     recorder = _Recorder(run, texts)
     models = tuple(dict.fromkeys(filter(None, map(recorder.model_of, run.entries)))) or (UNKNOWN,)
-    settings = Settings(models=models, search=run.heading.search or UNKNOWN, workers=1)
+    settings = Settings(models=models, search=run.header.search or UNKNOWN, workers=1)
     initial = None if run.entries[0].code is None else texts.put(run.entries[0].code)
     yield time, ev.RunStarted(msgspec.structs.replace(task, initial=initial), msgspec.to_builtins(settings))
     for entry in run.entries:
@@ -53,32 +53,32 @@ def timed_events(run: Recording, task: ev.Task, texts: Texts, now: float) -> Ite
     yield time, ev.RunFinished("finished", f"Imported from {task.source}.")
 
 
-def presumed_operator(entry: Entry, is_first: bool) -> str:
+def default_operator(entry: Entry, is_first: bool) -> str:
     if entry.parent is None:
         return INITIAL if is_first else "draft"
     return "crossover" if entry.details.mates else "improve"
 
 
-def presumed_status(score: float | None) -> ev.Status:
+def default_status(score: float | None) -> ev.Status:
     return "invalid" if score is None else "scored"
 
 
 class _Recorder:
-    def __init__(self, run: Recording, texts: Texts) -> None:
-        self._heading = run.heading
+    def __init__(self, run: RunHistory, texts: Texts) -> None:
+        self._header = run.header
         self._texts = texts
         self._numbers: dict[Id, int] = {}
         self._calls = 0
         self._best: float | None = None
 
     def model_of(self, entry: Entry) -> str | None:
-        return entry.details.model or self._heading.generator
+        return entry.details.model or self._header.generator
 
     def events(self, entry: Entry) -> Iterator[ev.Event]:
         details, texts, score = entry.details, self._texts, entry.score
         number = self._numbers[entry.id] = len(self._numbers)
         choice = ev.Choice(
-            operator=details.operator or presumed_operator(entry, number == 0),
+            operator=details.operator or default_operator(entry, number == 0),
             reason=f"{IMPORTED}, with the id {entry.id}",
             parents=tuple(self._numbers[each] for each in (entry.parent, *details.mates) if each is not None),
             context=tuple(self._numbers[each] for each in details.context),
@@ -91,7 +91,7 @@ class _Recorder:
             yield ev.CandidateWritten(
                 number, texts.put(entry.code), fingerprint(entry.code), texts.put_any(details.plan)
             )
-        status, feedback = details.status or presumed_status(score), texts.put_any(details.feedback)
+        status, feedback = details.status or default_status(score), texts.put_any(details.feedback)
         if status in EVALUATED or entry.cases:
             kind: ev.Kind = "full" if status in EVALUATED else "partial"
             yield ev.EvaluationRequested(number, kind, IMPORTED, seed=0)
@@ -102,7 +102,7 @@ class _Recorder:
                 hidden=details.hidden,
             )
         yield ev.CandidateSettled(number, status, score, details.spread, feedback)
-        sign = -1 if self._heading.direction == "minimize" else 1
+        sign = -1 if self._header.direction == "minimize" else 1
         if score is not None and (self._best is None or sign * score > sign * self._best):
             self._best = score
             yield ev.BestChanged(number, score)

@@ -15,22 +15,17 @@ from msgspec.structs import replace
 
 from ...errors import InputError
 from ...tasks.folder import relative_name
-from .model import Details, Entry, Heading, Id, Nature, Reading, Recording
-from .values import parse_json
+from .model import Details, Entry, Header, Id, RunHistory, Source, TaskInfo
+from .values import MAX_CANDIDATES, MAX_ITEM, MAX_SOURCE, parse_json
 
-LARGEST = 2**30
-"""Bytes, after decompression."""
-LONGEST_LINE = 2**24
-MOST_LINES = 2_000_000
-MOST_RUNS = 20_000
-LONGEST_NAME = 200
-LONGEST_LABEL = 10_000
+MAX_NAME = 200
+MAX_LABEL = 10_000
 """For `task`, `generator` and `search`. A generator can be a whole command, and is stored with each candidate."""
 EXTRAS = "evolog"
 """The field under which an export keeps what the format has no field for."""
 
 _REQUIRED = ("run", "id", "parent", "score")
-_KNOWN = frozenset((*_REQUIRED, "cases", "code", *Heading.__struct_fields__, EXTRAS))
+_KNOWN = frozenset((*_REQUIRED, "cases", "code", *Header.__struct_fields__, EXTRAS))
 _DIRECTIONS = {"max": "maximize", "maximise": "maximize", "min": "minimize", "minimise": "minimize"}
 
 
@@ -41,16 +36,14 @@ class _Line(msgspec.Struct):
     evolog: Details | None = None
 
 
-def read_history(path: Path) -> Reading:
+def read_history(path: Path) -> Source:
     runs: dict[str, _Run] = {}
     ignored: set[str] = set()
     for number, line in _numbered_lines(path):
         try:
             fields = _fields(line)
-            name = checked_name(fields["run"], "run")
+            name = validate_name(fields["run"], "run")
             if name not in runs:
-                if len(runs) == MOST_RUNS:
-                    raise ValueError(f"a history may have {MOST_RUNS:,} runs, and this has more. Split it by run")
                 runs[name] = _Run(name, runs)
             runs[name].add(fields, number)
         except (ValueError, msgspec.ValidationError, InputError) as error:
@@ -59,14 +52,14 @@ def read_history(path: Path) -> Reading:
     if not runs:
         raise InputError(f"{path} is empty. A history has one JSON object a line, with {', '.join(_REQUIRED)}.")
     notes = [f"These fields are not part of the history format, and were left out: {', '.join(sorted(ignored)):.300}."]
-    return Reading("history", [run.recording for run in runs.values()], notes * bool(ignored))
+    return Source("history", [run.history for run in runs.values()], notes * bool(ignored))
 
 
-def history_objects(run: Recording) -> Iterator[dict[str, Any]]:
-    heading, nature = msgspec.to_builtins(run.heading), msgspec.to_builtins(run.nature)
+def history_objects(run: RunHistory) -> Iterator[dict[str, Any]]:
+    header, task_info = msgspec.to_builtins(run.header), msgspec.to_builtins(run.task_info)
     for number, entry in enumerate(run.entries):
-        line = {"run": run.name, "id": entry.id, "parent": entry.parent, "score": entry.score} | heading
-        extras = msgspec.to_builtins(entry.details) | ({} if number else nature)
+        line = {"run": run.name, "id": entry.id, "parent": entry.parent, "score": entry.score} | header
+        extras = msgspec.to_builtins(entry.details) | ({} if number else task_info)
         optional = {"cases": entry.cases or None, "code": entry.code, EXTRAS: extras or None}
         yield line | {key: value for key, value in optional.items() if value is not None}
 
@@ -76,16 +69,16 @@ def _numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with path.open("rb") as file:
             content = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            content.seek(LARGEST)
+            content.seek(MAX_SOURCE)
             if content.read(1):
-                raise InputError(f"{path} holds more than {LARGEST:,} bytes of text. Split it by run.")
+                raise InputError(f"{path} holds more than {MAX_SOURCE:,} bytes of text. Split it by run.")
             content.seek(0)
             with io.TextIOWrapper(content, encoding="utf-8", errors="surrogateescape") as text:
-                for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
-                    if number > MOST_LINES:
-                        raise InputError(f"{path} has more than {MOST_LINES:,} lines. Split it by run.")
-                    if len(line) > LONGEST_LINE:
-                        raise InputError(f"{path}, line {number}: it has more than {LONGEST_LINE:,} characters.")
+                for number, line in enumerate(iter(lambda: text.readline(MAX_ITEM + 1), ""), 1):
+                    if number > MAX_CANDIDATES:
+                        raise InputError(f"{path} has more than {MAX_CANDIDATES:,} lines. Split it by run.")
+                    if len(line) > MAX_ITEM:
+                        raise InputError(f"{path}, line {number}: it has more than {MAX_ITEM:,} characters.")
                     # Files that were joined can have a byte order mark on any line.
                     if line := line.lstrip("\ufeff").strip():
                         yield number, line
@@ -124,10 +117,10 @@ def _name(value: Any, field: str) -> str:
     return unicodedata.normalize("NFC", str(_identifier(value, field))).strip()
 
 
-def checked_name(value: Any, what: str) -> str:
+def validate_name(value: Any, what: str) -> str:
     name = _name(value, what) if value != "" else ""
-    if not name or not name.isprintable() or len(name) > LONGEST_NAME:
-        raise InputError(f"`{what}` must be printable text of 1 to {LONGEST_NAME} characters.")
+    if not name or not name.isprintable() or len(name) > MAX_NAME:
+        raise InputError(f"`{what}` must be printable text of 1 to {MAX_NAME} characters.")
     return name
 
 
@@ -148,7 +141,7 @@ class _Run:
 
     def __init__(self, name: str, everyone: dict[str, "_Run"]) -> None:
         self._everyone = everyone
-        self.recording = Recording(name, Heading(), [])
+        self.history = RunHistory(name, Header(), [])
         self._stated: dict[str, tuple[Any, int]] = {}
         """Each constant of the run, and the line that first gave it."""
         self._known: dict[str, tuple[Id, int]] = {}
@@ -156,7 +149,7 @@ class _Run:
     def add(self, fields: dict[str, Any], number: int) -> None:
         if isinstance(fields["score"], str):
             raise ValueError(f"`score` is the text {_shown(fields['score'])}. Write a number, or null for a failure")
-        line, run = msgspec.convert(fields, _Line), self.recording
+        line, run = msgspec.convert(fields, _Line), self.history
         own, details = _identifier(fields["id"], "id"), line.evolog or Details()
         if str(own) in self._known:
             raise ValueError(f"run '{run.name}' has the id {_shown(own)} already, on line {self._known[str(own)][1]}")
@@ -166,12 +159,12 @@ class _Run:
             cases = tuple(map(_finite, cases))
         if cases and score is not None:
             self._is_new_constant("the number of `cases`", len(cases), number)
-        self._read_heading(fields, number)
+        self._read_header(fields, number)
         if line.evolog:
-            details = self._checked(details, score)
+            details = self._validated(details, score)
             if not run.entries:
-                run.nature = msgspec.convert(fields[EXTRAS], Nature)
-                for name in run.nature.programs:
+                run.task_info = msgspec.convert(fields[EXTRAS], TaskInfo)
+                for name in run.task_info.programs:
                     relative_name(name)
         self._known[str(own)] = own, number
         run.entries.append(Entry(own, parent, score, cases, line.code, details))
@@ -181,14 +174,14 @@ class _Run:
         if found := self._known.get(key):
             return found[0]
         holders = [name for name, run in self._everyone.items() if key in run._known]
-        alike = get_close_matches(self.recording.name, holders, n=1, cutoff=0)
+        alike = get_close_matches(self.history.name, holders, n=1, cutoff=0)
         hint = f" Run '{alike[0]}' has that id: is `run` spelt the same on both lines?" if alike else ""
         raise ValueError(
-            f"its `{field}`, {_shown(value)}, is not the id of an earlier line of run '{self.recording.name}'."
+            f"its `{field}`, {_shown(value)}, is not the id of an earlier line of run '{self.history.name}'."
             f"{hint} Put candidates in the order of their creation, and write null for no parent"
         )
 
-    def _checked(self, details: Details, score: float | None) -> Details:
+    def _validated(self, details: Details, score: float | None) -> Details:
         if not all(map(_is_storable, (*details.metrics.values(), *details.hidden.values(), *details.tags.values()))):
             raise ValueError(f"a number in `{EXTRAS}` is out of range")
         # The score decides, so that an export whose scores were edited still holds together.
@@ -200,8 +193,8 @@ class _Run:
             context=tuple(self._earlier(each, "context") for each in details.context),
         )
 
-    def _read_heading(self, fields: dict[str, Any], number: int) -> None:
-        for key in Heading.__struct_fields__:
+    def _read_header(self, fields: dict[str, Any], number: int) -> None:
+        for key in Header.__struct_fields__:
             if (value := fields.get(key)) in (None, "", math.inf, -math.inf):
                 continue
             if key == "direction":
@@ -211,17 +204,17 @@ class _Run:
             elif key != "max_score":
                 if not (value := _name(value, key)):
                     continue
-                if len(value) > LONGEST_LABEL:
-                    raise ValueError(f"`{key}` has more than {LONGEST_LABEL:,} characters")
+                if len(value) > MAX_LABEL:
+                    raise ValueError(f"`{key}` has more than {MAX_LABEL:,} characters")
             if self._is_new_constant(f"`{key}`", value, number):
-                stated = msgspec.to_builtins(self.recording.heading) | {key: value}
-                self.recording.heading = msgspec.convert(stated, Heading)
+                stated = msgspec.to_builtins(self.history.header) | {key: value}
+                self.history.header = msgspec.convert(stated, Header)
 
     def _is_new_constant(self, what: str, value: Any, number: int) -> bool:
         first, line = self._stated.setdefault(what, (value, number))
         if first != value:
             raise ValueError(
                 f"{what} is {_shown(value)} here and {_shown(first)} on line {line},"
-                f" but must be constant in run '{self.recording.name}'"
+                f" but must be constant in run '{self.history.name}'"
             )
         return line == number

@@ -1,4 +1,4 @@
-"""A run in the log as a recording. It undoes `recorder`, and works on evolog's own runs too."""
+"""A run in the log as a history. It undoes `to_events`, and works on evolog's own runs too."""
 
 import msgspec
 from msgspec.structs import replace
@@ -9,11 +9,11 @@ from ...loop.replay import replay
 from ...programs.bundle import program_files
 from ...reports.holdout import hidden_scores, is_self_reported, results_behind_verdicts
 from ...state.state import Candidate, State
-from .model import Details, Entry, Heading, Id, Nature, Recording
-from .recorder import IMPORTED, SOURCE_ID, presumed_operator, presumed_status
+from .model import Details, Entry, Header, Id, RunHistory, TaskInfo
+from .to_events import IMPORTED, SOURCE_ID, default_operator, default_status
 
 
-def recall(log: Log, name: str) -> Recording:
+def history_from_log(log: Log, name: str) -> RunHistory:
     """Candidates that have no verdict yet are left out, and their children pass to the nearest ancestor."""
     run = replay(log, name).run
     types = (ev.Allocated.type, ev.EvaluationFinished.type, ev.CandidateSettled.type)
@@ -26,7 +26,7 @@ def recall(log: Log, name: str) -> Recording:
         elif isinstance(event, ev.CandidateSettled):
             times.setdefault(event.candidate, record.time)
     is_timed = run.task.format != IMPORTED or run.elapsed > 0
-    heading = _heading(run)
+    header = _header(run)
     ids: dict[int | None, Id | None] = {None: None}
     entries: list[Entry] = []
     for candidate in run.candidates:
@@ -39,7 +39,7 @@ def recall(log: Log, name: str) -> Recording:
         details = replace(
             _details(run, candidate),
             hidden=hidden_scores(measured),
-            model=None if candidate.model == heading.generator else candidate.model,
+            model=None if candidate.model == header.generator else candidate.model,
             mates=tuple(mate for each in candidate.parents[1:] if (mate := ids[each]) is not None),
             context=tuple(shown for each in contexts[candidate.id] if (shown := ids[each]) is not None),
             time=times[candidate.id] if is_timed else None,
@@ -48,17 +48,17 @@ def recall(log: Log, name: str) -> Recording:
         entry = Entry(
             own, ids[candidate.parent], candidate.score, measured[-1].cases if measured else (), code, details
         )
-        if candidate.operator != presumed_operator(entry, not entries):
+        if candidate.operator != default_operator(entry, not entries):
             entry = replace(entry, details=replace(details, operator=candidate.operator))
         entries.append(entry)
-    return Recording(name, heading, entries, _nature(run.task))
+    return RunHistory(name, header, entries, _task_info(run.task))
 
 
-def _heading(run: State) -> Heading:
+def _header(run: State) -> Header:
     task = run.task
     if task.format == IMPORTED:
-        return msgspec.convert(task.spec.get("heading", {}), Heading)
-    return Heading(
+        return msgspec.convert(task.spec.get("heading", {}), Header)
+    return Header(
         task=task.name,
         generator=", ".join(run.settings.models),
         search=run.settings.search,
@@ -67,14 +67,14 @@ def _heading(run: State) -> Heading:
     )
 
 
-def _nature(task: ev.Task) -> Nature:
+def _task_info(task: ev.Task) -> TaskInfo:
     files = tuple(program_files(task))
-    return Nature(programs=() if files == ("program.py",) else files, self_reported=is_self_reported(task))
+    return TaskInfo(programs=() if files == ("program.py",) else files, self_reported=is_self_reported(task))
 
 
 def _details(run: State, candidate: Candidate) -> Details:
     return Details(
-        status=None if candidate.status == presumed_status(candidate.score) else candidate.status,
+        status=None if candidate.status == default_status(candidate.score) else candidate.status,
         seconds=candidate.seconds or None,
         spread=candidate.spread,
         metrics=candidate.metrics,

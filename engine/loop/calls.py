@@ -3,10 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import replace
 from typing import Any
 
-from msgspec.structs import replace as replace_fields
+from msgspec.structs import replace
 
 from ...eventlog import events as ev
 from ...eventlog.texts import text_id
@@ -33,11 +32,15 @@ class Calls:
     def pending(self) -> bool:
         return bool(self._open)
 
-    def start(self, run: State, request: ev.CallRequested) -> Coroutine[Any, Any, None]:
-        prompt = Request(text_of(run, request.system), text_of(run, request.user), request.max_tokens)
+    def start(
+        self, run: State, request: ev.CallRequested, model: RetryingModel | None = None
+    ) -> Coroutine[Any, Any, None]:
+        """`model` takes the place of the one that the request names."""
         call = _Call(request, Estimate(run, request), self._post)
+        system, user = text_of(run, request.system), text_of(run, request.user)
+        prompt = Request(system, user, request.max_tokens, request.cache_marks, call.advance)
         self._open.add(call)
-        return self._run(call, replace(prompt, cache_marks=request.cache_marks, on_tokens=call.advance))
+        return self._run(call, model or self._models[request.model], prompt)
 
     def follow(self, run: State) -> None:
         """A run that is ending sends nothing more, and waits for what it has sent unless it is told twice to stop."""
@@ -55,7 +58,7 @@ class Calls:
             self._open.remove(call)
             call.give_up()
 
-    async def _run(self, call: "_Call", prompt: Request) -> None:
+    async def _run(self, call: "_Call", model: RetryingModel, prompt: Request) -> None:
         def delayed(cause: str, wait: float) -> None:
             call.sent = False
             if self._draining:
@@ -67,7 +70,7 @@ class Calls:
             return
         call.task = asyncio.current_task()
         try:
-            reply, _ = await self._models[call.request.model].complete(prompt, delayed)
+            reply, _ = await model.complete(prompt, delayed)
         except ModelError as error:
             if call in self._open:
                 call.failed(error)
@@ -145,7 +148,7 @@ class _Call:
     def _billed(self, failure: ev.CallFailed, partial: Reply | None) -> ev.CallFailed:
         known = partial or Reply("")
         cost = self._estimate.after(self._tokens) if known.cost is None else known.cost
-        return replace_fields(
+        return replace(
             failure,
             billed=True,
             cost=cost,

@@ -7,7 +7,8 @@ import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from .failures import Failure
 from .model import ModelError, ModelOptions, Reply, Request, Terms
@@ -31,7 +32,7 @@ class CommandModel:
         if {"|", "&&", "||", ";", "<", ">", "2>&1", "2>/dev/null"} & set(self._arguments):
             raise ModelError("config", f"{self._label} is run without a shell. Write command:sh -c '…'.")
         self._timeout = options.timeout
-        self._prices = Prices(None, command, options)
+        self._prices = Prices(None, options)
         self._has_answered = False
 
     @property
@@ -42,10 +43,10 @@ class CommandModel:
         """Nothing outlives a call."""
 
     async def complete(self, request: Request) -> Reply:
-        prompt = "\n\n".join(filter(None, (request.system, request.user)))
+        prompt = encodable("\n\n".join(filter(None, (request.system, request.user))))
         try:
             async with asyncio.timeout(self._timeout):
-                status, output = await self._run(encodable(prompt).encode())
+                status, output = await self._run(prompt.encode(), request.on_tokens)
         except TimeoutError:
             raise self._failed(f"gave no reply within {self._timeout:g} s (model.timeout)", timed_out=True) from None
         except OSError as error:
@@ -61,7 +62,8 @@ class CommandModel:
             raise self._failed(cause)
         self._has_answered = True
         text, thoughts = split_thoughts(clean(output.reply.decode("utf-8-sig", errors="replace")))
-        return Reply(text, reasoning=thoughts, cost=self._prices.cost(Usage()))
+        cost = self._prices.cost(Usage(len(prompt.encode()), len(output.reply)))  # no token is shorter than a byte
+        return Reply(text, reasoning=thoughts, cost=cost, estimated=bool(cost))
 
     def _failed(self, cause: str, timed_out: bool = False) -> ModelError:
         """A command that has worked is having an outage; one that never has is set up wrongly."""
@@ -69,11 +71,12 @@ class CommandModel:
         message = f"{self._label} {cause}. {advice}"
         return ModelError("retry" if self._has_answered else "config", message, maybe_billed=timed_out)
 
-    async def _run(self, prompt: bytes) -> tuple[int | None, "_Output"]:
+    async def _run(self, prompt: bytes, on_tokens: Callable[[int], None]) -> tuple[int | None, "_Output"]:
         with contextlib.ExitStack() as cleanup:
             with _process_group() as group:
                 loop = asyncio.get_running_loop()
-                start = loop.create_task(loop.subprocess_exec(_Output, *self._arguments, process_group=group))
+                protocol = partial(_Output, on_tokens)
+                start = loop.create_task(loop.subprocess_exec(protocol, *self._arguments, process_group=group))
                 cleanup.callback(start.add_done_callback, _close)
                 # Cancelled half-way, asyncio would wait for the command's children, which only we can kill.
                 process, output = await asyncio.shield(start)
@@ -88,7 +91,8 @@ class CommandModel:
 
 
 class _Output(asyncio.SubprocessProtocol):
-    def __init__(self) -> None:
+    def __init__(self, on_tokens: Callable[[int], None]) -> None:
+        self._on_tokens = on_tokens
         self.reply = bytearray()
         self.errors = b""
         self.ended = asyncio.Event()
@@ -99,6 +103,7 @@ class _Output(asyncio.SubprocessProtocol):
             self.errors = (self.errors + data)[-_KEPT_ERRORS:]
         elif len(self.reply) <= MAX_OUTPUT:
             self.reply += data
+            self._on_tokens(len(self.reply) // 4)
         else:
             self.ended.set()
 

@@ -21,15 +21,24 @@ _BILLING = re.compile(
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length|request_too_large"
     r"|(prompt|input) (is )?too long|exceed.{0,40}context (window|size|length|limit)|longer than the context"
-    r"|input token count.{0,20} exceeds|request too large"
+    r"|input token count.{0,20} exceeds|request too large|greater than max_model_len"
 )
 _CONTEXT = re.compile(
-    r"""(?:n_ctx\W+|(?:context|model|prompt)\ (?:length|window|size)\ (?:is\ |of\ |\()?
+    r"""(?:n_ctx\W+|max_model_len=(?:max_total_tokens=)?
+    |(?:context|model|prompt)\ (?:length|window|size)\ (?:is\ |of\ |\()?
     |tokens\ allowed\ \(?|tokens\ >\ |\d\ \+\ \d{1,9}\ >\ |too\ large.{0,200}limit\ )(\d{3,9})""",
     re.VERBOSE,
 )
+_CEILING = re.compile(
+    r"(?:supports at most|tokens: \d+ >|less than or equal to|range of max_tokens \D{0,12}1,)\D{0,2}(\d{3,9})"
+)
+_LIMIT_TOO_HIGH = re.compile(
+    r"max(imum)?[_ ]((completion|output|new)[_ ])?tokens.{0,120}"
+    r"(too (large|high|big)|exceed|greater than(?! .?thinking)|less than|at most|range|between|<=)"
+)
 _REFUSED = re.compile(
     r"content[_ ](filter|policy|management)|invalid_prompt|moderation|flagged|prohibited_content|usage policy"
+    r"|bio_policy|policy_violation"
 )
 _BAD_KEY = re.compile(r"api[_ -]?key|authentication|unauthenticated|unauthorized")
 _NO_MODEL = re.compile(r"model_not_found|model.{0,200}(not found|not exist)|(invalid|unknown|not a valid) model")
@@ -41,6 +50,13 @@ _STATUS_OF_TYPE = {
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
+    "invalid_prompt": 400,
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+    "server_is_overloaded": 529,
 }
 
 
@@ -67,6 +83,20 @@ class Failure:
         return bool(_UNSUPPORTED.search(self.details))
 
     @property
+    def needs_responses(self) -> bool:
+        return "v1/responses" in self.details or "responses api" in self.details
+
+    @property
+    def no_streaming(self) -> bool:
+        return bool(re.search(r"\bstream(ing|_options)?\b", self.details))
+
+    def ceiling(self, limit: int) -> int:
+        """The token limit to try in the place of one that was too high, or 0."""
+        if "tokens" in self.details and (stated := _CEILING.search(self.details)):
+            return int(stated[1])
+        return 1 << (limit - 1).bit_length() - 1 if limit > 4096 and _LIMIT_TOO_HIGH.search(self.details) else 0
+
+    @property
     def context(self) -> int | None:
         found = _CONTEXT.search(self.details)
         return int(found[1]) if found else None
@@ -91,23 +121,24 @@ def error_in(data: Any) -> Any:
     """The error that a body reports, whatever the HTTP status; None if it reports none."""
     data = dig(data, 0) or data
     choice = dig(data, "choices", 0)
-    if dig(data, "object") == "error":
+    if dig(data, "object") == "error" or (dig(data, "type") == "error" and not dig(data, "error")):
         return data
     if dig(choice, "finish_reason") == "error" and not dig(choice, "error") and not dig(data, "error"):
         return "generation failed part of the way through"
-    return dig(data, "error") or dig(choice, "error") or None
+    return dig(data, "error") or dig(choice, "error") or dig(data, "response", "error") or None
 
 
-def read_failure(status: int, headers: Mapping[str, str], data: Any, text: str) -> Failure:
-    """`data` is the body as JSON, if it is that, and `text` the body itself."""
-    error = error_in(data) or data or re.sub(r"<[^<>]*>", " ", text[:20_000])
+def read_failure(status: int, headers: Mapping[str, str], error: Any, text: str) -> Failure:
+    """`error` is what the body reports, if it is JSON, and `text` the body itself."""
+    error = error or re.sub(r"<[^<>]*>", " ", text[:20_000])
     details = (error if isinstance(error, str) else json.dumps(error, ensure_ascii=False))[:20_000]
     # A gateway that gave up waiting, or an error after a 200, leaves a generation behind.
     maybe_billed = status in (504, 524)
     if status < 300:
         code = count_at(error, "code") or 0
-        status = code if 400 <= code < 600 else _STATUS_OF_TYPE.get(text_at(error, "type"), 502)
-        maybe_billed = status >= 500
+        named = _STATUS_OF_TYPE.get(text_at(error, "code")) or _STATUS_OF_TYPE.get(text_at(error, "type"), 502)
+        status = code if 400 <= code < 600 else named
+        maybe_billed = status >= 500 and status not in (503, 529)  # an overloaded server never began
     message = text_at(error, "message") or text_at(error, "detail") or details
     message += " " + text_at(error, "metadata", "raw")  # what OpenRouter's upstream said
     details = details.lower()

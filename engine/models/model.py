@@ -11,6 +11,9 @@ import msgspec
 
 from ...eventlog.events import ModelTerms
 
+MAX_REPLY_TOKENS = 128_000
+"""The most that current models write, thinking included."""
+
 Terms = ModelTerms
 Finish = Literal["stop", "length", "refusal", "repetition"]
 ErrorKind = Literal["retry", "billing", "config", "too_long", "refused"]
@@ -20,9 +23,13 @@ _RESERVED_FIELDS = {
     "model": "name the model with --model",
     "messages": "evolog writes the prompt",
     "system": "evolog writes the prompt",
+    "input": "evolog writes the prompt",
+    "instructions": "evolog writes the prompt",
+    "background": "evolog waits for each reply",
     "n": "each call gives one reply",
     "max_tokens": "set model.max_tokens",
     "max_completion_tokens": "set model.max_tokens",
+    "max_output_tokens": "set model.max_tokens",
 }
 
 
@@ -37,6 +44,10 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     """The server, as named by a task's file. It receives a key only if it is that key's own provider."""
     api_key_env: str | None = None
     """The environment variable that holds the key. Only the user may set this."""
+    api: Literal["chat", "responses", "messages"] | None = None
+    """The API to speak, where the provider and the model do not settle it."""
+    service_tier: str | None = None
+    """Such as "flex", which is slower and costs half. Anthropic has no such tier, and is not sent this."""
     temperature: float | None = None
     """Sampling temperature, from 0 to 2."""
     top_p: float | None = None
@@ -51,6 +62,8 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     """Dollars per million prompt tokens."""
     output_price: float | None = None
     """Dollars per million reply tokens."""
+    cached_price: float | None = None
+    """Dollars per million prompt tokens that are read from the provider's cache."""
     timeout: float = 1800.0
     """Seconds that one call may take, from connecting to the last byte."""
     patience: float = 86400.0
@@ -67,6 +80,7 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
             ("context", 1, math.inf),
             ("input_price", 0, math.inf),
             ("output_price", 0, math.inf),
+            ("cached_price", 0, math.inf),
             ("timeout", 0.001, math.inf),
             ("patience", 0, math.inf),
         ):

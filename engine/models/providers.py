@@ -2,7 +2,7 @@
 
 import os
 
-from .endpoints import ANTHROPIC, PROVIDERS, resolve
+from .endpoints import PROVIDERS, resolve
 from .model import Model, ModelOptions
 
 
@@ -14,14 +14,9 @@ def connect(name: str, options: ModelOptions) -> Model:
         from .command import CommandModel
 
         return CommandModel(name.removeprefix("command:"), options)
-    endpoint = resolve(name, options)
-    if endpoint.provider is ANTHROPIC:
-        from .anthropic import MessagesModel
+    from .remote import RemoteModel
 
-        return MessagesModel(endpoint, options)
-    from .openai import ChatModel
-
-    return ChatModel(endpoint, options)
+    return RemoteModel(resolve(name, options), options)
 
 
 def provider_of(name: str) -> str | None:

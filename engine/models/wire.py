@@ -13,16 +13,6 @@ def decode(text: str) -> Any:
         return None
 
 
-def events(stream: str) -> list[Any]:
-    """The JSON data of server-sent events. Comments, "[DONE]" and a torn last event are left out."""
-    found = []
-    for event in stream.replace("\r\n", "\n").split("\n\n"):
-        lines = [line.removeprefix("data:") for line in event.split("\n") if line.startswith("data:")]
-        if (data := decode("\n".join(lines))) is not None:
-            found.append(data)
-    return found
-
-
 def dig(data: Any, *path: str | int) -> Any:
     for step in path:
         try:

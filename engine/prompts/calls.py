@@ -8,9 +8,10 @@ import msgspec
 from ...eventlog.events import CallRequested, ModelTerms, Prompt, Quote
 from ..errors import InputError
 from ..models.endpoints import suggestion
+from ..models.model import MAX_REPLY_TOKENS
 from ..settings import Settings
 from ..state import money
-from ..state.money import BYTES_PER_TOKEN, FRAMING_TOKENS, MAX_REPLY_TOKENS
+from ..state.money import BYTES_PER_TOKEN, FRAMING_TOKENS
 from ..state.money import REPLY_TOKENS as REPLY_TOKENS
 from ..state.money import terms as terms
 from ..state.state import State

@@ -8,6 +8,7 @@ import math
 from msgspec.structs import replace
 
 from ...eventlog import events as ev
+from ..models.model import MAX_REPLY_TOKENS
 from .state import ReplyStats, State, Usage
 
 BYTES_PER_TOKEN = 3
@@ -16,8 +17,6 @@ FRAMING_TOKENS = 64
 REPLY_TOKENS = 16_384
 """The room that a reply gets in a context, and the least that it gets under `max_cost` while money lasts."""
 MIN_REPLY_TOKENS = 1024
-MAX_REPLY_TOKENS = 128_000
-"""The most that current models write, thinking included."""
 
 
 def terms(run: State, model: str) -> ev.ModelTerms:

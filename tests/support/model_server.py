@@ -23,16 +23,26 @@ class Received:
     headers: dict  # with names in lower case
     body: dict
 
-    def _text(self, role):
-        return "\n".join(message["content"] for message in self.body["messages"] if message["role"] == role)
+    def _text(self, *roles):
+        messages = self.body.get("messages") or self.body["input"]
+        return "\n".join(_joined(message["content"]) for message in messages if message["role"] in roles)
 
     @property
     def system(self):
-        return self.body.get("system") or self._text("system")
+        return _joined(self.body.get("system") or self.body.get("instructions") or self._text("system", "developer"))
 
     @property
     def user(self):
         return self._text("user")
+
+    @property
+    def limit(self):
+        fields = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        return next((self.body[name] for name in fields if name in self.body), None)
+
+
+def _joined(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 @dataclass
@@ -61,13 +71,22 @@ def failure(status, message, headers=None, **fields):
     return Response(status, {"error": {"message": message, **fields}}, headers or {})
 
 
+def stream(*events):
+    """Server-sent events, all at once."""
+    body = ": ping\n\n" + "".join(f"event: e\r\ndata: {json.dumps(event)}\r\n\r\n" for event in events)
+    return Response(200, body, {"Content-Type": "text/event-stream"})
+
+
 def _ordinary(request, text):
     """A token is four characters, and a reply is never billed past the request's limit."""
-    limit = request.body.get("max_tokens") or request.body.get("max_completion_tokens") or len(text)
+    limit = request.limit or len(text)
     usage = (len(request.system + request.user) // 4 + 1, min(len(text) // 4 + 1, limit))
-    if not request.path.endswith("/messages"):
+    if request.path.endswith("/chat/completions"):
         return completion(text, usage=usage)
     counts = {"input_tokens": usage[0], "output_tokens": usage[1]}
+    if request.path.endswith("/responses"):
+        output = [{"type": "message", "content": [{"type": "output_text", "text": text}]}]
+        return Response(200, {"status": "completed", "output": output, "usage": counts})
     content = [{"type": "text", "text": text}]
     return Response(200, {"content": content, "stop_reason": "end_turn", "usage": counts})
 

@@ -1,7 +1,8 @@
 """Calls to models, and scripts."""
 
 from ....eventlog import events as ev
-from ..money import BYTES_PER_TOKEN, MAX_REPLY_TOKENS, charge
+from ...models.model import MAX_REPLY_TOKENS
+from ..money import BYTES_PER_TOKEN, charge
 from ..state import ANALYZE, GENE_TRIAL, GENES, ReplyStats, State
 from .candidates import change
 from .registry import step

@@ -2,57 +2,19 @@ import asyncio
 import json
 import threading
 import time
-from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evolog.engine.models import transport
-from evolog.engine.models.endpoints import OPENAI, resolve
+from evolog.engine.models import remote
 from evolog.engine.models.model import ModelError, ModelOptions, Reply, Request
-from evolog.engine.models.openai import ChatModel
 from evolog.engine.models.providers import connect
 from evolog.engine.models.texts import split_thoughts
-from support.model_server import HANG_UP, ModelServer, Response, completion, failure
+from support.model_server import HANG_UP, ModelServer, Response, completion, failure, stream
 
 ASK = Request("be brief", "hello")
-
-
-@pytest.fixture(scope="module")
-def shared_server():
-    with ModelServer(None) as server:
-        yield server
-
-
-@pytest.fixture
-def server(shared_server):
-    shared_server.requests.clear()
-    return shared_server
-
-
-@pytest.fixture
-def call(server):
-    """One call to a server that gives these answers in turn: its reply, or its error."""
-
-    async def call(*answers, name="m", request=ASK, **options):
-        queue = list(answers)
-        server.respond = lambda _: queue.pop(0) if len(queue) > 1 else queue[0]
-        model = connect(name, ModelOptions(**{"base_url": server.url} | options))
-        try:
-            return await model.complete(request)
-        except ModelError as error:
-            return error
-        finally:
-            await model.aclose()
-
-    return call
-
-
-def stream(*events):
-    body = ": ping\n\n" + "".join(f"event: e\r\ndata: {json.dumps(event)}\r\n\r\n" for event in events)
-    return Response(200, body, {"Content-Type": "text/event-stream"})
 
 
 @pytest.mark.parametrize("slash", ["", "/"])
@@ -60,28 +22,17 @@ async def test_only_what_was_set_is_sent(call, server, slash):
     assert await call(completion("hi"), base_url=server.url + slash) == Reply("hi", "stop", "", 10, 5, None)
     (sent,) = server.requests
     assert (sent.path, sent.system, sent.user) == ("/v1/chat/completions", "be brief", "hello")
-    assert sent.body.keys() == {"model", "messages"}
+    assert sent.body.keys() == {"model", "messages", "stream", "stream_options"}
     assert "authorization" not in sent.headers
 
 
 async def test_options_prices_and_the_lower_limit(call, server):
-    options = {"temperature": 0, "reasoning_effort": "low", "max_tokens": 99, "extra": {"seed": 1}}
+    options = {"temperature": 0, "reasoning_effort": "low", "max_tokens": 99, "extra": {"seed": 1, "stream": None}}
     reply = await call(completion("hi"), request=Request("", "\ud800", 50), input_price=2, output_price=4, **options)
     assert reply.cost == pytest.approx(40e-6)
     messages = [{"role": "user", "content": "?"}]
     expected = {"model": "m", "messages": messages, "temperature": 0, "reasoning_effort": "low", "max_tokens": 50}
     assert server.requests[0].body == expected | {"seed": 1}
-
-
-async def test_openai_itself_gets_the_newer_limit_field(server):
-    server.respond = lambda _: completion("hi", usage=(1000, 100))
-    options = ModelOptions(base_url=server.url, max_tokens=7)
-    endpoint = resolve("gpt-4o", options)
-    provider = replace(OPENAI, url=server.url)
-    model = ChatModel(replace(endpoint, provider=provider), options)
-    assert (await model.complete(ASK)).cost == pytest.approx(0.0035)
-    assert server.requests[0].body["max_completion_tokens"] == 7
-    await model.aclose()
 
 
 @pytest.mark.parametrize(
@@ -200,6 +151,8 @@ async def test_a_prompt_cut_short_in_silence(call):
     request, answer = Request("", "x" * 40_000), completion("a", usage=(4096, 1))
     error = await call(answer, name="ollama/m", request=request)
     assert (error.kind, error.context) == ("too_long", 4096)
+    for counted, context in [(2050, 4096), (5002, 10_000)]:
+        assert (await call(completion("a", usage=(counted, 1)), name="ollama/m", request=request)).context == context
     assert "cutting prompts" in (await call(answer, request=request)).notes[0]
     assert (await call(answer, name="ollama/m", request=Request("", "x" * 14_000))).notes == ()
 
@@ -228,9 +181,20 @@ async def test_refused_fields_are_renegotiated_once_for_all_calls(server):
     await model.aclose()
 
 
-async def test_a_reply_limit_that_fills_the_context_is_lowered(call, server):
-    assert (await call(failure(400, "maximum context length is 8192 tokens"), "hi", max_tokens=16000)).text == "hi"
-    assert server.requests[1].body["max_tokens"] == 4096
+@pytest.mark.parametrize(
+    ("said", "limits"),
+    [
+        (["maximum context length is 8192 tokens"], [8124]),
+        (["maximum context length is 8192 tokens"] * 2, [8124, 4096]),
+        (["max_tokens=16000 cannot be greater than max_model_len=8192."], [8124]),
+        (["max_tokens=16000 cannot be greater than max_model_len=max_total_tokens=8192."], [8124]),
+        (["max_tokens: 16000 > 6000, which is the maximum allowed"], [6000]),
+        (["max_tokens is too large."] * 2, [8192, 4096]),
+    ],
+)
+async def test_a_reply_limit_that_is_too_high_is_lowered(call, server, said, limits):
+    assert (await call(*(failure(400, each) for each in said), "hi", max_tokens=16000)).text == "hi"
+    assert [request.limit for request in server.requests[1:]] == limits
 
 
 async def test_a_key_is_sent_but_never_repeated_or_redirected(call, server, monkeypatch):
@@ -249,16 +213,18 @@ async def test_anthropic(call, server, monkeypatch):
     usage = {"input_tokens": 1, "cache_read_input_tokens": 2, "cache_creation_input_tokens": 4, "output_tokens": 1}
     blocks = [{"type": "redacted_thinking", "data": "x"}, {"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
     whole = Response(200, {"content": blocks, "stop_reason": "end_turn", "usage": usage})
-    assert await call(whole, name="anthropic/m") == Reply("ab", "stop", "", 7, 1)
+    assert await call(whole, name="anthropic/m") == Reply("ab", "stop", "", 7, 1, cached_tokens=2, cache_write_tokens=4)
     sent = server.requests[0]
-    assert (sent.path, sent.system, sent.body["max_tokens"]) == ("/v1/messages", "be brief", 32000)
+    assert (sent.path, sent.system, sent.body["max_tokens"]) == ("/v1/messages", "be brief", 128_000)
     assert (sent.headers["x-api-key"], sent.headers["anthropic-version"]) == ("k", "2023-06-01")
     events = [
         {"type": "message_start", "message": {"usage": usage}},
         {"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "hm"}},
         {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": {"output_tokens": 9}},
     ]
-    assert await call(stream(*events), name="anthropic/m") == Reply("", "length", "hm", 7, 9)
+    assert await call(stream(*events), name="anthropic/m") == Reply(
+        "", "length", "hm", 7, 9, cached_tokens=2, cache_write_tokens=4
+    )
     broken = await call(stream(*events[:2]), name="anthropic/m")
     assert (broken.kind, broken.maybe_billed) == ("retry", True)
 
@@ -277,7 +243,7 @@ async def test_keep_alives_do_not_extend_the_deadline(call):
 
 
 async def test_an_endless_reply_is_cut_off(call, monkeypatch):
-    monkeypatch.setattr(transport, "MAX_BODY", 2**20)
+    monkeypatch.setattr(remote, "MAX_REPLY_SIZE", 2**20)
     assert "more than 1 MiB" in str(await call(Response(200, iter(lambda: b"x" * 2**16, None))))
 
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from evolog.engine.models.endpoints import resolve
 from evolog.engine.models.failures import read_failure
 from evolog.engine.models.model import ModelError, ModelOptions
-from evolog.engine.models.prices import Prices, Usage
 from evolog.engine.models.providers import connect, key_status, provider_of
 from evolog.engine.models.secrets import redact
 
@@ -167,21 +166,6 @@ def test_the_interface_loads_nothing_heavy():
         "assert not {'httpx', 'genai_prices', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_listed_prices(keys):
-    prices = Prices("anthropic", "claude-sonnet-4-5", ModelOptions())
-    assert prices.cost(Usage(10_000, 1000, cache_read=4000, cache_write=2000)) == pytest.approx(
-        (4000 * 3 + 4000 * 0.3 + 2000 * 3.75 + 1000 * 15) / 1e6
-    )
-    terms = prices.terms
-    worst = prices.cost(Usage(900_000, 1000, cache_write=900_000))
-    assert worst == pytest.approx((900_000 * terms.input_price + 1000 * terms.output_price) / 1e6)
-    assert prices.cost(Usage(None, 5)) is None
-    own = Prices("anthropic", "claude-sonnet-4-5", ModelOptions(input_price=1))
-    assert own.cost(Usage(1000, 1000)) == pytest.approx(0.016)
-    assert connect("gemini/gemini-2.5-pro", ModelOptions()).terms.output_price > 0
-    assert connect("gpt-4o", ModelOptions(task_url=OPENAI)).terms.output_price == 10
 
 
 def test_an_unknown_price_is_not_zero(keys):

@@ -5,15 +5,18 @@ from statistics import median_low
 
 import msgspec
 
-from ..eventlog.events import TextId
+from ..eventlog.events import Direction, TextId
 from .basins import Basin, basin_gap, find_basins, noise, runs_needed
 from .contrasts import Contrast, Scale, contrasts, covers
 from .landscape import Landscape, landscapes
-from .reach import Reach, is_saturated, reach_of
-from .reading import MIN_CANDIDATES, Progress, Reading
+from .reach import Reach, is_rising, is_saturated, reach_of
+from .reading import MIN_CANDIDATES, Progress, Reading, describe_stall
 from .signal import Signal, signal_of
-from .traces import Configuration, Trace, independent
+from .traces import Configuration, Trace, independent, starts
+from .waste import Waste, waste_of
 
+UNKNOWN = "unknown"
+"""The generator of an import that names none."""
 MARGIN = 0.03
 """The share of the scores' observed range below which a difference does not matter."""
 
@@ -33,10 +36,16 @@ class Field(msgspec.Struct, frozen=True):
 class Evidence(msgspec.Struct, frozen=True):
     configuration: Configuration
     candidates: int
+    direction: Direction
     best_score: float | None
     max_score: float | None
     reading: Reading
     saturated: bool
+    rising: bool
+    stall: str
+    """How this run has stopped gaining, in a sentence. Empty while it is rising."""
+    prompted: bool
+    waste: Waste | None
     gain: float
     """From the run's first score to its best. More is better, in either direction."""
     late_gain: float
@@ -51,6 +60,8 @@ class Evidence(msgspec.Struct, frozen=True):
     reach: Reach
     landscapes: list[Landscape]
     contrasts: list[Contrast]
+    leader: tuple[str, float] | None
+    """The best of the task's other runs, whatever it began from, and its score."""
     field: Field
 
     @property
@@ -62,7 +73,10 @@ def gather(run: Trace, traces: Sequence[Trace], text: Callable[[TextId], str]) -
     """`traces` are the runs of the same task, `run` among them. `text` looks up a program."""
     horizon, configuration, progress = run.proposed, run.configuration, Progress.of(run)
     # A run that started from another program, such as an earlier winner, would pass for a better configuration.
-    comparable = [each for each in traces if run.imported or each.task.initial == run.task.initial]
+    began, leader = starts(traces), _leader(run, traces)
+    if configuration.models == (UNKNOWN,):  # Nothing says that other runs had the same generator, or another.
+        traces = [run]
+    comparable = [each for each in traces if began[each.run] == began[run.run]]
     repeats = independent(each for each in comparable if _is_contender(each, configuration))
     forks = [each for each in comparable if each.forked_from == run.run and each.proposed > each.inherited > 0]
     same = [each for each in repeats if each.configuration == configuration]
@@ -79,10 +93,15 @@ def gather(run: Trace, traces: Sequence[Trace], text: Callable[[TextId], str]) -
     return Evidence(
         configuration=configuration,
         candidates=horizon,
+        direction=run.task.direction,
         best_score=run.best(),
         max_score=run.task.max_score,
         reading=progress.read(),
         saturated=is_saturated(progress),
+        rising=is_rising(progress, scale.margin),
+        stall="" if is_rising(progress, scale.margin) else describe_stall(progress),
+        prompted=run.prompted,
+        waste=waste_of(own),
         gain=progress.gain,
         late_gain=progress.late()[1],
         since_best=progress.idle,
@@ -95,8 +114,14 @@ def gather(run: Trace, traces: Sequence[Trace], text: Callable[[TextId], str]) -
         reach=reach_of(own, same_generator, allowed, scale.margin),
         landscapes=landscapes(traces),
         contrasts=contrasts(run, own, repeats, forks[::-1], scale),
+        leader=leader,
         field=_field(run, [*own, *(each for each in repeats if each.configuration != configuration)]),
     )
+
+
+def _leader(run: Trace, traces: Sequence[Trace]) -> tuple[str, float] | None:
+    others = ((each.run, best) for each in traces if each.run != run.run and (best := each.best()) is not None)
+    return max(others, key=lambda other: run.merit(other[1]), default=None)
 
 
 def _is_contender(trace: Trace, own: Configuration) -> bool:
@@ -124,7 +149,7 @@ def _field(run: Trace, traces: Sequence[Trace]) -> Field:
         runs=len(readable),
         configurations=len({each.configuration for each in readable}),
         generators=len({each.configuration.models for each in readable}),
-        level_runs=sum(each.best() == best for each in readable),
+        level_runs=sum(run.judge.ties(each.best() or 0.0, best or 0.0) for each in readable),
         usable_elsewhere=any(
             each.configuration.models != models and Progress.of(each).read() != "barren" for each in readable
         ),

@@ -6,6 +6,7 @@ from itertools import groupby
 from statistics import median
 
 import msgspec
+from msgspec.structs import replace
 
 from .traces import Step, Trace
 
@@ -71,7 +72,11 @@ def offspring(traces: Iterable[Trace]) -> Iterator[tuple[Step, float | None]]:
 
 
 def _landscape(generator: str, steps: list[tuple[Step, float | None]], trace: Trace) -> Landscape:
-    merit = trace.merit
+    merit, judge = trace.merit, replace(trace.judge, direction="maximize")
+
+    def improved(pair: Pair) -> bool:
+        return judge.improves(pair[1], pair[0])
+
     scores = [step.score for step, _ in steps if step.score is not None]
     pairs = [(merit(parent), None if s.score is None else merit(s.score)) for s, parent in steps if parent is not None]
     pairs.sort(key=lambda pair: pair[0])
@@ -79,8 +84,8 @@ def _landscape(generator: str, steps: list[tuple[Step, float | None]], trace: Tr
     for group in _banded(pairs):
         children = [child for _, child in group if child is not None]
         middle = merit(median(children)) if children else None
-        bands.append(Band(merit(group[0][0]), merit(group[-1][0]), len(group), sum(map(_improved, group)), middle))
-    highest = max((pair[0] for pair in pairs if _improved(pair)), default=float("-inf"))
+        bands.append(Band(merit(group[0][0]), merit(group[-1][0]), len(group), sum(map(improved, group)), middle))
+    highest = max((pair[0] for pair in pairs if improved(pair)), default=float("-inf"))
     beyond = [parent for parent, _ in pairs if parent > highest]
     barrier = None
     if len(beyond) >= BARRIER_TRIES and merit(beyond[0]) != trace.task.max_score:
@@ -95,10 +100,6 @@ def _landscape(generator: str, steps: list[tuple[Step, float | None]], trace: Tr
         bands=bands,
         barrier=barrier,
     )
-
-
-def _improved(pair: Pair) -> bool:
-    return pair[1] is not None and pair[1] > pair[0]
 
 
 def _banded(pairs: list[Pair]) -> list[list[Pair]]:

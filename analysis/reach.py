@@ -41,17 +41,17 @@ def reach_of(repeats: Sequence[Trace], same_generator: Sequence[Trace], horizon:
         progress, bests = Progress.of(trace, horizon), trace.improvements()
         if progress.best is None or progress.first is None:
             continue
-        start = progress.first if trace.steps[0].score is not None else float("-inf")
-        above += sum(step.score is not None and trace.merit(step.score) > start for step in trace.steps)
+        start = progress.first if trace.steps[0].score is not None else None
+        above += sum(progress.judge.improves(step.score and trace.merit(step.score), start) for step in trace.steps)
         merits = [(step.proposed, trace.merit(step.score)) for step in bests if step.score is not None]
-        if (final := merits[-1][1]) > start:
+        if progress.judge.improves(final := merits[-1][1], start):
             to_plateau.append(saturation(trace) or merits[0][0])
         if is_saturated(progress):
             to_maximum.append(next(at for at, merit in merits if progress.at_maximum(merit)))
         elif trace.proposed >= LONGER * horizon:
             longer.append(final - progress.best > margin)
         else:
-            rising += progress.read() == "rising" and progress.late()[1] > margin / 2
+            rising += is_rising(progress, margin)
     return Reach(
         runs=len(repeats),
         system_ceiling=_best(repeats),
@@ -65,6 +65,10 @@ def reach_of(repeats: Sequence[Trace], same_generator: Sequence[Trace], horizon:
         longer=len(longer),
         longer_gained=sum(longer),
     )
+
+
+def is_rising(progress: Progress, margin: float) -> bool:
+    return progress.read() == "rising" and progress.late()[1] > margin / 2
 
 
 def is_saturated(progress: Progress) -> bool:

@@ -1,10 +1,12 @@
 """From the evidence to a regime. The first rule that applies decides."""
 
 import msgspec
+from msgspec.structs import replace
 
 from ..eventlog.events import Regime
 from .contrasts import LIKELY_LEVEL, MIN_RUNS, Component, Contrast
 from .evidence import Evidence
+from .judgement import Judge
 from .reading import LIKENESS, MIN_CANDIDATES, Reading
 
 MAJORITY = 0.75
@@ -18,15 +20,16 @@ class Verdict(msgspec.Struct, frozen=True):
     regime: Regime
     provisional: bool
     cause: str
-    """Which rule decided: `maximum`, `early`, `rival`, `ties`, `noise`, `unusable`, `rising`, `basins`,
-    `elimination` or `untested`."""
+    """The rule that decided: `maximum`, `early`, `rival`, `ties`, `noise`, `unusable`, `rising`, `mixed`, `basins`,
+    `elimination` or `stall`."""
     summary: str
     rival: Contrast | None = None
 
 
-def judge(evidence: Evidence) -> Verdict:
-    rules = (_saturated, _too_early, _outdone, _unusable, _tied, _noisy, _rising, _divided, _by_elimination)
-    return next(filter(None, (rule(evidence) for rule in rules)), None) or _untested(evidence)
+def decide(evidence: Evidence) -> Verdict:
+    """The rules look at all repeats alike, so that these get one regime, unless a run is `undetermined`."""
+    rules = (_saturated, _unusable, _too_early, _outdone, _tied, _noisy, _rising, _mixed, _divided, _by_elimination)
+    return next(filter(None, (rule(evidence) for rule in rules)), None) or _stalled(evidence)
 
 
 def also(evidence: Evidence, verdict: Verdict) -> list[Regime]:
@@ -42,11 +45,12 @@ _LIMITED: dict[Component, Regime] = {"generator": "generator-limited", "mechanis
 
 def _saturated(evidence: Evidence) -> Verdict | None:
     reached, runs = evidence.reach.at_maximum, evidence.reach.runs
-    if reached < (0.5 if evidence.saturated else MAJORITY) * runs:
+    if reached < runs / 2:
         return None
     who = "This run" if runs == 1 else f"{reached} of {runs} runs"
     summary = f"{who} reached the maximum of {evidence.max_score:g}, to within 1%."
     firm = reached >= max(MIN_RUNS, MAJORITY * runs) or evidence.reach.candidates_to_saturation == 0
+    summary += " This one has not." * (not evidence.saturated)
     return Verdict("saturated", not firm, "maximum", summary)
 
 
@@ -105,16 +109,19 @@ def _mostly(evidence: Evidence, reading: Reading) -> bool:
 
 
 def _unusable(evidence: Evidence) -> Verdict | None:
-    signal = evidence.signal
-    if _mostly(evidence, "flat") and signal.tied_programs.kind == "copies":
+    """Blind edits are free and often fail, so only losing nearly all of them is a limit."""
+    waste, barren = evidence.waste, _mostly(evidence, "barren")
+    if waste and (barren or (waste.limits and evidence.prompted)):
+        summary = waste.sentence
+        if evidence.gain and evidence.candidates >= MIN_CANDIDATES:
+            summary += " The rest still raise the score." if evidence.rising else f" {evidence.stall}"
+    elif _mostly(evidence, "flat") and evidence.signal.tied_programs.kind == "copies":
         summary = f"{_ties(evidence)}."
-    elif not _mostly(evidence, "barren"):
-        return None
-    elif signal.repeated > sum(signal.failures.values()):
-        summary = f"{signal.repeated} of {signal.candidates} candidates repeat an earlier program."
     else:
-        summary = f"{signal.candidates - signal.scored} of {signal.candidates} candidates got no score."
-    firm = evidence.field.usable_elsewhere and len(evidence.repeats) >= MIN_RUNS and _mostly(evidence, "barren")
+        return None
+    if (outdone := _outdone(evidence)) and outdone.regime == "generator-limited":
+        return replace(outdone, summary=f"{summary} {outdone.summary}")
+    firm = evidence.field.usable_elsewhere and len(evidence.repeats) >= MIN_RUNS and barren
     return Verdict("generator-limited", not firm, "unusable", summary)
 
 
@@ -164,25 +171,36 @@ def _open_rivals(evidence: Evidence) -> bool:
 
 def _rising(evidence: Evidence) -> Verdict | None:
     reach = evidence.reach
-    if 2 * reach.rising < reach.runs + (evidence.reading != "rising") or not reach.rising:
+    if 2 * reach.rising < reach.runs:
         return None
     if reach.runs > 1:
-        summary = f"{reach.rising} of {reach.runs} runs were still gaining after {evidence.candidates} candidates."
+        summary = f"{reach.rising} of {reach.runs} runs were still gaining after {evidence.candidates:,} candidates."
+        summary += f" Not this one. {evidence.stall}" * (not evidence.rising and not evidence.saturated)
     elif reach.longer:
-        summary = f"A fork went on gaining after the {evidence.candidates} candidates of this run."
+        summary = f"A fork went on gaining after the {evidence.candidates:,} candidates of this run."
     else:
         summary = f"The score is still rising: the last third of the run gained {evidence.late_gain:.3g}."
     shown = reach.rising > MIN_RUNS or (reach.rising == MIN_RUNS and reach.longer_gained > 0)
     firm = shown and reach.rising >= MAJORITY * reach.runs and not _open_rivals(evidence)
-    return Verdict("budget-limited", not firm, "rising", summary)
+    return Verdict("budget-limited", not firm, "rising", summary + _losses(evidence))
+
+
+def _mixed(evidence: Evidence) -> Verdict | None:
+    reach = evidence.reach
+    if not evidence.rising or not reach.rising:  # If it is not counted, a fork has shown that it gains no more.
+        return None
+    summary = (
+        f"This run is still rising, but {reach.runs - reach.rising} of the {reach.runs} with its settings are not."
+    )
+    return Verdict("undetermined", True, "mixed", summary + _losses(evidence))
 
 
 def _divided(evidence: Evidence) -> Verdict | None:
     if len(basins := evidence.basins) < 2:
         return None
     centres = ", ".join(f"{basin.runs} near {basin.centre:.4g}" for basin in basins)
-    summary = f"Repeats of this configuration end in different basins ({centres}), and no rival is clearly better."
-    return Verdict("undetermined", True, "basins", summary)
+    summary = f"{_stall(evidence)} Repeats end in different basins ({centres}), so luck decides where a run ends."
+    return Verdict("stalled", True, "basins", summary + _losses(evidence))
 
 
 def _by_elimination(evidence: Evidence) -> Verdict | None:
@@ -195,16 +213,32 @@ def _by_elimination(evidence: Evidence) -> Verdict | None:
     if any(each.standing != "not ahead" for each in evidence.contrasts):
         return None
     if any(abs(each.gain) <= evidence.margin for each in tried["generator"]) and evidence.max_score is None:
-        summary = "The score has stalled, and other generators and methods end at the same level. It may be the best."
+        summary = f"{_stall(evidence)} Other generators and methods end at the same level. It may be the best."
         return Verdict("saturated", True, "elimination", summary)
     rest = "no generator that was tried does either" if tried["generator"] else "no other generator has been tried"
-    return Verdict(
-        "generator-limited", True, "elimination", f"The score has stalled. No other method does better, and {rest}."
-    )
+    summary = f"{_stall(evidence)} No other method does better, and {rest}."
+    return Verdict("generator-limited", True, "elimination", summary + _losses(evidence))
 
 
-def _untested(evidence: Evidence) -> Verdict:
-    state = "has all but stopped rising" if evidence.reading == "rising" else "has stalled"
-    who = "One run" if evidence.field.runs <= 1 else "The runs so far"
-    summary = f"The score {state}. {who} cannot tell a limit of the generator from one of the search method."
-    return Verdict("undetermined", True, "untested", summary)
+def _stalled(evidence: Evidence) -> Verdict:
+    summary = _stall(evidence)
+    if evidence.leader and has_room(evidence):
+        summary += f" Run {evidence.leader[0]} reached {evidence.leader[1]:.7g}, so there is more to gain."
+    elif evidence.leader:
+        summary += f" No other run of this task has done much better: the best reached {evidence.leader[1]:.7g}."
+    return Verdict("stalled", True, "stall", summary + _losses(evidence))
+
+
+def has_room(evidence: Evidence) -> bool:
+    """Whether another run of the task has done clearly better."""
+    lead = Judge(evidence.direction).gain(evidence.leader[1], evidence.best_score) if evidence.leader else 0.0
+    return lead > evidence.margin
+
+
+def _stall(evidence: Evidence) -> str:
+    return evidence.stall or "The score was rising, but a longer run gained no more."
+
+
+def _losses(evidence: Evidence) -> str:
+    waste = evidence.waste
+    return f" {waste.sentence}" if waste and waste.is_notable and evidence.prompted else ""

@@ -1,7 +1,7 @@
 """How well the assessor tells candidates apart: ties, cliffs and noise."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from statistics import median
 
@@ -9,6 +9,7 @@ import msgspec
 
 from ..eventlog.events import TextId
 from .basins import noise
+from .judgement import Judge
 from .likeness import COMPARED, Variety, variety
 from .traces import Trace
 
@@ -39,13 +40,14 @@ class Signal(msgspec.Struct, frozen=True):
 
 def signal_of(traces: Sequence[Trace], text: Callable[[TextId], str]) -> Signal:
     """Over the candidates of runs that share no history."""
-    steps = [step for trace in traces for step in trace.steps if step.operator != "initial"]
-    scores = [step.score for step in steps if step.score is not None]
+    steps = [step for trace in traces for step in trace.counted()]
+    level = _levels(step.score for step in steps if step.score is not None)
+    scores = [level[step.score] for step in steps if step.score is not None]
     counts = Counter(scores)
     tied_score = max(counts, key=traces[0].merit, default=None)
     if tied_score is not None and counts[tied_score] < CROWDED_TOP * len(scores):
         tied_score = counts.most_common(1)[0][0]
-    tied = [step for step in steps if step.score is not None and step.score == tied_score]
+    tied = [step for step in steps if step.score is not None and level[step.score] == tied_score]
     codes = list(dict.fromkeys(step.code for step in tied if step.code))
     levels = sorted(counts)
     middle = median(scores) if scores else 0.0
@@ -64,6 +66,15 @@ def signal_of(traces: Sequence[Trace], text: Callable[[TextId], str]) -> Signal:
         measured=sum(step.spread is not None for step in steps) + sum(len(trace.rechecks) for trace in traces),
         drift=median(map(_drift, traces)),
     )
+
+
+def _levels(scores: Iterable[float]) -> dict[float, float]:
+    """Each score, and the lowest from which it differs only by rounding."""
+    levels: dict[float, float] = {}
+    judge, level = Judge(), None
+    for score in sorted(set(scores)):
+        levels[score] = level = score if level is None or judge.improves(score, level) else level
+    return levels
 
 
 def _drift(trace: Trace) -> float:

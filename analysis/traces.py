@@ -1,15 +1,12 @@
-"""A light record of a run, read from the log without replaying it."""
+"""What the analysis knows of a run."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from ..eventlog import events as ev
-from ..eventlog.listing import RunInfo, list_runs
-from ..eventlog.reader import END, Log
-from ..eventlog.records import Record
+from .judgement import Judge
 
 MAX_SCORE = 1e300
 """Checkers return the largest float as a penalty. It is read as this, so that sums and differences stay finite."""
@@ -33,7 +30,7 @@ class Configuration(msgspec.Struct, frozen=True, order=True):
 
 
 class Step(msgspec.Struct, frozen=True, gc=False):
-    """A candidate with a verdict. The last four fields are what the run had used when it got that verdict."""
+    """A candidate with a verdict. The last two fields are what the run had used when it got that verdict."""
 
     candidate: int
     parent: int | None
@@ -44,12 +41,12 @@ class Step(msgspec.Struct, frozen=True, gc=False):
     spread: float | None = None
     digest: str | None = None
     code: ev.TextId | None = None
+    passed_over: bool = False
+    """It showed no gain when it was measured again."""
     inherited: bool = False
     proposed: int = 0
     """Candidates that count against the budget: 0 at the initial program."""
-    evaluations: int = 0
     cost: float = 0.0
-    seconds: float = 0.0
 
 
 class Trace(msgspec.Struct, kw_only=True):
@@ -60,6 +57,9 @@ class Trace(msgspec.Struct, kw_only=True):
     variables: dict[str, Any] = {}
     """Those of them that can change its result, but for its models and limits, by their `--set` keys."""
     status: str
+    min_gain: float | None = None
+    prompted: bool = True
+    """False if no generator reads a prompt, so that its candidates are free and follow from its seed."""
     steps: list[Step] = []
     """In the order of their verdicts."""
     forked_from: str | None = None
@@ -98,39 +98,33 @@ class Trace(msgspec.Struct, kw_only=True):
         """Whether `cost` is all that it cost. An import with no costs was not free."""
         return not self.unpriced_calls and (self.cost > 0 or not self.imported)
 
+    @property
+    def judge(self) -> Judge:
+        """It leaves noise aside, which the run has dealt with by measuring again."""
+        return Judge(self.task.direction, self.min_gain, start=(self.steps and self.steps[0].score) or 0.0)
+
     def merit(self, score: float) -> float:
         """A score turned so that more is better. It turns a merit back into a score, too."""
         return 0.0 - score if self.task.direction == "minimize" else score
 
+    def counted(self) -> list[Step]:
+        """The candidates that count against the budget."""
+        before = [0, *(step.proposed for step in self.steps)]
+        return [step for step, proposed in zip(self.steps, before, strict=False) if step.proposed > proposed]
+
     def improvements(self) -> list[Step]:
-        """Each candidate that was the best so far, the first with a score included."""
+        """The first candidate with a score, and each that brought a real gain."""
         found: list[Step] = []
-        best = float("-inf")
+        judge, best = self.judge, None
         for step in self.steps:
-            if step.score is not None and self.merit(step.score) > best:
-                best = self.merit(step.score)
+            if step.score is not None and not (found and step.passed_over) and judge.improves(step.score, best):
+                best = step.score
                 found.append(step)
         return found
 
     def best(self, within: float = float("inf")) -> float | None:
         """The best score among the first `within` proposed candidates and the initial program."""
-        scores = (step.score for step in self.steps if step.score is not None and step.proposed <= within)
-        return max(scores, key=self.merit, default=None)
-
-
-def read_trace(log: Log, run: str, until: int = END) -> Trace:
-    return _read(log, list_runs(log, run)[0], until)
-
-
-def read_traces(log: Log, fingerprint: str | None = None, until: int = END) -> list[Trace]:
-    """Every search, or those of one task, oldest first."""
-    runs = (info for info in list_runs(log) if fingerprint in (None, info.fingerprint))
-    begun = (info for info in runs if log.span(info.run)[0] <= until and is_search(log, info.run))
-    return [_read(log, info, until) for info in begun]
-
-
-def is_search(log: Log, run: str) -> bool:
-    return not log.rows("SELECT 1 FROM events WHERE run = ? AND type = 'gene_compared' LIMIT 1", (run,))
+        return next((step.score for step in reversed(self.improvements()) if step.proposed <= within), None)
 
 
 def independent(traces: Iterable[Trace]) -> list[Trace]:
@@ -176,105 +170,10 @@ def _origin(trace: Trace, by_name: dict[str, Trace]) -> object:
     while trace.inherited and trace.forked_from in by_name and trace.forked_from not in seen:
         trace = by_name[trace.forked_from]
         seen.add(trace.run)
-    if configuration.models == ("mutate",) and not trace.imported:
+    if not trace.prompted and not trace.imported:
         return trace.task.fingerprint, trace.task.initial, configuration, trace.settings.get("seed")
     return configuration, trace.forked_from if trace.inherited else trace.run
 
 
-_READ = (
-    *(ev.RunStarted, ev.RunForked, ev.EngineStarted, ev.SettingsChanged, ev.LimitsChanged, ev.TaskChanged),
-    *(ev.PauseRequested, ev.ResumeRequested, ev.SearchEnded, ev.SearchReopened, ev.WinnerChecked, ev.ScoresWithdrawn),
-    *(ev.CandidateChosen, ev.CandidateRerouted, ev.CandidateWritten, ev.CandidateSettled),
-    *(ev.CallAnswered, ev.EvaluationFinished),
-)
-
-
-def _read(log: Log, info: RunInfo, until: int) -> Trace:
-    records = log.records(info.run, until=until, types=[kind.type for kind in _READ])
-    first = next(records)
-    assert isinstance(first.event, ev.RunStarted)
-    trace = Trace(run=info.run, task=first.event.task, settings=first.event.settings, status=info.status)
-    trace.trial = not is_search(log, info.run)
-    reader = _Reader(trace, first.time)
-    for record in records:
-        reader.take(record)
-    trace.steps = [step for step in reader.settled.values() if step.status != "pending"]
-    return trace
-
-
 def bounded(score: float) -> float:
     return max(-MAX_SCORE, min(score, MAX_SCORE))
-
-
-class _Reader:
-    def __init__(self, trace: Trace, time: float) -> None:
-        self.trace, self.time = trace, time
-        self.open: dict[int, dict[str, Any]] = {}
-        self.settled: dict[int, Step] = {}
-        self.proposed = self.evaluations = 0
-        self.seconds, self.paused = 0.0, False
-
-    def take(self, record: Record) -> None:
-        trace, event = self.trace, record.event
-        if not self.paused and not isinstance(event, ev.RunForked | ev.EngineStarted):
-            self.seconds += max(0.0, record.time - self.time)
-        self.time = record.time
-        match event:
-            case ev.CandidateChosen(candidate=candidate, choice=choice):
-                parent = choice.parents[0] if choice.parents else None
-                self.open[candidate] = {"parent": parent, "model": event.model, "operator": choice.operator}
-            case ev.CandidateWritten() if event.candidate in self.open:
-                self.open[event.candidate].update(digest=event.digest, code=event.code)
-            case ev.CandidateSettled():
-                self._settle(event)
-            case ev.EvaluationFinished():
-                self.evaluations += event.kind == "full"
-            case ev.CallAnswered():
-                trace.cost += event.cost or 0.0
-                trace.unpriced_calls += event.cost is None
-            case ev.CandidateRerouted():
-                self.open[event.candidate]["model"] = event.model
-            case ev.SettingsChanged():
-                if Configuration.of(event.settings) != trace.configuration:
-                    trace.switched = self.proposed
-                trace.settings = event.settings
-            case ev.LimitsChanged():
-                trace.settings = trace.settings | event.limits
-            case ev.TaskChanged():
-                trace.task = event.task
-            case ev.RunForked():
-                trace.forked_from, trace.inherited = event.source, self.proposed
-                self.settled = {key: replace(step, inherited=True) for key, step in self.settled.items()}
-            case ev.SearchEnded():
-                trace.ended_by = event.rule
-            case ev.SearchReopened():
-                trace.ended_by = ""
-            case ev.WinnerChecked() if event.score is not None:
-                trace.rechecks.append((bounded(event.recorded), bounded(event.score)))
-            case ev.ScoresWithdrawn():
-                trace.rechecks.clear()
-                for key, step in self.settled.items():
-                    if step.code and step.status != "duplicate":
-                        self.settled[key] = replace(step, status="pending", score=None, spread=None)
-            case ev.EngineStarted():
-                self.paused, trace.ended_by = False, ""
-            case ev.PauseRequested() | ev.ResumeRequested():
-                self.paused = isinstance(event, ev.PauseRequested)
-
-    def _settle(self, event: ev.CandidateSettled) -> None:
-        score, spread = (each and bounded(each) for each in (event.score, event.spread))
-        verdict: dict[str, Any] = {"status": event.status, "score": score, "spread": spread}
-        if (known := self.open.pop(event.candidate, None)) is None:
-            if event.candidate in self.settled:
-                self.settled[event.candidate] = replace(self.settled[event.candidate], **verdict)
-        elif event.counted:
-            self.proposed += known["operator"] != "initial"
-            self.settled[event.candidate] = Step(
-                event.candidate,
-                **known,
-                **verdict,
-                proposed=self.proposed,
-                evaluations=self.evaluations,
-                cost=self.trace.cost,
-                seconds=self.seconds,
-            )

@@ -1,10 +1,12 @@
 """A diagnosis in words and table cells. Both front ends use it, so it must not import Textual."""
 
 from ..analysis.contrasts import Contrast, differs_in
+from ..analysis.forecast import Forecast
 from ..analysis.landscape import Band, Landscape
 from ..engine.experiments.diagnosis.case import Case
 from ..engine.experiments.diagnosis.design import Design
 from ..engine.experiments.diagnosis.report import Diagnosis
+from ..eventlog.events.diagnoses import UNEXPLAINED
 from ..words import counted
 from . import text
 
@@ -13,8 +15,15 @@ GENERATOR_COLUMNS = ("generator", "candidates", "scored", "beat their parent", "
 
 
 def headline(diagnosis: Diagnosis) -> str:
-    provisional = " (provisional)" * (diagnosis.provisional and diagnosis.regime != "undetermined")
+    provisional = " (provisional)" * (diagnosis.provisional and diagnosis.regime not in UNEXPLAINED)
     return diagnosis.regime + provisional + "".join(f", also {regime}" for regime in diagnosis.also)
+
+
+def forecast_sentence(forecast: Forecast) -> str:
+    """A fitted chance is never certainty, so only the task's maximum makes it none."""
+    chance = f"about {min(95, max(5, 5 * round(20 * forecast.chance)))}%" if forecast.chance else "none"
+    size = f" Its latest gains were about {forecast.recent_gain:.2g} each." if forecast.recent_gain else ""
+    return f"Chance of a further gain in the next {counted(forecast.candidates, 'candidate')}: {chance}.{size}"
 
 
 def rival_row(contrast: Contrast) -> tuple[str, ...]:

@@ -91,8 +91,9 @@ def backtest(log: Log, name: str, settings: Settings, outside: Outside = REAL) -
     if not recorded.task.cases and settings.allocator != "agent":  # Only a model can reject what it has not run.
         return _totals(recorded, recorded, {})
     seed = Random(f"{settings.seed} {name}").getrandbits(31)
-    settings = replace(settings, seed=seed, search=recorded.settings.search, budget=len(recorded.candidates) + 1)
-    # A record has one measurement of each candidate, and none of its early stages.
+    settings = replace(settings, seed=seed, search=recorded.settings.search, min_gain=recorded.settings.min_gain)
+    # A record has one score for each candidate, and none of its early stages.
+    settings = replace(settings, noise_repeats=0, budget=len(recorded.candidates) + 1)
     run = State(name, log.texts, replace(recorded.task, stages=0, initial=None), settings)
     scores = _RecordedScores(run, _results(log, recorded))
     policies: dict[str, Policy] = {
@@ -119,8 +120,10 @@ def backtest(log: Log, name: str, settings: Settings, outside: Outside = REAL) -
 def _totals(recorded: State, run: State, shown: dict[int, set[int]]) -> Totals:
     """`shown` has the cases that partial evaluations ran, for each candidate that has case scores."""
     totals, best, cases = Totals(unobserved=recorded.statuses.get("discarded", 0)), None, run.task.cases or 1
+    judge = replace(recorded.judge, noise=0.0)
     for candidate in (each for each in recorded.candidates if each.score is not None):
-        evaluated, new_best = run.candidates[candidate.id].score is not None, run.beats(candidate.score, best)
+        evaluated = run.candidates[candidate.id].score is not None
+        new_best = not candidate.passed_over and judge.improves(candidate.score, best)
         best = candidate.score if new_best else best
         totals.candidates += 1
         totals.caseless += candidate.id not in shown
@@ -129,7 +132,7 @@ def _totals(recorded: State, run: State, shown: dict[int, set[int]]) -> Totals:
         totals.full_evaluations += evaluated
         totals.new_bests += new_best
         totals.new_bests_found += new_best and evaluated
-    totals.final_bests_found = int(best is not None and not run.beats(best, run.best_score))
+    totals.final_bests_found = int(best is not None and not judge.improves(best, run.best_score))
     if run is not recorded:
         totals.model_calls, totals.cost = run.usage.calls, run.usage.cost
         totals.input_tokens, totals.output_tokens = run.usage.input_tokens, run.usage.output_tokens

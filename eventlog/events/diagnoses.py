@@ -5,8 +5,16 @@ from typing import Any, Literal
 from .base import Event
 
 Regime = Literal[
-    "assessor-limited", "generator-limited", "mechanism-limited", "budget-limited", "saturated", "undetermined"
+    "assessor-limited",
+    "generator-limited",
+    "mechanism-limited",
+    "budget-limited",
+    "saturated",
+    "stalled",
+    "undetermined",
 ]
+UNEXPLAINED = ("stalled", "undetermined")
+"""They name no limit, so there is nothing in them to call provisional."""
 
 
 class Diagnosed(Event, frozen=True):

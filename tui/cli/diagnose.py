@@ -35,6 +35,7 @@ _ENDINGS = {
 
 @click.command()
 @options.a_run
+@click.option("--next", "horizon", type=click.IntRange(1, 10**9), metavar="N", help="Forecast the next N candidates.")
 @click.option("--probe", is_flag=True, help="Run the experiments that would decide. The options below are for it.")
 @click.option("--model", "models", multiple=True, metavar="NAME", help="Another generator to try. Repeatable.")
 @click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for those models.")
@@ -48,6 +49,7 @@ _ENDINGS = {
 @options.common
 def diagnose(
     run: str | None,
+    horizon: int | None,
     probe: bool,
     methods: tuple[str, ...],
     yes: bool,
@@ -56,7 +58,7 @@ def diagnose(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """What limits a run: its assessor, generator, search method or budget."""
+    """What limits a run, its chance of a further gain, and what to do next."""
     import msgspec
 
     from ...engine.experiments.diagnosis import report
@@ -77,7 +79,7 @@ def diagnose(
         say("The probe runs in the background. `evolog diagnose` shows what it has found, and `evolog stop` ends it.")
         return
     with Log(db) as log:
-        diagnosis = report.diagnose(Case.read(log, subject(log, run)))
+        diagnosis = report.diagnose(Case.read(log, subject(log, run)), horizon)
     say_json(msgspec.structs.asdict(diagnosis) | extra) if as_json else _say_diagnosis(diagnosis)
 
 
@@ -141,7 +143,10 @@ def _say_diagnosis(diagnosis: "Diagnosis") -> None:
 
     evidence = diagnosis.evidence
     say(f"{diagnosis.run}: {shown.headline(diagnosis)}")
-    say(textwrap.fill(diagnosis.summary, _WIDTH) + "\n")
+    say(textwrap.fill(diagnosis.summary, _WIDTH))
+    if diagnosis.forecast:
+        say(textwrap.fill(shown.forecast_sentence(diagnosis.forecast), _WIDTH))
+    say()
     say_fields((topic, textwrap.fill(words, _WIDTH - 15)) for topic, words in diagnosis.findings.items())
     own = [each for each in evidence.landscapes if each.generator in evidence.configuration.models]
     generators = [*own, *(each for each in evidence.landscapes if each not in own)]
@@ -156,5 +161,5 @@ def _say_diagnosis(diagnosis: "Diagnosis") -> None:
             say_table(columns, rows[:MAX_ROWS])
         if len(rows) > MAX_ROWS:
             say(f"--json lists {text.counted(len(rows) - MAX_ROWS, 'more row')}.")
-    say("\n" + textwrap.fill(diagnosis.next_step, _WIDTH))
+    say("\n" + textwrap.fill(f"Next: {diagnosis.next_step}", _WIDTH, break_long_words=False, break_on_hyphens=False))
     say(f"  {diagnosis.advice}")

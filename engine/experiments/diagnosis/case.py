@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ....analysis.evidence import Evidence, gather
-from ....analysis.regimes import Verdict, judge
+from ....analysis.regimes import Verdict, decide
 from ....analysis.traces import Configuration, Trace
 from ....eventlog.listing import list_runs
 from ....eventlog.reader import END, Log
@@ -64,7 +64,7 @@ class Case:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return judge(self.evidence)
+        return decide(self.evidence)
 
     @property
     def probes(self) -> list[Trace]:

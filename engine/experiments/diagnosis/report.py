@@ -5,6 +5,8 @@ import msgspec
 from ....analysis.basins import Basin
 from ....analysis.evidence import Evidence
 from ....analysis.findings import findings
+from ....analysis.forecast import Forecast, forecast
+from ....analysis.reading import Progress
 from ....analysis.regimes import also
 from ....eventlog.events import Regime
 from .advice import advise
@@ -18,6 +20,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
     provisional: bool
     summary: str
     also: list[Regime]
+    forecast: Forecast | None
     next_step: str
     advice: str
     """The command that takes the next step."""
@@ -27,7 +30,8 @@ class Diagnosis(msgspec.Struct, frozen=True):
     evidence: Evidence
 
 
-def diagnose(case: Case) -> Diagnosis:
+def diagnose(case: Case, horizon: int | None = None) -> Diagnosis:
+    """`horizon` is the number of further candidates that the forecast is for."""
     evidence, verdict, advice = case.evidence, case.verdict, advise(case)
     return Diagnosis(
         run=case.run.run,
@@ -35,6 +39,7 @@ def diagnose(case: Case) -> Diagnosis:
         provisional=verdict.provisional,
         summary=verdict.summary,
         also=also(evidence, verdict),
+        forecast=forecast(Progress.of(case.run), horizon),
         next_step=advice.text,
         advice=advice.command,
         experiment=advice.experiment,

@@ -74,20 +74,15 @@ class _Open(msgspec.Struct):
 class Ledger:
     """Reads each event once, and gives the account as of any."""
 
-    def __init__(self, log: Log | None = None) -> None:
+    def __init__(self) -> None:
         self.decisions: list[int] = []
         self.verdicts: list[int] = []
         """Like `decisions`, the numbers of events, less those that only ask for a partial evaluation."""
-        self._log, self._read_to = log, 0
+        self._read_to = 0
         self._seqs, self._accounts = [0], [Account()]
         self._open: dict[int, _Open] = {}
         self._checked: set[int] = set()
         self._bests: set[int | None] = {None}
-
-    def as_of(self, run: State) -> Account:
-        assert self._log
-        self.read(self._log, run)
-        return self.at(run.seq)
 
     def read(self, log: Log, run: State) -> None:
         """Take in the events up to the run's last."""

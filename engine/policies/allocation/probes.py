@@ -61,7 +61,7 @@ class Results(msgspec.Struct):
 
 
 class Mark(msgspec.Struct, frozen=True):
-    merit: float
+    score: float
     result: ev.EvaluationFinished
 
 
@@ -79,8 +79,9 @@ class Reference(Results):
         early, full = self.take(candidate)
         for stage, result in [*((each.stage, each) for each in early), *((0, each) for each in full[-1:])]:
             mark = self.marks.get(stage)
-            if candidate.score is not None and (mark is None or run.merit(candidate.score) > mark.merit):
-                self.marks[stage] = Mark(run.merit(candidate.score), result)
+            leads = candidate.id == run.best_id or run.improves(candidate.score, mark.score if mark else None)
+            if candidate.score is not None and leads and not candidate.passed_over:
+                self.marks[stage] = Mark(candidate.score, result)
 
     def compare(self, run: State, result: ev.EvaluationFinished) -> tuple[str, float | None]:
         """What a partial result was measured on, and the best candidate's score on the same."""

@@ -230,6 +230,5 @@ class Revising(Rejecting):
 
 
 def is_new_best(run: State, candidate: Candidate) -> bool:
-    """Whether a candidate that has just been settled beat all before it. One that ties and is older did not."""
-    top = run.top(2)
-    return bool(top) and top[0].id == candidate.id and all(run.beats(candidate.score, each.score) for each in top[1:])
+    """Of a candidate that has just been settled."""
+    return run.best_id == candidate.id

@@ -100,13 +100,13 @@ class Race(msgspec.Struct):
     ) -> tuple[Outlook, int]:
         """The outlook, and how many more bundles to look at. With none, only a full evaluation can tell more."""
         leader, count = _leader(self.rows), len(seen)
-        twin = None if run.task.noisy else self._twin(seen)
-        if twin and twin.merit <= bar and line.scatter <= 1e-9 * abs(twin.merit):
+        twin = None if run.varies or run.task.noisy else self._twin(seen)
+        if twin and not run.improves(run.merit(twin.merit), run.merit(bar)) and line.scatter <= 1e-9 * abs(twin.merit):
             needed = self._cases_to_tell_apart(twin)
             same = f"the same scores as candidate {twin.candidate} {evidence}"
             if count >= needed:
                 return Outlook(-FAR, same), 0
-            if twin.merit == bar:
+            if run.judge.ties(run.merit(twin.merit), run.merit(bar)):
                 step = needed - count
                 return Outlook(0.0, f"{same}, which proves no tie"), step if step <= len(expected.upcoming) else 0
         gain = expected.mean - leader.mean

@@ -5,6 +5,8 @@ from typing import ClassVar
 
 import msgspec
 
+from ....analysis.forecast import Forecast, forecast
+from ....analysis.judgement import Judge
 from ....analysis.likeness import COMPARED, variety
 from ....analysis.reading import NO_SIGNAL, Progress, interpret
 from ....eventlog import events as ev
@@ -18,8 +20,10 @@ REST = 0.2
 
 class Watch(Policy):
     name: ClassVar[str] = "diagnosis"
-    observes: ClassVar = (Diagnosed, ProbeFinished, ev.GeneCompared, ev.WinnerChecked)
+    observes: ClassVar = (Diagnosed, ProbeFinished, ev.GeneCompared, ev.BestChanged)
     progress: Progress = msgspec.field(default_factory=Progress)
+    leader: int | None = None
+    """The best candidate that it has been told of."""
     tied: list[ev.TextId] = []
     reading: str = "early"
     read_at: int = 0
@@ -28,6 +32,11 @@ class Watch(Policy):
     provisional: bool = True
     trial: bool = False
     """The run is the trial of a gene, which is no search."""
+
+    @property
+    def forecast(self) -> Forecast | None:
+        """The chance of a further gain, for the screens."""
+        return None if self.trial else forecast(self.progress)
 
     def act(self, run: State, rng: Random) -> Diagnosed | None:
         progress = self.progress
@@ -57,10 +66,15 @@ class Watch(Policy):
         merit = None if candidate.score is None else run.merit(candidate.score)
         progress.maximum = None if maximum is None else run.merit(maximum)
         commonest = progress.commonest
-        progress.add(candidate.status, merit, candidate.spread, initial=candidate.operator == INITIAL)
+        if progress.first is None or progress.judge.min_gain != run.settings.min_gain:
+            progress.judge = Judge(min_gain=run.settings.min_gain, start=run.judge.start)
+        best, free = progress.best, candidate.operator == INITIAL
+        progress.add(candidate.status, merit, candidate.spread, free, eligible=not candidate.passed_over)
+        if progress.best != best or candidate.id == run.best_id:
+            self.leader = candidate.id
         if progress.commonest != commonest:
             self.tied = []
-        if merit is not None and merit == progress.commonest and candidate.code:
+        if progress.ties(merit, progress.commonest) and candidate.code:
             self.tied = [*self.tied[1 - COMPARED :], candidate.code]
 
     def observe(self, run: State, event: ev.Event) -> None:
@@ -71,5 +85,9 @@ class Watch(Policy):
             self.regime, self.provisional = event.regime, event.provisional
         elif isinstance(event, ev.GeneCompared):
             self.trial, self.regime = True, None
-        elif isinstance(event, ev.WinnerChecked) and not event.held:
-            self.progress.withdraw(run.merit(event.recorded))
+        elif isinstance(event, ev.BestChanged) and event.candidate != self.leader:
+            self.leader, merit = event.candidate, event.score and run.merit(event.score)
+            while self.progress.judge.improves(self.progress.best, merit) and len(self.progress.records) > bool(
+                run.best
+            ):
+                self.progress.withdraw()

@@ -43,7 +43,7 @@ def passed(run: State, candidate: Candidate, since: int | None = None) -> int | 
     if since is not None and (first.id < since or first is run.initial):
         return 0
     before = None if candidate.parent is None else run.candidates[candidate.parent].score
-    return ALL if run.beats(first.score, before) else _PASSED.get(first.status, 0)
+    return ALL if run.improves(first.score, before) else _PASSED.get(first.status, 0)
 
 
 def tally(levels: Iterable[int]) -> Tally:

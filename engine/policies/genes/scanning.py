@@ -8,7 +8,7 @@ import msgspec
 
 from ....eventlog import events as ev
 from ...registry import reads_prompts
-from ...state.state import Candidate, State
+from ...state.state import CONFIRM, Candidate, State
 from .evidence import original
 from .gene import one_line
 
@@ -45,7 +45,9 @@ class Watch(msgspec.Struct):
             self.recent = [*self.recent[1 - self.window :], outcome]
 
     def evaluated(self, run: State, result: ev.EvaluationFinished) -> None:
-        leads = run.beats(result.score, run.best_score) or result.candidate in run.ranking[-1:]
+        leads = (
+            run.improves(result.score, run.best_score) or result.candidate == run.best_id or result.reason == CONFIRM
+        )
         if leads and result.kind == "full" and result.cases:
             nothing = (None, 0) if run.task.direction == "maximize" else (None,)
             self.cases = result.candidate, sum(each in nothing for each in result.cases), len(result.cases)
@@ -112,8 +114,8 @@ def _about(description: str) -> str:
 
 
 def _stagnation(run: State) -> ev.Finding | None:
-    best = run.best
-    if best is None or len(run.candidates) - len(run.work) - best.id <= STALL or best.score == run.task.max_score:
+    best, maximum = run.best, run.task.max_score
+    if best is None or run.stall < STALL or (maximum is not None and not run.improves(maximum, best.score)):
         return None
     return ev.Finding("stagnation", f"nothing has beaten candidate {best.id}", (best.id,))
 

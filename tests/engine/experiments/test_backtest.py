@@ -101,7 +101,8 @@ def test_the_ledger_agrees_with_a_count_kept_outside_and_a_backtest_owns_up_to_w
     bench = Bench(QUALITIES[1:])
     run = bench.run(db, allocator="adaptive", **{"adaptive.counterfactual": 0.2})
     with Log(db) as log:
-        account = Ledger(log).as_of(run)
+        (ledger := Ledger()).read(log, run)
+    account = ledger.at(run.seq)
     assert account.cases == len(bench.cases_run) - 40  # Less the re-check.
     assert (account.rejected, account.new_bests) == (run.statuses["discarded"], 1 + len(bench.new_bests()))
     assert sum(account.reasons.values()) == len(bench.completed)

@@ -72,6 +72,8 @@ class Trace(msgspec.Struct, kw_only=True):
     ended_by: str = ""
     """The stop rule that ended its search."""
     cost: float = 0.0
+    inherited_cost: float = 0.0
+    """The part of `cost` that `forked_from` paid."""
     unpriced_calls: int = 0
     rechecks: list[tuple[float, float]] = []
     """The recorded score of each winner, and the one that it got when it was evaluated again."""

@@ -17,6 +17,7 @@ _VERDICTS = """
 SELECT candidate, min(seq), json_extract(data, '$.counted') IS NOT 0
 FROM events WHERE run = ? AND type = 'candidate_settled' AND +seq <= ? GROUP BY +candidate ORDER BY 2
 """
+_INHERITED_COST = "SELECT total(cost) FROM charges WHERE run = ? AND inherited"
 _MILESTONES = tuple(kind.type for kind in (ev.RunStarted, ev.RunForked, ev.SettingsChanged))
 _INCIDENTAL = {
     *(*HOST_SETTINGS, *STOP_RULES, "cluster_patience", "follow_cluster"),
@@ -56,6 +57,7 @@ def _trace(log: Log, info: RunInfo, until: int) -> Trace:
         trial=not is_search(log, run.name),
         ended_by=run.ending.rule if run.ending else "",
         cost=run.usage.cost,
+        inherited_cost=log.rows(_INHERITED_COST, (run.name,))[0][0] if source else 0.0,
         unpriced_calls=run.usage.unpriced_calls,
         rechecks=[(bounded(c.recorded), bounded(c.score)) for c in run.checks.values() if c.score is not None],
     )

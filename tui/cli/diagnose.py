@@ -111,7 +111,7 @@ def _carry_out(
     async def to_its_end(probe: Probe) -> str:
         task = asyncio.current_task()
         assert task
-        on_interrupt(task.cancel)
+        on_interrupt(probe.interrupt, task.cancel)
         started(_account(probe, "running"))
         return await probe.run()
 

@@ -127,7 +127,7 @@ def _carry_out(plan: "Plan", db: Path | None, err: bool, started: Callable[[int]
 
     async def run() -> "Study":
         async with conduct(plan, db, tell=tell) as runner:
-            on_interrupt(runner.interrupt)
+            on_interrupt(runner.interrupt, runner.abandon)
             started(os.getpid())
             tell(f"\n{_how_to_watch(db)}\n")
             return await runner.run(lambda study, news: tell(_news(study, news)))

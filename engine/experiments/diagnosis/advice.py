@@ -9,7 +9,8 @@ import re
 import msgspec
 
 from ....analysis.contrasts import Contrast
-from ....analysis.reading import MIN_CANDIDATES
+from ....analysis.forecast import forecast
+from ....analysis.reading import MIN_CANDIDATES, Progress
 from ....analysis.regimes import has_room
 from ....analysis.traces import Trace
 from ...policies.registry import SEARCH_METHODS
@@ -54,9 +55,7 @@ def advise(case: Case) -> Advice:
     flags = ["--probe"]
     if case.probed + experiment.candidates > default_budget(run.proposed, len(rivals)):
         flags += ["--budget", str(case.probed + SPARE_RUNS * run.proposed)]
-    text = (
-        f"See if that is luck. The probe starts with {experiment.purpose} ({experiment.candidates:,} candidates)."
-    )
+    text = f"See if that is luck. The probe starts with {experiment.purpose} ({experiment.candidates:,} candidates)."
     return Advice(text, _command(case, "diagnose", run, *flags), experiment)
 
 
@@ -114,14 +113,14 @@ def _against_stall(case: Case, best: Trace) -> Step:
             return "Take the best program.", _take(case, best)
         return "Start again with another approach or a stronger model. This is the best so far.", _take(case, best)
     if not run.prompted:
-        return _with_another_model(
-            case, best, "Blind edits only adjust a program. A model can rethink it."
-        )
+        return _with_another_model(case, best, "Blind edits only adjust a program. A model can rethink it.")
     if _can_restart(run) and case.verdict.cause != "elimination":
         return _restart(case, best)
-    if run.proposed < SHORT_RUN:
+    ahead = forecast(Progress.of(run))
+    promising = ahead and ahead.chance >= 0.5 and (ahead.recent_gain or 0) > evidence.margin
+    if promising or run.proposed < SHORT_RUN:
         return _go_on(case, run)
-    return _with_another_model(case, best, "More of the same is unlikely to pay.")
+    return _with_another_model(case, best, "More of the same is unlikely to gain much.")
 
 
 def _can_restart(run: Trace) -> bool:

@@ -1,8 +1,9 @@
 """The probe: ordinary runs, one after another, until the verdict is firm or the budget is used."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from random import Random
 
@@ -50,7 +51,14 @@ class Probe:
     design: Design
     tell: Callable[[str], None] = lambda news: None
     outside: launch.Outside = launch.REAL
-    _costs: dict[str, tuple[float, float]] = field(default_factory=dict)
+    _engine: Engine | None = None
+    _interrupted: bool = False
+
+    def interrupt(self, reason: str) -> None:
+        """End once the calls in flight, which are paid for, have."""
+        self._interrupted = True
+        if self._engine:
+            self._engine.interrupt(reason)
 
     async def run(self) -> str:
         """Returns why it ended: `decided`, `inconclusive`, `budget`, `max_cost` or `stopped`."""
@@ -68,7 +76,7 @@ class Probe:
                 return "budget"
             self.tell(f"{trace.run}: going on where it was left.")
             given = {key: value for key, value in arm.given.items() if key not in ("models", "search", "seed")}
-            given["max_cost"] = self._max_cost(trace.run)
+            given["max_cost"] = self._max_cost(trace.cost)
             db = self.case.log.path
             launching = launch.resume(trace.run, given, db=db, changed_task="keep", outside=self.outside)
             if outcome := await self._carry_out(launching):
@@ -98,7 +106,7 @@ class Probe:
             at = log.span(run.run)[1]
             state = state_at(log, run.run, at)
             settled = state.usage.proposed - sum(work.chosen is not None for work in state.work.values())
-            limits = {"budget": settled + experiment.candidates, "max_cost": self._max_cost(run.run)}
+            limits = {"budget": settled + experiment.candidates, "max_cost": self._max_cost(state.usage.cost)}
             given = {**arm.given, **dict.fromkeys(STOP_RULES), **limits}
             return launch.fork(run.run, at, given, db=log.path, name=name, changed_task="keep", outside=self.outside)
         settings = replace(
@@ -113,9 +121,12 @@ class Probe:
 
     async def _carry_out(self, launching: Launching) -> str | None:
         """Returns why the probe must end, if it must."""
-        async with launching as engine:
-            state = await engine.run()
-        self._costs.pop(state.name, None)
+        async with launching as self._engine:
+            if self._interrupted:
+                self._engine.interrupt("Interrupted.")
+            state = await self._engine.run()
+        if self._interrupted:
+            raise asyncio.CancelledError
         self.case = self.case.including(state.name)
         if state.status == "failed":
             raise SetupError(f"The probe's run '{state.name}' failed: {state.reason} Probe again once that is fixed.")
@@ -131,26 +142,11 @@ class Probe:
 
     @property
     def spent(self) -> float:
-        """Dollars, with the worst case of each call whose cost is unknown."""
-        return sum(total - inherited for inherited, total in (self._cost(each.run) for each in self.case.probes))
+        return sum(each.cost - each.inherited_cost for each in self.case.probes)
 
-    def _max_cost(self, continued: str | None = None) -> float | None:
+    def _max_cost(self, continued: float = 0.0) -> float | None:
         """A run's limit is a total, so it includes what the run that it continues has cost."""
-        if self.design.dollars is None:
-            return None
-        if continued == self.case.run.run:
-            self._costs.pop(continued, None)  # It may be live.
-        return max(0.0, self.design.dollars - self.spent) + (self._cost(continued)[1] if continued else 0.0)
-
-    def _cost(self, run: str) -> tuple[float, float]:
-        """What a run had cost when it was forked, and what it has cost in all."""
-        if run not in self._costs:
-            log = self.case.log
-            forked = [record.seq for record in log.records(run, types=[ev.RunForked.type])]
-            first, last = log.span(run)
-            before, after = (state_at(log, run, at).usage for at in (forked[-1] if forked else first, last))
-            self._costs[run] = before.cost + before.assumed_cost, after.cost + after.assumed_cost
-        return self._costs[run]
+        return None if self.design.dollars is None else max(0.0, self.design.dollars - self.spent) + continued
 
     def _record(self) -> None:
         case, verdict = self.case, self.case.verdict

@@ -25,7 +25,7 @@ OTHER_TOKENS = (700, 500)
 _USED = """
 SELECT total(json_extract(data, '$.cost')), total(type = 'call_answered' AND json_extract(data, '$.cost') IS NULL),
     total(json_extract(data, '$.seconds'))
-FROM events WHERE run = ? AND type IN ('call_answered', 'evaluation_finished')
+FROM events WHERE run = ? AND type IN ('call_answered', 'call_failed', 'evaluation_finished')
 """
 
 

@@ -62,10 +62,15 @@ class Pool:
         self._places.widen(runs)
 
     def interrupt(self, reason: str) -> None:
-        """Every live run leaves at once, and can be resumed. Those that wait never start."""
+        """Each live run leaves once its calls have ended, and can be resumed. Those that wait never start."""
         self.closed = self.closed or reason
         for engine in self._engines:
             engine.interrupt(self.closed)
+
+    def abandon(self) -> None:
+        """After an interruption, wait no longer for calls."""
+        for engine in self._engines:
+            engine.abandon(self.closed)
 
     @asynccontextmanager
     async def _open_evaluator(

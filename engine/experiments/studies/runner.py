@@ -36,12 +36,15 @@ class StudyRunner:
         self.study = plan.study
         self._log, self._recipes, self._pool = log, plan.recipes, pool
         self._done: dict[str, Trace] = {}
-        self._spent: dict[str, float] = {}
         self._end: tuple[_Status, str] | None = None
 
     def interrupt(self, reason: str, status: _Status = "interrupted") -> None:
         self._end = self._end or (status, reason)
         self._pool.interrupt(reason)
+
+    def abandon(self, reason: str) -> None:
+        self.interrupt(reason)
+        self._pool.abandon()
 
     async def run(self, observe: Observer = lambda study, news: None) -> Study:
         try:
@@ -101,9 +104,6 @@ class StudyRunner:
         trace = read_trace(self._log, name)
         if trace.has_ended:
             self._done[name] = trace
-            if self.study.terms.max_cost is not None:
-                usage = state_at(self._log, name).usage
-                self._spent[name] = usage.cost + usage.assumed_cost
         return name in self._done
 
     def _extend(self, observe: Observer) -> bool:
@@ -146,7 +146,8 @@ class StudyRunner:
         if (total := self.study.terms.max_cost) is None:
             return float("inf")
         caps = [(name, each.settings.max_cost) for n, each in enumerate(self._recipes) for name in self.study.runs(n)]
-        return max(0.0, total * (1 + 1e-12) - sum(self._spent.get(name, cap or 0.0) for name, cap in caps))
+        held = sum(self._done[name].cost if name in self._done else cap or 0.0 for name, cap in caps)
+        return max(0.0, total * (1 + 1e-12) - held)
 
     def _record(self, event: ev.Event) -> None:
         with self._log.transaction():
@@ -203,6 +204,6 @@ def _require_money(log: Writer, plan: Plan) -> None:
         for name in study.runs(cell):
             run = state_at(log, name) if name in begun else None
             done = run and run.status == "finished"
-            needed += run.usage.cost + run.usage.assumed_cost if run and done else recipe.settings.max_cost or 0.0
+            needed += run.usage.cost if run and done else recipe.settings.max_cost or 0.0
     if needed > study.terms.max_cost * (1 + 1e-9):
         raise InputError(f"These runs may cost ${needed:.2f} in all. Raise --max-cost to that, or give fewer repeats.")

@@ -100,7 +100,7 @@ def error_signature(run: State, candidate: Candidate) -> str:
     """What failures of one kind have in common: the error's line, without its numbers. Empty if it did not fail."""
     if candidate.status in LIMITS:
         return candidate.status
-    if not candidate.buggy and candidate.status != "unparsable":
+    if not candidate.buggy and candidate.status not in ev.NO_PROGRAM:
         return ""
     feedback = run.texts[candidate.feedback].strip()
     raised = _RAISED.findall(feedback[-2000:])

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evolog.analysis.basins import find_basins, runs_needed
+from evolog.analysis.forecast import forecast
 from evolog.analysis.landscape import Band, landscapes
 from evolog.analysis.likeness import variety
 from evolog.analysis.reading import Progress
@@ -66,11 +67,15 @@ def test_any_text_is_a_copy_of_itself(program, python):
     assert variety([program] * 3, "python" if python else "c").kind == "copies"
 
 
-def read(merits, maximum=None, status="crashed", spread=None):
+def progress_of(merits, maximum=None, status="crashed", spread=None):
     progress = Progress(maximum)
     for index, merit in enumerate(merits):
         progress.add(status if merit is None else "scored", merit, spread, initial=not index)
-    return progress.read()
+    return progress
+
+
+def read(merits, **more):
+    return progress_of(merits, **more).read()
 
 
 @pytest.mark.parametrize(
@@ -85,6 +90,8 @@ def read(merits, maximum=None, status="crashed", spread=None):
         ("rising", range(30), {}),
         ("stalled", range(30), {"spread": 6}),
         ("stalled", [*range(10), *range(9, -11, -1)], {}),
+        ("stalled", [*range(63), *[i / 2 for i in range(27)]], {}),
+        ("flat", [2.5 + i * 1e-14 for i in range(30)], {}),
         ("saturated", [0, 100], {"maximum": 100}),
         ("saturated", [0, 99.2, *range(20)], {"maximum": 100}),
         ("stalled", [-1e9, 40, *range(20)], {"maximum": 100}),
@@ -99,6 +106,21 @@ def test_the_reading_of_one_run(reading, merits, more):
 @given(st.lists(st.none() | st.integers(0, 9), max_size=40), st.sampled_from([2**-30, 2**30]), st.integers(-99, 99))
 def test_a_reading_does_not_depend_on_the_scale(merits, scale, shift):
     assert read([None if each is None else (each + shift) * scale for each in merits]) == read(merits)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.none() | st.integers(0, 9), min_size=13, max_size=60), st.sampled_from([2**-30, 2**30]))
+def test_a_forecast_is_a_chance_that_grows_with_its_horizon_at_any_scale(merits, scale):
+    plain, scaled = progress_of([1, *merits]), progress_of([each and each * scale for each in [1, *merits]])
+    assert 0 < forecast(plain, 1).chance <= forecast(plain, 50).chance == forecast(scaled, 50).chance <= 1
+
+
+def test_a_forecast_follows_the_runs_pace():
+    climbing, stuck = progress_of(range(100)), progress_of([0, 100, *(n % 50 for n in range(98))])
+    copying = progress_of([0, *[100] * 99])
+    assert forecast(copying).chance < 0.1 < forecast(stuck).chance < 0.5 < forecast(climbing).chance
+    assert (forecast(climbing).candidates, forecast(climbing).recent_gain) == (20, 1)
+    assert forecast(progress_of(range(100), maximum=99)).chance == 0 and forecast(progress_of(range(5))) is None
 
 
 def test_a_long_climb_takes_bounded_memory():

@@ -77,7 +77,7 @@ def test_a_median_of_21_that_evox_raises_by_46_and_adaevolve_lowers_by_5(db):
 
 def test_final_scores_that_cluster_at_44_and_72_are_two_basins(db):
     diagnosis = diagnosed(db, {("m", "evox"): ending_at(44, 72)})
-    assert named(diagnosis) == ("undetermined", True)
+    assert named(diagnosis) == ("stalled", True)
     basins = [(round(basin["centre"], -1), basin["runs"], basin["needs"]) for basin in diagnosis["basins"]]
     assert basins == [(40, 3, 0), (70, 2, 1)]
 
@@ -107,11 +107,11 @@ def test_every_run_of_palindrome_path_scores_0(db, code, expected):
 @pytest.mark.parametrize(
     ("grid", "expected"),
     [
-        ({("m", "evox"): ending_at(44, repeats=1)}, "undetermined"),
-        ({("m", "evox"): ending_at(44), ("strong", "adaevolve"): ending_at(82)}, "undetermined"),
+        ({("m", "evox"): ending_at(44, repeats=1)}, "stalled"),
+        ({("m", "evox"): ending_at(44), ("strong", "adaevolve"): ending_at(82)}, "stalled"),
         ({("m", "evox"): ending_at(44), ("strong", "evox"): ending_at(82)}, "generator-limited"),
         ({("m", "evox"): ending_at(44, repeats=2), ("m", "adaevolve"): ending_at(82, repeats=2)}, "mechanism-limited"),
-        ({("m", "evox"): ending_at(44, 50, 56), ("m", "adaevolve"): ending_at(48, 54, 60, repeats=3)}, "undetermined"),
+        ({("m", "evox"): ending_at(44, 50, 56), ("m", "adaevolve"): ending_at(48, 54, 60, repeats=3)}, "stalled"),
         ({("m", "evox"): lambda rng: [range(30)]}, "budget-limited"),
         ({("m", "evox"): lambda rng: [[None] * 30]}, "generator-limited"),
         ({("m", "evox"): lambda rng: [[3]]}, "undetermined"),

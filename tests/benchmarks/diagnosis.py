@@ -23,7 +23,7 @@ from support.regimes import KINDS, METHODS, MODELS, plant
 
 CANDIDATES = 60
 FULL_GRID = len(MODELS) * len(METHODS) * 5 * CANDIDATES
-NAMES = [*(regime for regime in KINDS if regime != "nothing"), "undetermined"]
+NAMES = [*(regime for regime in KINDS if regime != "nothing"), "stalled", "undetermined"]
 
 
 def scenario(planting):

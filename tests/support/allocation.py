@@ -50,7 +50,7 @@ class Bench:
         self.world = Simulation(self.evaluate, self.respond, initial="x = 0.0\n", task=task, jitter=self.jitter)
 
     def run(self, db, **given):
-        return self.world.run(db, **{"budget": len(self.qualities), "best-of-n.tries": 1} | given)
+        return self.world.run(db, **{"budget": len(self.qualities), "best-of-n.tries": 1, "noise_repeats": 0} | given)
 
     def respond(self, model, request):
         if "## Your strategy" in request.user:

@@ -59,6 +59,3 @@ def stored(text: str) -> Asset:
 
 def _finite(number: str) -> float | None:
     return value if math.isfinite(value := float(number)) else None
-
-
-DEEPEST, sealed = MAX_DEPTH, with_asset_id

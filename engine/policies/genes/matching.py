@@ -42,6 +42,3 @@ def _compiled(body: str, flags: str) -> Callable[[str], bool] | None:
     except re2.error:
         return None
     return lambda signal: expression.search(signal) is not None
-
-
-MOST_EXPRESSIONS = MAX_EXPRESSIONS

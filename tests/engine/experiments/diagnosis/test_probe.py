@@ -193,8 +193,8 @@ def test_the_advice_can_be_pasted_and_the_probe_detaches(tmp_path):
     assert "def solve" in evolog(*shlex.split(printed.rpartition("The best program: evolog ")[2])).stdout
     shown = CliRunner().invoke(main, ["diagnose", "--db", str(db)]).stdout
     assert "assessor-limited (provisional)" in shown
-    _, command, *arguments = shlex.split(shown.splitlines()[-1])
-    done = evolog(command, "--budget", 16, "--detach", "--json", *arguments)
+    assert "def solve" in evolog(*shlex.split(shown.splitlines()[-1])[1:]).stdout
+    done = evolog("diagnose", "--probe", "--budget", 16, "--detach", "--json", db=db)
     assert "at most 16 candidates, and calls no model" in done.stderr
     assert json.loads(done.stdout)["probe"]["outcome"] == "running"
     with Log(db) as log:

@@ -91,9 +91,10 @@ def test_many_noisy_candidates_in_flight_replay_exactly_and_keep_to_max_evals(db
         task={"noisy": True},
         jitter=5,
     )
-    run = bench.run(db, allocator=allocator, workers=6, max_evals=25, **{f"{allocator}.counterfactual": 0.1})
-    assert len(bench.completed) == run.usage.full_evaluations == 25
-    assert rows(db, "SELECT count(*) FROM evaluations WHERE kind = 'full'") == [(25,)]
+    given = {f"{allocator}.counterfactual": 0.1, "noise_repeats": 3}
+    run = bench.run(db, allocator=allocator, workers=6, max_evals=40, **given)
+    assert 30 < len(bench.completed) == run.usage.full_evaluations <= 40
+    assert rows(db, "SELECT count(*) FROM evaluations WHERE kind = 'full'") == [(len(bench.completed),)]
     assert run.statuses["discarded"] > 10
     assert_sound(db)
     with Log(db) as log:

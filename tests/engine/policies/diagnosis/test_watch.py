@@ -5,7 +5,11 @@ import sys
 
 import pytest
 
+from evolog.engine.experiments.diagnosis.case import Case
+from evolog.engine.experiments.diagnosis.report import diagnose
+from evolog.engine.loop.replay import replay
 from evolog.engine.policies.diagnosis.watch import Watch
+from evolog.eventlog.reader import Log
 from support.regimes import plant
 from support.runs import assert_sound, rows
 from support.simulation import Simulation
@@ -32,6 +36,19 @@ def test_one_program_with_new_comments_is_the_generators_doing(db):
     world = Simulation(lambda trial: 0, lambda model, request: f"```python\nx = 2.0  # {next(attempts)}\n```")
     world.run(db, budget=40)
     assert rows(db, "SELECT regime, reading, candidates FROM diagnoses") == [("generator-limited", "flat", 12)]
+
+
+def test_gains_at_rounding_level_do_not_hide_a_stall_and_the_screens_forecast_is_that_of_diagnose(db):
+    values = iter([1.0, 2.0, *(2.5 + n * 1e-14 for n in range(99))])
+    world = Simulation(
+        lambda trial: float(trial.code[4:]), lambda *_: f"```\nx = {next(values)}\n```", initial="x = 0\n"
+    )
+    run = world.run(db, budget=30)
+    assert ("rising",) not in rows(db, "SELECT reading FROM diagnoses")
+    with Log(db) as log:
+        diagnosis, watch = diagnose(Case.read(log, run.name)), replay(log, run.name).policies["diagnosis"]
+    assert diagnosis.evidence.since_best == 27 and watch.forecast == diagnosis.forecast
+    assert diagnosis.forecast.chance < 0.1
 
 
 def test_diagnoses_do_not_change_the_search(tmp_path, monkeypatch):

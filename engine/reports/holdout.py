@@ -3,6 +3,7 @@
 No policy and no prompt may use this module.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import mean
 
@@ -44,24 +45,28 @@ def held_out(log: Log, run: State, candidate: int) -> dict[str, float]:
 
 def results_behind_verdicts(records: Iterable[Record]) -> dict[int, list[ev.EvaluationFinished]]:
     """For each candidate, the evaluations that its latest verdict rests on."""
-    unsettled: dict[int, list[ev.EvaluationFinished]] = {}
-    settled = {}
+    results: dict[int, list[ev.EvaluationFinished]] = defaultdict(list)
+    settled, judged = {}, Counter[int]()
     for event in (record.event for record in records):
         if isinstance(event, ev.EvaluationFinished):
-            unsettled.setdefault(event.candidate, []).append(event)
+            results[event.candidate].append(event)
         elif isinstance(event, ev.Allocated):  # A full result before this is of a checker that has since changed.
-            unsettled[event.candidate] = [each for each in unsettled.get(event.candidate, ()) if each.kind != "full"]
+            results[event.candidate] = [each for each in results[event.candidate] if each.kind != "full"]
+            judged[event.candidate] = 0
         elif isinstance(event, ev.CandidateSettled):
-            settled[event.candidate] = unsettled.pop(event.candidate, [])
+            own = results[event.candidate]
+            fresh, judged[event.candidate] = own[judged[event.candidate] :] or own, len(own)
+            full = [each for each in fresh if each.kind == "full"]
+            scored = [each for each in own if each.kind == "full" and each.score is not None]
+            # A log of format 1 does not count the repeats, which were all but the first measurement.
+            settled[event.candidate] = scored[-event.repeats :] if event.repeats else full[1:] or fresh
     return settled
 
 
 def hidden_scores(results: Sequence[ev.EvaluationFinished]) -> dict[str, float]:
-    """As with the score, repeats replace the first measurement."""
     measured = [each.hidden for each in results if each.kind == "full"]
-    believed = measured[1:] or measured
-    splits = dict.fromkeys(split for each in believed for split in each)
-    return {split: mean(each[split] for each in believed if split in each) for split in splits}
+    splits = dict.fromkeys(split for each in measured for split in each)
+    return {split: mean(each[split] for each in measured if split in each) for split in splits}
 
 
 def gap_over_time(log: Log, run: State) -> list[Gap]:

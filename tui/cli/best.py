@@ -39,9 +39,8 @@ def best(run: str | None, output: str | None, top: int | None, force: bool, db: 
     place = destination(output)
     with Log(db) as log:
         state = replay(log, log.find_run(run)).run
-        if state.best is None:
+        if not (finalists := state.top(top or 1)):
             raise SetupError(f"Run '{state.name}' has no scored candidate. `evolog show` tells why.")
-        finalists = [state.best, *(each for each in state.top(top or 1) if each.id != state.best.id)][: top or 1]
         codeless = next((each for each in finalists if each.code is None), None)
         if codeless and (place or not (top or as_json)):
             raise SetupError(

@@ -3,19 +3,20 @@
 import msgspec
 from msgspec.structs import replace
 
+from ....analysis.judgement import Judge
 from ....eventlog import events as ev
 from ....eventlog.reader import Log
-from ...loop.replay import replay
+from ...loop.replay import state_at
 from ...programs.bundle import program_files
 from ...reports.holdout import hidden_scores, is_self_reported, results_behind_verdicts
 from ...state.state import Candidate, State
 from .model import Details, Entry, Header, Id, RunHistory, TaskInfo
-from .to_events import IMPORTED, SOURCE_ID, default_operator, default_status
+from .to_events import IMPORTED, SOURCE_ID, BestSoFar, default_operator, default_status
 
 
 def history_from_log(log: Log, name: str) -> RunHistory:
     """Candidates that have no verdict yet are left out, and their children pass to the nearest ancestor."""
-    run = replay(log, name).run
+    run = state_at(log, name)
     types = (ev.Allocated.type, ev.EvaluationFinished.type, ev.CandidateSettled.type)
     results = results_behind_verdicts(log.records(name, until=run.seq, types=types))
     times: dict[int, float] = {}
@@ -29,6 +30,7 @@ def history_from_log(log: Log, name: str) -> RunHistory:
     header = _header(run)
     ids: dict[int | None, Id | None] = {None: None}
     entries: list[Entry] = []
+    best = BestSoFar(Judge(run.task.direction))
     for candidate in run.candidates:
         if candidate.status == "pending":
             ids[candidate.id] = ids[candidate.parent]
@@ -50,8 +52,17 @@ def history_from_log(log: Log, name: str) -> RunHistory:
         )
         if candidate.operator != default_operator(entry, not entries):
             entry = replace(entry, details=replace(details, operator=candidate.operator))
+        if (stated := _new_best(run, candidate, best.judge.improves(entry.score, best.score))) is not None:
+            entry = replace(entry, details=replace(entry.details, new_best=stated))
+        best.offer(entry, is_initial=candidate is run.initial)
         entries.append(entry)
     return RunHistory(name, header, entries, _task_info(run.task))
+
+
+def _new_best(run: State, candidate: Candidate, by_score: bool) -> bool | None:
+    """What an import must be told, to arrive at the run's own winner."""
+    is_step = by_score and not candidate.passed_over and candidate.id < (run.best_id or 0)
+    return None if (is_best := is_step or candidate.id == run.best_id) == by_score else is_best
 
 
 def _header(run: State) -> Header:

@@ -189,6 +189,7 @@ class _Run:
         return replace(
             details,
             status=details.status if fits else None,
+            new_best=None if score is None else details.new_best,
             mates=tuple(self._earlier(each, "mates") for each in details.mates),
             context=tuple(self._earlier(each, "context") for each in details.context),
         )

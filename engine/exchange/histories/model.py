@@ -27,6 +27,8 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """When it got its verdict."""
     seconds: Amount | None = None
     spread: Annotated[float, Meta(ge=0, le=sys.float_info.max)] | None = None
+    new_best: bool | None = None
+    """Whether it became the best, where its score says otherwise, as a noisy one can."""
     metrics: dict[str, float] = {}
     hidden: dict[str, float] = {}
     plan: str = ""

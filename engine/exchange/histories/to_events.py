@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from ....analysis.judgement import Judge
 from ....eventlog import events as ev
 from ....eventlog.texts import Texts, text_id
 from ...programs.edits import fingerprint
@@ -63,13 +64,27 @@ def default_status(score: float | None) -> ev.Status:
     return "invalid" if score is None else "scored"
 
 
+class BestSoFar(msgspec.Struct):
+    judge: Judge
+    score: float | None = None
+
+    def offer(self, entry: Entry, is_initial: bool) -> bool:
+        """Whether the next entry is a new best."""
+        if is_initial:
+            self.judge = msgspec.structs.replace(self.judge, start=entry.score or 0.0)
+        stated = entry.details.new_best
+        is_best = self.judge.improves(entry.score, self.score) if stated is None else stated
+        self.score = entry.score if is_best else self.score
+        return is_best
+
+
 class _Recorder:
     def __init__(self, run: RunHistory, texts: Texts) -> None:
         self._header = run.header
         self._texts = texts
         self._numbers: dict[Id, int] = {}
         self._calls = 0
-        self._best: float | None = None
+        self._best = BestSoFar(Judge(run.header.direction))
 
     def model_of(self, entry: Entry) -> str | None:
         return entry.details.model or self._header.generator
@@ -101,10 +116,8 @@ class _Recorder:
                 output=texts.put_any(details.output),
                 hidden=details.hidden,
             )
-        yield ev.CandidateSettled(number, status, score, details.spread, feedback)
-        sign = -1 if self._header.direction == "minimize" else 1
-        if score is not None and (self._best is None or sign * score > sign * self._best):
-            self._best = score
+        yield ev.CandidateSettled(number, status, score, details.spread, feedback, new_best=details.new_best)
+        if self._best.offer(entry, is_initial=number == 0 and choice.operator == INITIAL):
             yield ev.BestChanged(number, score)
 
     def _exchange(self, candidate: int, purpose: str, model: str, call: Call) -> Iterator[ev.Event]:

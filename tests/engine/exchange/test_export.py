@@ -2,6 +2,7 @@ import gzip
 import json
 import sqlite3
 from contextlib import closing
+from random import Random
 
 import pytest
 
@@ -9,6 +10,7 @@ from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog import events as ev
 from evolog.eventlog.writer import Writer
 from support.histories import command, command_json, jsonl, line, write_history
+from support.landscapes import value_of, world
 from support.runs import assert_sound, column, rows
 from support.simulation import Simulation
 
@@ -112,20 +114,38 @@ def test_a_noisy_run_with_huge_scores_keeps_its_test_score(db, tmp_path):
     command("export", "-o", path := tmp_path / "h", db=db)
     command("import", path, db=(elsewhere := tmp_path / "elsewhere.db"))
     ours, theirs = (command_json("best", db=each) for each in (db, elsewhere))
-    assert ours["hidden"] == theirs["hidden"] == {"test": 20}
+    assert ours["hidden"] == theirs["hidden"] == {"test": 157.5}
     assert ours["spread"] == theirs["spread"] > 1e20
 
 
 def test_a_rescored_run_has_the_results_of_its_new_checker_alone(db):
-    def world(*values):
+    def measuring(*values):
         scores = iter(values)
         outcome = lambda trial: Outcome("scored", (x := next(scores)), cases=(x,), hidden={"test": x})  # noqa: E731
         return Simulation(outcome, task={"noisy": True, "cases": 1})
 
-    world(1, 1, 1).run(db, name="mine", budget=0, noise_repeats=1)
+    measuring(1, 1, 1).run(db, name="mine", budget=0, noise_repeats=1)
     with Writer(db) as log, log.transaction():
         log.append("mine", ev.ScoresWithdrawn())
-    world(9, 5, 5).resume(db)
+    measuring(8, 5, 5).resume(db)
     (exported,) = command_json("export", db=db)
-    assert (exported["score"], exported["cases"], exported["evolog"]["hidden"]) == (5, [5], {"test": 5})
-    assert command_json("best", db=db)["hidden"] == {"test": 5}
+    assert (exported["score"], exported["cases"], exported["evolog"]["hidden"]) == (6, [5], {"test": 6})
+    assert command_json("best", db=db)["hidden"] == {"test": 6}
+
+
+def test_an_import_counts_no_gain_at_rounding_level(tmp_path, db):
+    lines = [line(number, score=score) for number, score in enumerate((0.1, 0.6, 0.1 + 0.2 + 0.3, 0.6000001))]
+    command("import", write_history(tmp_path / "h", lines), db=db)
+    assert column(db, "SELECT candidate FROM improvements ORDER BY seq") == [0, 1, 3]
+
+
+def test_a_noisy_run_keeps_its_winner_through_an_export(tmp_path, db):
+    rng, lucky = Random(0), 0
+    for seed in range(4):
+        run = world(lambda trial: value_of(trial.code) / 5 + rng.gauss(0, 1)).run(db, budget=12, seed=seed, workers=3)
+        lucky += run.best_id != run.ranking[-1]
+        command("export", "-o", path := tmp_path / f"{seed}.jsonl", db=db)
+        command("import", path, db=(elsewhere := tmp_path / "elsewhere.db"))
+        assert command_json("show", db=elsewhere)["best_candidate"] == run.best_id
+        assert command_json("runs", db=elsewhere)[-1]["best_candidate"] == run.best_id
+    assert lucky

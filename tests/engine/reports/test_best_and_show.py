@@ -26,9 +26,9 @@ def test_show_gives_the_gap_of_each_new_best(db):
     assert [
         (each["candidate"], each["evaluations"], each["validation"], each["test"], each["gap"]) for each in gaps
     ] == [
-        (0, 1, 0.9, 0.9, 0),
-        (1, 2, 0.5, 0.75, 0.25),
-        (2, 3, 0.25, 1.0, 0.75),
+        (0, 2, 0.9, 0.9, 0),
+        (1, 3, 0.5, 0.75, 0.25),
+        (2, 4, 0.25, 1.0, 0.75),
     ]
     assert "+0.75" in command("show", db=db).stdout
 
@@ -42,7 +42,7 @@ def test_a_noisy_score_and_its_test_score_come_from_the_same_measurements(db):
 
     Simulation(score, task={"noisy": True}).run(db, budget=0, noise_repeats=2)
     (point,) = command_json("show", db=db)["validation_test_gap"]
-    assert (point["validation"], point["test"], point["gap"]) == (2, 20, -18)
+    assert (point["validation"], point["test"], point["gap"]) == (3.75, 157.5, -153.75)
 
 
 def test_the_third_split_chooses_among_the_top_and_the_test_score_never_does(db):

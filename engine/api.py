@@ -14,9 +14,14 @@ from ..paths import expanded
 from .errors import InputError, unknown
 from .loop.engine import Engine
 from .loop.replay import replay
+from .reports.blame import BlameLine, blame
+from .reports.costs import Costs, costs
+from .reports.differences import CandidateDiff, RunDiff, diff
 from .reports.dossier import Dossier, dossier
+from .reports.grep import Match, grep
 from .reports.summary import Summary, summarise
 from .runs import launch
+from .runs.ablation import Ablation, ablate
 from .runs.task_changes import TaskPolicy
 from .state.state import State
 
@@ -102,6 +107,22 @@ class History:
         if state.best is None:
             raise InputError(f"Run '{state.name}' has no scored candidate.")
         return dossier(self._log, state, state.best.id)
+
+    def grep(self, text: str, run: str | None = None, ignore_case: bool = False) -> list[Match]:
+        """Of every run, unless one is named."""
+        return grep(self._log, text, run, ignore_case)
+
+    def blame(self, run: str | None = None, candidate: int | None = None) -> list[BlameLine]:
+        return blame(self._log, run, candidate)
+
+    def ablate(self, run: str | None = None, candidate: int | None = None, **options: Any) -> Ablation:
+        return asyncio.run(ablate(self._log, run, candidate, _given(None, options)))
+
+    def diff(self, one: str, other: str) -> RunDiff | CandidateDiff:
+        return diff(self._log, one, other)
+
+    def costs(self, run: str | None = None) -> Costs:
+        return costs(self._log, run)
 
     def events(self, run: str | None = None) -> list[Record]:
         return list(self._log.records(self._log.find_run(run)))

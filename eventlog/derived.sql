@@ -7,6 +7,13 @@ CREATE INDEX events_by_run ON events (run);
 CREATE INDEX events_by_type ON events (run, type);
 CREATE INDEX events_by_candidate ON events (run, candidate, type) WHERE candidate IS NOT NULL;
 CREATE INDEX events_by_call ON events (run, call, type) WHERE call IS NOT NULL;
+-- These three hold all that `evolog costs` reads.
+CREATE INDEX call_charges ON events (run, type, seq, json_extract(data, '$.call', '$.candidate', '$.cost',
+    '$.estimated', '$.input_tokens', '$.cached_tokens', '$.output_tokens', '$.billed')) WHERE type = 'call_answered';
+CREATE INDEX call_purposes ON events (run, type, seq, call, json_extract(data, '$.model', '$.purpose'))
+    WHERE type = 'call_requested';
+CREATE INDEX verdicts ON events (run, type, seq, candidate, json_extract(data, '$.status'))
+    WHERE type = 'candidate_settled';
 CREATE INDEX run_starts ON events (run) WHERE type = 'run_started';
 CREATE INDEX gene_library ON events (seq) WHERE type GLOB 'gene_*';
 

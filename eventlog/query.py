@@ -1,10 +1,9 @@
 """SQL that users type. It can read the log and do nothing else."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from sys import getsizeof
 from typing import Any
@@ -40,23 +39,19 @@ def query(
     log: Log,
     sql: str,
     parameters: Sequence[object] | dict[str, object] = (),
-    limit: int | None = None,
-    cancelled: Callable[[], bool] = lambda: False,
     until: int | None = None,
 ) -> Table:
     """Run one statement on a connection of its own, so that it may run in any thread."""
     with closing(connect(log.path, until)) as connection, query_errors(log):
-        connection.set_progress_handler(cancelled, 10_000)  # Also lets Python see Ctrl-C.
+        connection.set_progress_handler(lambda: False, 10_000)  # Lets Python see Ctrl-C.
         cursor = connection.execute(sql, parameters)
-        return Table([column[0] for column in cursor.description or ()], list(islice(cursor, limit)))
+        return Table([column[0] for column in cursor.description or ()], cursor.fetchall())
 
 
 def connect(path: Path, until: int | None = None) -> sqlite3.Connection:
     """For one statement, whose answer it limits in size. With `until`, it sees the log as it was at that event."""
     connection = connect_read_only(path)
-    if until is not None:  # Temporary views hide the log's own, which would read every event.
-        connection.execute(f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {until:d}")
-    create_temp_views(connection, always=until is not None)
+    create_temp_views(connection, until)
     connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES // 2)
     connection.set_authorizer(_authorise)
     size = 0

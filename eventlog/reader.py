@@ -83,11 +83,11 @@ def _warn_once(message: str) -> None:
 
 
 class Log:
-    """A log file, open for reading."""
+    """A log file, open for reading. With `until`, it reads as it was at that event."""
 
-    def __init__(self, path: str | Path | None = None) -> None:
-        self.path = resolved(path)
-        with sqlite_errors(self.path):
+    def __init__(self, path: str | Path | None = None, until: int | None = None) -> None:
+        self.path, self.until = resolved(path), until
+        with explained(self.path):
             self.connection = self._connect()
         self.texts = Texts(self.connection)
 
@@ -96,7 +96,7 @@ class Log:
         if not format_of(connection, self.path):
             raise WrongLog(f"{self.path} is empty. Start a run with `evolog run`.")
         connection.text_factory = str
-        create_temp_views(connection)
+        create_temp_views(connection, self.until)
         if not wal_size(self.path) and not side_file(self.path, "locks").exists():
             with suppress(sqlite3.DatabaseError):  # `verify` must still open a damaged log.
                 _check_copy(connection, self.path)

@@ -38,11 +38,16 @@ def has_snapshots(connection: sqlite3.Connection) -> bool:
     return next(each["sql"] for each in _definitions(_DERIVED) if each["name"] == "snapshots") in _present(connection)
 
 
-def create_temp_views(connection: sqlite3.Connection, always: bool = False) -> None:
-    """Give a reader temporary views, where the file's own are missing or from another version of evolog."""
-    present = _present(connection)
+def create_temp_views(connection: sqlite3.Connection, until: int | None = None) -> None:
+    """Give a reader temporary views, where the file's own are missing or from another version of evolog.
+
+    With `until`, they hide all of the file's own, and show the log as it was at that event.
+    """
+    present = _present(connection) if until is None else set()
+    if until is not None:
+        connection.execute(f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {until:d}")
     for view in _definitions(_DERIVED):
-        if view["kind"] == "VIEW" and (always or view["sql"] not in present):
+        if view["kind"] == "VIEW" and view["sql"] not in present:
             connection.execute(view["sql"].replace("CREATE", "CREATE TEMP", 1))
 
 

@@ -95,7 +95,7 @@ def user_settings() -> dict[str, Any]:
         text = path.read_text(encoding="utf-8-sig")
         if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
             raise ValueError(f"a line has more than {MOST_DOTS} dots")
-        return {_canonical(key): value for key, value in _dotted(tomllib.loads(text)).items()}
+        return {_canonical(key): value for key, value in dotted(tomllib.loads(text)).items()}
     except (OSError, ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise InputError(f"Cannot read {path} as TOML in UTF-8: {cause}.") from error
@@ -132,7 +132,7 @@ def without_effect(given: Overrides, settings: Settings) -> list[str]:
 
 
 def differences(old: Settings, new: Settings) -> tuple[str, ...]:
-    before, after = (_dotted(msgspec.to_builtins(each)) for each in (old, new))
+    before, after = (dotted(msgspec.to_builtins(each)) for each in (old, new))
     changed = [key for key in before | after if before.get(key) != after.get(key)]
     return tuple(
         f"{key.removeprefix('options.')}: {_shown(before.get(key))} -> {_shown(after.get(key))}" for key in changed
@@ -279,11 +279,11 @@ def _unknown_setting(key: str, plugins: Mapping[str, type[Policy]]) -> InputErro
     return InputError(f"Unknown setting '{key:.200}'. " + (f"Did you mean '{keys[0]:.200}'?" if keys else otherwise))
 
 
-def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A model's `extra` and a policy's option stay whole, though they may be tables."""
     flat: dict[str, Any] = {}
     of_policy = _slug(prefix.removeprefix("options.").removesuffix(".")) in BUILT_IN
     for key, value in table.items():
         is_section = isinstance(value, dict) and key != "extra" and not of_policy
-        flat |= _dotted(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+        flat |= dotted(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
     return flat

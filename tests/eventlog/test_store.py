@@ -12,7 +12,7 @@ from evolog.eventlog import events as ev
 from evolog.eventlog import filesystem
 from evolog.eventlog.errors import LogError, WrongLog
 from evolog.eventlog.locks import hold_run
-from evolog.eventlog.query import QueryCancelled, query
+from evolog.eventlog.query import QueryCancelled, connect, query, query_errors
 from evolog.eventlog.reader import Log
 from evolog.eventlog.records import decoder
 from evolog.eventlog.verify import verify
@@ -225,6 +225,6 @@ def test_a_query_can_only_read(db, statement):
 
 def test_an_endless_query_can_be_cancelled(db):
     write(db, ev.ClockTicked())
-    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
-    with Log(db) as log, pytest.raises(QueryCancelled):
-        query(log, endless, cancelled=lambda: True)
+    with Log(db) as log, closing(connect(db)) as connection, pytest.raises(QueryCancelled), query_errors(log):
+        connection.set_progress_handler(lambda: True, 1000)
+        connection.execute("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n")

@@ -37,19 +37,21 @@ def shortlist(log: Log, line: str, has_line: Callable[[Document], bool]) -> list
             for _ in range(2):  # One that is damaged, or is another log's, is built anew.
                 with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as index:
                     _update(index, whole)
-                    return sorted(_lookup(index, line, has_line))
+                    return [document for _, document in sorted(_lookup(index, line, has_line))]
                 file.truncate(0)
     return None
 
 
-def _lookup(index: sqlite3.Connection, line: str, has_line: Callable[[Document], bool]) -> Iterator[Document]:
+def _lookup(
+    index: sqlite3.Connection, line: str, has_line: Callable[[Document], bool]
+) -> Iterator[tuple[int, Document]]:
     select, phrase = f"SELECT rowid, {_FIELDS} FROM documents", '"' + line.replace('"', '""') + '"'
     added = f"{select} WHERE rowid IN (SELECT rowid FROM documents_fts WHERE documents_fts MATCH ?)"
     waiting, seen = index.execute(added, (phrase,)).fetchall(), set()
     while waiting:
         number, *fields = waiting.pop()
         if number not in seen and has_line(document := Document(*fields)):
-            yield document
+            yield number, document
             waiting += index.execute(f"{select} WHERE base = ?", (number,))
         seen.add(number)
 

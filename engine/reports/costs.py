@@ -29,9 +29,10 @@ class Spending(msgspec.Struct, frozen=True):
     cost: float
     """As far as it is known."""
     estimated: float
-    input_tokens: int
     cached_tokens: int
-    output_tokens: int
+    input_tokens: int | None
+    output_tokens: int | None
+    """Of the calls that have a count. None if none has."""
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -89,7 +90,7 @@ def costs(log: Log, run: str | None = None) -> Costs:
     spending = _spending(log, run, charges, gains)
     before_gain = bisect_left(seqs, max((seq for seq, _ in gains.values()), default=0))
     ((forked,),) = log.rows("SELECT coalesce(max(seq), 0) FROM events WHERE run = ? AND type = 'run_forked'", (run,))
-    input_tokens = sum(each.input_tokens for each in spending)
+    input_tokens = sum(each.input_tokens or 0 for each in spending)
     return Costs(
         run=run,
         total=_total(spending),
@@ -113,6 +114,10 @@ def grouped(spending: Iterable[Spending], key: Callable[[Spending], str]) -> dic
     for each in spending:
         groups[key(each)].append(each)
     return dict(sorted(groups.items(), key=lambda group: -sum(each.cost for each in group[1])))
+
+
+def known_sum(counts: list[int | None]) -> int | None:
+    return None if counts.count(None) == len(counts) else sum(filter(None, counts))
 
 
 def _totals(spending: list[Spending], key: Callable[[Spending], str]) -> dict[str, float | None]:
@@ -182,7 +187,7 @@ def _summed(request: str, outcome: str, charges: list[_Charge]) -> Spending:
     return Spending(
         *(model, purpose, outcome, len(charges), len(charges) - len(known), sum(known)),
         estimated=sum([each.cost or 0.0 for each in charges if each.estimated]),
-        input_tokens=sum([each.input_tokens or 0 for each in charges]),
+        input_tokens=known_sum([each.input_tokens for each in charges]),
         cached_tokens=sum([each.cached_tokens or 0 for each in charges]),
-        output_tokens=sum([each.output_tokens or 0 for each in charges]),
+        output_tokens=known_sum([each.output_tokens for each in charges]),
     )

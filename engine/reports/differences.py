@@ -151,7 +151,7 @@ def _best_within(run: State, unit: str, amount: float) -> float | None:
 def _divergence(log: Log, a: State, b: State) -> Divergence | None:
     types = [kind.type for kind in _CAUSES]
     for one, other in zip_longest(*(log.records(run.name, until=run.seq, types=types) for run in (a, b))):
-        if one and other and _essence(one.event) == _essence(other.event):
+        if one and other and one.event.type == other.event.type and _substance(one.event) == _substance(other.event):
             continue
         seqs, event = (one.seq if one else None, other.seq if other else None), (one or other).event
         candidate = getattr(event, "candidate", None)
@@ -163,11 +163,20 @@ def _divergence(log: Log, a: State, b: State) -> Divergence | None:
     return None
 
 
-def _essence(event: ev.Event) -> object:
-    """A call that was made again after a kill has another number, and no two take the same time."""
-    if isinstance(event, ev.CallAnswered):
-        return event.candidate, event.reply
-    return (event.candidate, event.model, event.system, event.user) if isinstance(event, ev.CallRequested) else event
+def _substance(event: ev.Event) -> object:
+    """What bears on the search, without call numbers, timings, or a method's words for its choice."""
+    match event:
+        case ev.CandidateChosen(choice=choice):
+            return event.candidate, event.model, event.guidance, msgspec.structs.replace(choice, reason="", tags={})
+        case ev.CallRequested():
+            return event.candidate, event.model, event.system, event.user
+        case ev.CallAnswered():
+            return event.candidate, event.reply
+        case ev.CandidateWritten():
+            return event.candidate, event.code
+        case ev.CandidateSettled():
+            return event.candidate, event.status, event.score
+    return event
 
 
 def _lines(run: State, record: Record) -> Iterator[str]:

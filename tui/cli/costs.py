@@ -53,12 +53,14 @@ def _say_totals(found: report.Costs) -> None:
 def _say_groups(found: report.Costs, heading: str) -> None:
     rows = []
     for name, group in report.grouped(found.spending, attrgetter(heading)).items():
-        cost, unpriced, *counts = (
-            sum(map(attrgetter(field), group))
-            for field in ("cost", "unpriced_calls", "calls", "input_tokens", "output_tokens")
+        cost, unpriced = sum(each.cost for each in group), sum(each.unpriced_calls for each in group)
+        counts = (
+            report.known_sum([getattr(each, field) for each in group])
+            for field in ("calls", "input_tokens", "output_tokens")
         )
         share = f"{cost / found.total:.0%}" if found.total else ""
-        rows.append((text.one_line(name, 50), text.dollars(cost, unpriced), share, *(f"{n:,}" for n in counts)))
+        cells = ("unknown" if count is None else f"{count:,}" for count in counts)
+        rows.append((text.one_line(name, 50), text.dollars(cost, unpriced), share, *cells))
     say_table((heading, "cost", "share", "calls", "tokens in", "tokens out"), rows)
 
 

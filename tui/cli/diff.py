@@ -53,7 +53,7 @@ def _say_runs(found: "RunDiff") -> None:
     if found.settings:
         say_table(("setting", *found.runs), [(key, *map(_setting, pair)) for key, pair in found.settings.items()])
     else:
-        say("Their settings are the same.")
+        say("No recorded setting differs.")
     if divergence := found.divergence:
         events = " and ".join(f"{seq} of {run}" for seq, run in zip(divergence.seq, found.runs, strict=True) if seq)
         candidate = "" if divergence.candidate is None else f" (candidate {divergence.candidate})"

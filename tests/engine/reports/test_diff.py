@@ -43,3 +43,13 @@ def test_candidates_compare_across_runs_and_other_tasks_have_no_leader(db, tmp_p
     found = command_json("diff", "a", "b:1", db=db)
     assert not found["same_task"] and not any(each["better"] for each in found["equal_cost"])
     assert "no candidate 9" in command("diff", "a:9", "a:1", db=db, expect=2).stderr
+
+
+def test_imported_runs_part_where_their_programs_do_whatever_their_ids(db, tmp_path):
+    lines = [line(f"{run}0", run=run, code="x") for run in "ab"]
+    lines += [line(f"{run}1", f"{run}0", run=run, code=run) for run in "ab"]
+    command("import", write_history(tmp_path / "h", lines), db=db)
+    divergence = command_json("diff", "a", "b", db=db)["divergence"]
+    assert (divergence["candidate"], divergence["cause"]) == (1, "the programs differ")
+    costs = command_json("costs", db=db)
+    assert (costs["total"], costs["spending"], costs["cached_share"]) == (0, [], None)

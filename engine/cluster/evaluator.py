@@ -52,7 +52,7 @@ class ClusterEvaluator:
         self._cluster = cluster
         self._needs_gpu = spec_of(task).needs.gpu
         self._parcel = Parcel(task, read)
-        task = msgspec.structs.replace(task, source="", templates={})
+        task = msgspec.structs.replace(task, templates={})
         self._order = Order(task, replace(host, cluster=None), self._parcel.texts, modules.needed(task, read))
         self._members: dict[str, Member] = {}
         self._sending = asyncio.Semaphore(SENDS_AT_ONCE)

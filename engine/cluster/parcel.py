@@ -9,7 +9,7 @@ from pathlib import Path
 from ...eventlog import events as ev
 from ..errors import SetupError
 from ..tasks.folder import relative_name
-from ..tasks.snapshot import check_data, mode_for
+from ..tasks.workspace import check_data, mode_for
 from .wire import Chunk
 
 BATCH_BYTES = 4 << 20
@@ -17,7 +17,7 @@ BATCH_BYTES = 4 << 20
 
 class Parcel:
     def __init__(self, task: ev.Task, read: Callable[[ev.TextId], bytes]) -> None:
-        check_data(task)
+        check_data(task, Path(task.source))
         contents = {key: read(key) for key in (task.initial, *task.files.values()) if key}
         self.texts = {key: hashlib.sha256(content).hexdigest() for key, content in contents.items()}
         self._sources: dict[str, bytes | Path] = {

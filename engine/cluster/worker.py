@@ -8,7 +8,6 @@ import asyncio
 import shutil
 import sys
 import threading
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import AsyncExitStack, contextmanager
@@ -17,14 +16,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from distributed import Worker, get_worker, secede
 
 from ..errors import InputError, SetupError
-from ..tasks.bench import count_gpus
 from ..tasks.contract import Evaluator, Outcome, Trial
 from ..tasks.evaluators import open_evaluator, spec_of
 from ..tasks.interpreter import find_interpreter
+from ..tasks.runner import count_gpus
 from . import modules
 from .parcel import Store
 from .wire import GPU, Answer, Chunk, Opened, Order, encode
@@ -67,14 +65,14 @@ class Session:
         self._store.receive(batch)
 
     async def open(self, order: Order) -> Opened:
-        task = msgspec.structs.replace(order.task, source=str(self._store.lay_out(order.task.data)))
+        task, data = order.task, self._store.lay_out(order.task.data)
         self._needs_gpu = spec_of(task).needs.gpu
         if self._needs_gpu and (declared := self._worker.state.total_resources[GPU]) > count_gpus():
             raise SetupError(f"It was started with {GPU}={declared:g}, and sees only {count_gpus()}.")
         # The workers beside this one keep their copies of hidden data under that folder too.
         scratch = str(Path(self._worker.local_directory).parent)
         host = replace(order.host, python=find_interpreter(order.host.python or sys.executable), private=(scratch,))
-        opening = open_evaluator(task, lambda key: self._store.read(order.texts[key]), host)
+        opening = open_evaluator(task, lambda key: self._store.read(order.texts[key]), host, data)
         self._evaluator = await self._stack.enter_async_context(opening)
         found, error = await self._evaluator.call(modules.SURVEY, "survey", [order.imports], 0)
         if error:
@@ -88,7 +86,6 @@ class Session:
 
     async def evaluate(self, trial: Trial, wanted: Callable[[], bool]) -> Outcome:
         with _gpu(self._needs_gpu) as gpu:
-            began = time.monotonic()
             running = asyncio.create_task(self._evaluator.evaluate(replace(trial, gpu=gpu)))
             try:
                 while wanted() and not running.done():
@@ -96,7 +93,7 @@ class Session:
             finally:
                 running.cancel()
                 await asyncio.wait([running])  # Its slot and its GPU are free only once it is dead.
-        outcome = replace(running.result(), seconds=time.monotonic() - began)
+        outcome = running.result()
         if "SIGTERM" in outcome.feedback + outcome.fault:
             await asyncio.sleep(LAST_WORDS)
         if not wanted():

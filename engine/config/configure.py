@@ -46,7 +46,8 @@ def load(source: str, evaluator: Path | None, config: Path | None, given: Overri
         if not chosen.get("cluster"):
             raise
         python = find_interpreter("")  # Only the workers have it.
-    return load_task(source, evaluator, config, for_task, python=python)
+    allowed = with_overrides(Settings(), {key: value for key, value in chosen.items() if key == "allow_read"}, {})
+    return load_task(source, evaluator, config, for_task, python, allowed.allow_read)
 
 
 def changed(settings: Settings, flags: Overrides, own: Overrides | None = None) -> tuple[Settings, Plugins]:

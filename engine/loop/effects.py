@@ -53,6 +53,7 @@ class Effects:
         self._results: list[tuple[ev.Event, list[bytes]]] = []
         self.error: BaseException | None = None
         """A fault of the machinery, which ends the run."""
+        self._warned: set[str] = set()
         self._reports = ExitStack()
         if isinstance(evaluator, Reporter):
             self._reports.enter_context(evaluator.reporting(self._post))
@@ -132,6 +133,9 @@ class Effects:
             fault=storable(outcome.fault),
             hidden=_finite(outcome.hidden),
         )
+        for topic in sorted(outcome.warnings.keys() - self._warned):
+            self._warned.add(topic)
+            self._post(ev.TaskWarned(topic, storable(outcome.warnings[topic])))
         self._post(result, texts)
 
 

@@ -28,6 +28,8 @@ class Plan:
     changes: list[ev.Event] = field(default_factory=list)
     own_folder: bool = False
     """Whether it was this user who named the task's folder."""
+    preflight: bool = False
+    """Whether the task is yet to be tried with a broken program."""
 
 
 def continuation(log: Log, state: State, given: Overrides, changed_task: TaskPolicy) -> Plan:
@@ -44,12 +46,12 @@ def continuation(log: Log, state: State, given: Overrides, changed_task: TaskPol
         unpriced = counted(state.usage.unpriced_calls, "earlier call")
         notes.append(f"--max-cost leaves out {unpriced} whose cost is unknown.")
 
-    plan = Plan(state.task, settings, plugins, notes)
+    plan = Plan(state.task, settings, plugins, notes, preflight=changed_task == "rescore" or not state.ranking)
     if changes := differences(state.settings, settings):
         plan.changes.append(ev.SettingsChanged(msgspec.to_builtins(settings), changes))
     # A log from elsewhere does not get to name a folder to read.
     plan.own_folder = trust.knows_folder(log, run, state.task) or changed_task == "rescore" or bool(for_task)
-    if plan.own_folder and (update := task_update(state, for_task, changed_task)):
+    if plan.own_folder and (update := task_update(state, for_task, changed_task, settings.allow_read)):
         loaded, events = update
         if changed_task == "rescore":
             require_room_to_rescore(state, settings)

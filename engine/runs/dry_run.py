@@ -1,6 +1,5 @@
 """Scoring a task's initial program as a run would, without a log."""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from ..cluster.opening import on_waiting, open_evaluator
 from ..config import configure
 from ..config.overrides import Overrides, split_task
 from ..tasks.contract import Trial
+from .preflight import preflight
 
 
 class DryRun(msgspec.Struct, frozen=True):
@@ -28,6 +28,7 @@ class DryRun(msgspec.Struct, frozen=True):
     feedback: str = ""
     output: str = ""
     fault: str = ""
+    warnings: list[str] = []
 
 
 async def dry_run(
@@ -39,9 +40,11 @@ async def dry_run(
         found = DryRun(task.name, task.format, task.direction, scorer.sandbox, loaded.notes)
         if task.initial is None:
             return found
-        began = time.monotonic()
         with on_waiting(scorer, tell):
-            outcome = await scorer.evaluate(Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0))
+            trial = Trial(loaded.contents[task.initial].decode(errors="replace"), seed=0)
+            outcome = await scorer.evaluate(trial)
+            warnings = await preflight(scorer, task, loaded.contents.__getitem__, trial, outcome)
         shared = {name: value for name, value in vars(outcome).items() if name in DryRun.__struct_fields__}
-        shared["seconds"] = round(outcome.seconds or time.monotonic() - began, 4)
+        shared["warnings"] = [*(outcome.warnings | warnings).values()]
+        shared["seconds"] = round(outcome.seconds or 0, 4)
         return msgspec.structs.replace(found, **shared)

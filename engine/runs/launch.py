@@ -35,6 +35,7 @@ from ..settings import Settings
 from ..state.money import abandoned
 from ..tasks.contract import Evaluator, Host, LoadedTask
 from .continuation import Plan, continuation
+from .preflight import Preflighted
 from .task_changes import TaskPolicy
 
 LONGEST_NAME = 200
@@ -66,7 +67,7 @@ async def start(
 ) -> AsyncIterator[Engine]:
     loaded = source if isinstance(source, LoadedTask) else configure.load(source, evaluator, config, given)
     settings, plugins = configure.for_new_run(loaded.settings, split_task(given)[1])
-    async with begin(loaded, settings, plugins, db=db, name=name, outside=outside) as engine:
+    async with begin(loaded, settings, plugins, db=db, name=name, outside=outside, preflight=True) as engine:
         trust.remember_folder(engine.log, engine.fold.run.name, loaded.task)
         yield engine
 
@@ -80,11 +81,12 @@ async def begin(
     db: Path | None = None,
     name: str | None = None,
     outside: Outside = REAL,
+    preflight: bool = False,
 ) -> AsyncIterator[Engine]:
     """A new run under exact settings, which the user already stands behind."""
     if settings.budget != 0:
         validate_generators(loaded, settings)
-    plan = Plan(loaded.task, settings, plugins, loaded.notes, loaded.contents)
+    plan = Plan(loaded.task, settings, plugins, loaded.notes, loaded.contents, preflight=preflight)
     async with AsyncExitStack() as stack:
         models, terms = _connect(stack, plan, outside)
         log = stack.enter_context(Writer(db))
@@ -183,7 +185,9 @@ async def _open_evaluator(stack: AsyncExitStack, log: Log, plan: Plan, outside: 
         return plan.contents[key] if key in plan.contents else log.texts.raw(key)
 
     host = configure.host_of(plan.settings)
-    return await stack.enter_async_context(outside.open_evaluator(plan.task, read, host))
+    evaluator = await stack.enter_async_context(outside.open_evaluator(plan.task, read, host))
+    is_real = outside.open_evaluator is open_evaluator
+    return Preflighted(evaluator, plan.task, read) if plan.preflight and is_real else evaluator
 
 
 def _free_name(log: Log, name: str | None, stem: str) -> str:

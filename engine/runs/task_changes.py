@@ -1,27 +1,37 @@
 """What becomes of a run whose task has been edited since. Scores of two checkers are never mixed."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
 from ...eventlog import events as ev
+from ...eventlog.texts import text_id
 from ...words import counted
 from ..errors import InputError
 from ..settings import Settings
 from ..state.state import State
 from ..tasks.contract import LoadedTask
+from ..tasks.evaluators import spec_of
 from ..tasks.loading import reload_task
+from ..tasks.recording import identities, without_crs
 
 TaskPolicy = Literal["refuse", "rescore", "keep"]
 
 
-def task_update(run: State, overrides: dict[str, Any], policy: TaskPolicy) -> tuple[LoadedTask, list[ev.Event]] | None:
+def task_update(
+    run: State, overrides: dict[str, Any], policy: TaskPolicy, allow_read: Iterable[str]
+) -> tuple[LoadedTask, list[ev.Event]] | None:
     """The task as it is now and the events that bring it in, or None to go on with the recorded one."""
     if policy == "keep":
         if overrides:
             raise InputError("--keep-task goes on with the recorded task, so it takes no --set task.KEY.")
         return None
     try:
-        recorded, loaded = run.task, reload_task(run.task, overrides)
+        recorded, loaded = run.task, reload_task(run.task, overrides, allow_read)
     except InputError as error:
         raise InputError(f"{error}{' Or add --keep-task to go on with the recorded task.' * (not overrides)}") from None
     if loaded is None:
@@ -31,17 +41,44 @@ def task_update(run: State, overrides: dict[str, Any], policy: TaskPolicy) -> tu
     task = loaded.task
     if policy == "rescore" or (task != recorded and not _has_verdicts(run)):
         return loaded, [ev.TaskChanged(task), ev.ScoresWithdrawn()]
-    if (task.fingerprint, task.direction) == (recorded.fingerprint, recorded.direction):
-        return None if task == recorded else (loaded, [ev.TaskChanged(task)])
-    edited = [name for name, key in recorded.files.items() if task.files.get(name) != key]
-    edited += [name for name, file in recorded.data.items() if task.data.get(name) != file]
-    if not edited and not overrides and task.spec == recorded.spec and task.direction == recorded.direction:
-        return None  # Only new files, such as an exported program, which the recorded task never used.
-    raise InputError(
-        f"The task has changed since run '{run.name}' was scored ({', '.join(edited[:5]) or 'its settings'})."
-        " Add --rescore to evaluate every program again with the task as it is now,"
-        " or --keep-task to go on with the recorded one."
-    )
+    edited = _edited(recorded, task)
+    if edited or (spec_of(task).scoring(), task.stages) != (spec_of(recorded).scoring(), recorded.stages):
+        raise InputError(
+            f"The task has changed since run '{run.name}' was scored ({', '.join(edited[:5]) or 'its settings'})."
+            " Add --rescore to evaluate every program again with the task as it is now,"
+            " or --keep-task to go on with the recorded one."
+        )
+    task = _with_files_of(recorded, task)
+    now, then = ((msgspec.structs.replace(each, spec={}), spec_of(each)) for each in (task, recorded))
+    return None if now == then else (replace(loaded, task=task), [ev.TaskChanged(task)])
+
+
+def _edited(recorded: ev.Task, task: ev.Task) -> list[str]:
+    """What decided the recorded scores and is different now. New files, such as an exported program, do not count."""
+    then, now = identities(recorded), identities(task)
+    edited = [name for name in then if then[name] != now.get(name)]
+    if "identities" in recorded.spec:
+        return edited
+
+    # A format 1 log does not say which files decide no score, and has text without byte order marks and CRs.
+    def is_same(name: str) -> bool:
+        path = Path(task.source, name)
+        if name not in now or (name in task.spec["identities"] and not name.endswith(".py")):
+            return path.exists()
+        return name in recorded.files and path.is_file() and then[name] == text_id(without_crs(path.read_bytes()))
+
+    return [name for name in edited if not is_same(name)]
+
+
+def _with_files_of(recorded: ev.Task, task: ev.Task) -> ev.Task:
+    """The task's present description and limits, among the files that the recorded scores came from."""
+    then, now = identities(recorded), identities(task)
+    data = {name: file for name, file in recorded.data.items() if name in then}
+    data |= {name: file for name, file in task.data.items() if name not in now and name not in recorded.files}
+    kept = ("fingerprint", "files", "links", "executables", "empty_folders", "allowed")
+    spec = {key: value for key, value in task.spec.items() if key != "identities"}
+    spec |= {key: recorded.spec[key] for key in ("identities", "code") if key in recorded.spec}
+    return msgspec.structs.replace(task, data=data, spec=spec, **{name: getattr(recorded, name) for name in kept})
 
 
 def _has_verdicts(run: State) -> bool:

@@ -12,9 +12,9 @@ from .folder import list_folder
 from .formats.native import load_native
 from .packages import find_in_packages
 from .recording import Recording
-from .snapshot import BUNDLED
 from .splitting import Competition, split_competition
 from .tables import Table
+from .workspace import BUNDLED
 
 _VARIANTS = {"palindrome-partial": ("palindrome", {"partial_credit": "on"})}
 _MEASURES = "radius texture perimeter area smoothness compactness concavity concave_points symmetry fractal_dimension"
@@ -33,7 +33,7 @@ def load_bundled(name: str, start: Path | None, overrides: Mapping[str, Any], py
         folder = shutil.copytree(BUNDLED / base, Path(scratch) / base, copy_function=shutil.copyfile)
         folder.chmod(0o700)
         _split_tabular(Path(scratch), folder, python)
-        return load_native(Recording(list_folder(folder, obey_git=False), is_lasting=False), start, changes, python)
+        return load_native(Recording(list_folder(folder, obey_git=False), is_temporary=True), start, changes, python)
 
 
 def _split_tabular(scratch: Path, folder: Path, python: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Make a task from a folder laid out like a Kaggle or MLE-bench competition."""
+"""Make a task from a folder laid out like a Kaggle or MLE-runner competition."""
 
 import json
 import re
@@ -11,10 +11,11 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError, unknown
+from .exclusions import CREDENTIALS, LOG, OUTPUT
 from .folder import Folder, list_folder, read_text
-from .snapshot import BUNDLED
 from .splitting import Competition, Label, split_competition
 from .tables import Table
+from .workspace import BUNDLED
 
 # Whether more is better, the best possible score, and what descriptions call it.
 METRICS = {
@@ -142,8 +143,10 @@ def init_competition(
 def _list_whole(path: Path) -> Folder:
     """Refuse a competition of which the task would get only a part."""
     public = list_folder(path, obey_git=False)
-    for name, reason in public.left_out.items():
-        raise InputError(f"{public.root / name} {reason}. Put a plain copy there, or remove it.")
+    public.follow_links(["*"])
+    lost = dict.fromkeys(public.links, "is a link that leads outside the folder") | public.left_out
+    for name in (name for name, reason in lost.items() if reason not in (CREDENTIALS, LOG, OUTPUT)):
+        raise InputError(f"{public.root / name} {lost[name]}. Put a plain copy there, or remove it.")
     for name in public.find_all("train*.zip"):
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(public.root / name) as archive:
             is_unpacked = (public.root / name).with_suffix("").exists()
@@ -197,7 +200,7 @@ def _copy_other_files(
     tables = (competition.train, competition.sample, competition.test, competition.answers)
     done = {table.path.name for table in tables if table}
     stems = {name.lower().removesuffix(".csv") for name in (*done, *_ANSWERS, *_TRAINING_LABELS)}
-    for name in sorted(public.sizes.keys() - done - {page}):
+    for name in sorted(public.sizes.keys() - public.private - done - {page}):
         path = PurePosixPath(name)
         *folders, file = path.parts
         if _gives_labels_away(name.lower(), stems):

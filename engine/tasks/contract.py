@@ -64,8 +64,16 @@ class Outcome:
     """Why the checker or the environment may be to blame. On the initial program this stops the run."""
     hidden: dict[str, float] = field(default_factory=dict)
     """Scores on held-out data. They are logged, and reach no prompt or policy."""
-    seconds: float | None = None
-    """How long it took, where that is less than the wait for it."""
+    seconds: float | None = field(default=None, compare=False)
+    """How long it took, without waits for a GPU, a worker or a processor."""
+    pairs: tuple[tuple[float, float], ...] = ()
+    """Seconds of the original and of the candidate, where evolog timed them."""
+    warnings: dict[str, str] = field(default_factory=dict)
+    """For the user, by topic. They reach no prompt."""
+    unread: bool = False
+    """For a trial that watches: no job opened the program's files."""
+    concealed: tuple[str, ...] = ()
+    """For a trial that watches: what the task's code names, and this machine has, but jobs cannot read."""
 
 
 class Tracker(Protocol):
@@ -95,6 +103,8 @@ class Trial:
     """Those of the program that it must beat, if that is another."""
     gpu: int | None = None
     """The device that is held for it, where others than its evaluator use the devices too."""
+    watch: bool = False
+    """Find out what the evaluation reads."""
     tracker: Tracker | None = field(default=None, compare=False, repr=False)
 
 

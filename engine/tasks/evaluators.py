@@ -3,30 +3,34 @@
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 from ...eventlog.events.base import TextId
 from ...eventlog.events.task import Task
 from ..errors import InputError, SetupError
 from ..models.secrets import redact
-from ..programs.bundle import BundleError, program_files, split
-from .bench import Bench
+from ..programs.bundle import BundleError, split
 from .contract import Evaluator, Host, Outcome, Trial
-from .folder import relative_name
 from .formats.foreign import ForeignSpec
 from .formats.native_scorer import NativeScorer
 from .formats.native_spec import NativeSpec
 from .formats.openevolve_scorer import OpenEvolveScorer
 from .formats.shinka import ShinkaScorer
-from .snapshot import Snapshot, temporary_folder
+from .imports import strings_in
+from .runner import Runner, allowed_paths
 from .spec import Spec, recorded_spec
+from .workspace import Workspace, temporary_folder
 
 
 class Scorer(Protocol):
     async def score(self, trial: Trial, files: Mapping[str, bytes], gpu: int | None) -> Outcome: ...
 
+    async def verify(self) -> None:
+        """Raise `SetupError` if the checker cannot work. It is called where no initial program would show that."""
 
-_FORMATS: dict[str, tuple[type[Spec], Callable[[Bench, Any], Scorer]]] = {
+
+_FORMATS: dict[str, tuple[type[Spec], Callable[[Runner, Any], Scorer]]] = {
     "native": (NativeSpec, NativeScorer),
     "frontier-cs": (NativeSpec, NativeScorer),
     "openevolve": (ForeignSpec, OpenEvolveScorer),
@@ -37,27 +41,43 @@ _FORMATS: dict[str, tuple[type[Spec], Callable[[Bench, Any], Scorer]]] = {
 
 @dataclass(frozen=True)
 class _Evaluator:
-    bench: Bench
+    runner: Runner
     scorer: Scorer
 
     @property
     def sandbox(self) -> dict[str, Any]:
-        return self.bench.description
+        return self.runner.description
 
     async def evaluate(self, trial: Trial) -> Outcome:
         try:
-            texts = split(self.bench.task, trial.code)
+            texts = split(self.runner.task, trial.code)
         except BundleError as error:
             return Outcome("invalid", feedback=str(error))
         files = {name: text.encode(errors="replace") for name, text in texts.items()}
-        async with self.bench.gpu(trial.gpu) as gpu:
-            outcome = await self.scorer.score(trial, files, gpu)
-        # A job may be given a key, and a traceback may quote it.
-        feedback, output, fault = (text and redact(text) for text in (outcome.feedback, outcome.output, outcome.fault))
-        return replace(outcome, feedback=feedback, output=output, fault=fault)
+        async with self.runner.gpu(trial.gpu) as gpu:
+            with self.runner.measuring(trial.watch) as usage:
+                outcome = await self.scorer.score(trial, files, gpu)
+        self.runner.workspace.watch.check()
+        feedback, fault, limit = outcome.feedback, outcome.fault, self.runner.limits.seconds
+        if outcome.status == "scored" and usage.slowest > limit / 2:
+            feedback = f"{feedback}\nThe program ran for {usage.slowest:.3g} s of its limit of {limit:g} s.".strip()
+        if fault and (hidden := self.runner.hidden(fault)):
+            fault += f"\nThe sandbox hides {', '.join(hidden)}. To let the task use that, add --allow-read."
+        return replace(
+            outcome,
+            # A job may be given a key, and a traceback may quote it.
+            feedback=feedback and redact(feedback),
+            output=outcome.output and redact(outcome.output),
+            fault=fault and redact(fault),
+            seconds=outcome.seconds or usage.seconds,
+            unread=bool(usage.unread) and all(usage.unread),
+            concealed=tuple(self.runner.hidden(" ".join(strings_in(*self.runner.workspace.code()))))
+            if trial.watch
+            else (),
+        )
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
-        return await self.bench.call(code, function, args, seed)
+        return await self.runner.call(code, function, args, seed)
 
 
 def spec_of(task: Task) -> Spec:
@@ -67,18 +87,21 @@ def spec_of(task: Task) -> Spec:
 
 
 @asynccontextmanager
-async def open_evaluator(task: Task, read: Callable[[TextId], bytes], host: Host) -> AsyncIterator[Evaluator]:
-    """Lay out the task as it was recorded and start its sandbox. Nothing of the task runs outside that."""
+async def open_evaluator(
+    task: Task, read: Callable[[TextId], bytes], host: Host, data: Path | None = None
+) -> AsyncIterator[Evaluator]:
+    """Lay out the task as it was recorded and start its sandbox. Nothing of the task runs outside that.
+
+    `data` is where the files held by reference are, if not in the task's own folder.
+    """
     spec, (_, make_scorer) = spec_of(task), _FORMATS[task.format]
-    for name in program_files(task):
-        relative_name(name)
     with temporary_folder() as root:
         try:
-            bench = Bench(Snapshot(task, read, root), spec, host)
-            scorer = make_scorer(bench, spec)
+            runner = Runner(Workspace(task, read, root, allowed_paths(host), data), spec, host)
+            scorer = make_scorer(runner, spec)
         except OSError as error:
             raise SetupError(f"Cannot lay out the task in {root.parent}: {error}") from error
-        async with bench.started():
-            if task.initial is None and isinstance(scorer, NativeScorer):
-                await scorer.verify()  # No initial program will show a fault before money is spent.
-            yield _Evaluator(bench, scorer)
+        async with runner.started():
+            if task.initial is None:
+                await scorer.verify()
+            yield _Evaluator(runner, scorer)

@@ -1,4 +1,4 @@
-"""Which of a folder's files belong to a task, and how they are read."""
+"""The files of a project's folder, and the patterns that name them."""
 
 import os
 import re
@@ -9,46 +9,43 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
+from .exclusions import exclusion
 from .gitignore import GitRules
 
 MAX_FILES = 200_000
 MAX_DEPTH = 32
 MAX_TEXT_BYTES = 1 << 20
 MAX_WILDCARDS = 100
+IGNORE_FILE = ".evologignore"
 
-_JUNK_FILE = re.compile(
-    r".*\.(log|db|db-\w+|db\.\w+|py[co]|swp)|.*~|nohup\.out|programs\.sqlite.*|thumbs\.db|desktop\.ini"
-    r"|best_program(_info)?\.\w+",
-    re.I | re.S,
-)
-_JUNK_FOLDER = re.compile(
-    r"__pycache__|__macosx|node_modules|logs|wandb|mlruns|.*\.(egg-info|db-locks)|.*(openevolve|skydiscover)_output.*",
-    re.I | re.S,
-)
-# A folder with one of these inside is a virtual environment, a cache or another tool's output.
-_JUNK_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "programs.sqlite", "best/best_program_info.json")
-
-_IGNORED = "is ignored by git"
-_NO_MATCH = "matches no file; dotfiles, logs and .db files never count"
 _WILDCARD = re.compile(r"[*?[]")
+
+
+class TooManyFilesError(InputError):
+    pass
 
 
 @dataclass
 class Folder:
-    """The files of a task's folder, by relative name with forward slashes."""
+    """What a folder holds, by relative name with forward slashes."""
 
     root: Path
+    max_files: int = MAX_FILES
     sizes: dict[str, int] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    empty_folders: list[str] = field(default_factory=list)
+    private: set[str] = field(default_factory=set)
+    """Files that are hidden or that git ignores. A task may read them, but the log does not keep them."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """Files and folders that a task might have wanted, each with the reason."""
-    on_demand: set[str] = field(default_factory=set)
-    """Files of an ignored folder that a setting has opened. They are recorded only if they are in use."""
+    """Files and folders that are no part of the project's copy, each with the reason."""
+    _ignored: GitRules | None = None
     _seen: int = 0
 
     def find_all(self, *patterns: str) -> list[str]:
         """The files of the first pattern that matches any, in any letter case."""
+        names = sorted([*self.sizes, *(name for name in self.links if (self.root / name).is_file())])
         for pattern in patterns:
-            level = (name for name in self.sizes if name.count("/") == pattern.count("/"))
+            level = (name for name in names if name.count("/") == pattern.count("/"))
             if found := [name for name in level if fnmatchcase(name.lower(), pattern)]:
                 return found
         return []
@@ -62,88 +59,123 @@ class Folder:
     def text_of(self, *patterns: str) -> str:
         """The text of the file that `find` finds, or nothing."""
         name = self.find(*patterns)
-        return self.text(name) if name else ""
+        return self.text(self.add(name, "file")) if name else ""
 
     def add(self, name: str, role: str) -> str:
-        """Take in a file that the task names, even if git ignores it."""
+        """Take in a file that the task names, even one that would be left out."""
         name = tidy_name(name)
         path = self.root / name
         if not path.is_file():
             raise InputError(f"The {role} {name} is not in {self.root}.")
         if not path.resolve().is_relative_to(self.root):
             raise InputError(f"The {role} {name} is a link that leads outside {self.root}. Copy it there.")
-        if any(part.startswith(".") for part in name.split("/")):
-            raise InputError(f"The {role} {name} is a dotfile, and those are never recorded. Rename it.")
+        self.follow_links([name])
+        if name not in self.sizes and path.is_symlink():
+            raise InputError(f"The {role} {name} is a link to a file that is left out of the task. Copy it there.")
         self.sizes[name] = path.stat().st_size
         self.left_out.pop(name, None)
         return name
 
     def select(self, patterns: Collection[str], key: str) -> list[str]:
-        """The files that the setting `key` names, singly, by folder or by wildcard, even if git ignores them."""
-        self._take_ignored(patterns)
+        """The files that the setting `key` names, singly, by folder or by wildcard."""
+        self.follow_links(patterns)
         chosen: set[str] = set()
-        for given, found in _matches(patterns, self.sizes).items():
+        for given, found in _matches(patterns, [*self.sizes, *self.links]).items():
             if not found:
-                reason = self.left_out.get(tidy_name(given), _NO_MATCH)
+                reason = self.left_out.get(tidy_name(given), "matches no file")
                 raise InputError(f"'{given}' in `{key}` {reason} (the task's folder is {self.root}).")
             chosen.update(found)
-        return sorted(chosen)
+        return sorted(chosen & self.sizes.keys())
 
-    def _take_ignored(self, patterns: Collection[str]) -> None:
-        ignored = {name for name, reason in self.left_out.items() if reason == _IGNORED}
-        above = {str(folder) for pattern in patterns for folder in PurePosixPath(tidy_name(pattern)).parents}
-        wild, before = [folder for folder in above if _WILDCARD.search(folder)], set(self.sizes)
-        for name in sorted(matching(patterns, ignored) | matching(wild, ignored) | (above & ignored)):
-            del self.left_out[name]
-            self.take(self.root / name, None)
-        self.on_demand |= self.sizes.keys() - before
+    def follow_links(self, patterns: Collection[str]) -> None:
+        """Replace the links that the patterns name or pass through with what they lead to, if that is listed."""
+        above = {str(folder) for pattern in patterns for folder in PurePosixPath(tidy_name(pattern)).parents[:-1]}
+        tried: set[str] = set()
+        while reached := {name for name in self.links if _leads_to(name, patterns, above)} - tried:
+            tried |= reached
+            for name in sorted(reached):
+                target = Path(os.path.realpath(self.root / name))
+                if target.is_relative_to(self.root) and not (self.root / name).parent.resolve().is_relative_to(target):
+                    self._alias(name, target.relative_to(self.root).as_posix())
 
-    def take(self, path: Path, rules: GitRules | None) -> None:
-        """List a file or everything in a folder. With `rules` None, git's rules do not apply."""
-        name = path.relative_to(self.root).as_posix()
-        is_folder = path.is_dir()
-        if path.name.startswith(".") or (_JUNK_FOLDER if is_folder else _JUNK_FILE).fullmatch(path.name):
-            return
-        self._seen += 1
-        if self._seen > MAX_FILES:
-            raise InputError(
-                f"{self.root} holds more than {MAX_FILES:,} files and folders. Give the task a folder of its own, "
-                "and reach larger data with --allow-read."
+    def _alias(self, link: str, target: str) -> None:
+        inside = [name for name in (*self.sizes, *self.links) if name == target or name.startswith(f"{target}/")]
+        self._count(len(inside))
+        for name in inside:
+            alias = link + name.removeprefix(target)
+            self.links.pop(link, None)
+            if name in self.links:
+                self.links[alias] = self._target(alias)
+            else:
+                self.sizes[alias] = self.sizes[name]
+                self.private |= {alias} if name in self.private else set()
+
+    def scan(self, prefix: str, rules: GitRules | None, is_private: bool) -> None:
+        """List a subfolder, whose name ends in a slash."""
+        folder = self.root / prefix
+        if prefix.count("/") > MAX_DEPTH:
+            raise InputError(f"{folder} is nested more than {MAX_DEPTH} folders deep.")
+        with os.scandir(folder) as found:
+            entries = {entry.name: entry for entry in found}
+        self._count(len(entries))
+        rules = None if is_private or not rules else rules.within(folder)
+        before = len(self.sizes) + len(self.links) + len(self.empty_folders)
+        for short, entry in sorted(entries.items()):
+            name, path = prefix + short, Path(entry.path)
+            if name in self.left_out:
+                continue
+            if reason := self._exclusion(entry, entries):
+                self.left_out[name if name.isprintable() else ascii(name)] = reason
+                continue
+            hidden = is_private or short.startswith(".") or bool(rules and rules.ignores(path))
+            if entry.is_symlink():
+                self.links[name] = self._target(name)
+            elif entry.is_dir():
+                self.scan(f"{name}/", rules, hidden)
+            else:
+                self.sizes[name] = entry.stat().st_size
+                self.private |= {name} if hidden else set()
+        if prefix and before == len(self.sizes) + len(self.links) + len(self.empty_folders):
+            self.empty_folders.append(prefix[:-1])
+
+    def _exclusion(self, entry: os.DirEntry[str], siblings: Collection[str]) -> str | None:
+        if not entry.name.isprintable():
+            return "has a name that cannot be recorded"
+        if self._ignored and self._ignored.ignores(Path(entry.path)):
+            return f"is listed in {IGNORE_FILE}"
+        if entry.is_symlink() and not os.access(entry, os.R_OK):
+            return None
+        if not (entry.is_file() or entry.is_dir()) or not os.access(entry, os.R_OK | os.X_OK * entry.is_dir()):
+            return "is not a readable file or folder"
+        return exclusion(entry, siblings)
+
+    def _target(self, link: str) -> str:
+        """Relative within the folder, so that it stays in a copy, and absolute outside it."""
+        path = self.root / link
+        target = Path(os.path.realpath(path))
+        return os.path.relpath(target, path.parent) if target.is_relative_to(self.root) else str(target)
+
+    def _count(self, files: int) -> None:
+        self._seen += files
+        if self._seen > self.max_files:
+            raise TooManyFilesError(
+                f"{self.root} holds more than {self.max_files:,} files and folders. List those that the task does "
+                f"not need in {IGNORE_FILE}, and reach larger data with --allow-read."
             )
-        if not name.isprintable() or "\\" in name:
-            self.left_out[ascii(name)] = "has a name that cannot be recorded"
-        elif path.is_symlink() and not self._is_plain_link(path):
-            self.left_out[name] = "is a link that leads outside the task's files"
-        elif rules and rules.ignores(path):
-            self.left_out[name] = _IGNORED
-        elif not os.access(path, os.R_OK):
-            self.left_out[name] = "is not readable"
-        elif is_folder:
-            if name.count("/") >= MAX_DEPTH:
-                raise InputError(f"{path} is nested more than {MAX_DEPTH} folders deep.")
-            if not any((path / sign).exists() for sign in _JUNK_SIGNS):
-                self.take_all(path, rules)
-        elif path.is_file():
-            self.sizes[name] = path.stat().st_size
-
-    def take_all(self, path: Path, rules: GitRules | None) -> None:
-        inner = rules and rules.within(path)
-        for child in sorted(path.iterdir()):
-            self.take(child, inner)
-
-    def _is_plain_link(self, link: Path) -> bool:
-        """True if it leads to something in the folder that is neither hidden nor above the link."""
-        target = Path(os.path.realpath(link))
-        if not target.is_relative_to(self.root) or link.parent.resolve().is_relative_to(target):
-            return False
-        parts = target.relative_to(self.root).parts
-        return not any(part.startswith(".") for part in parts) and not _JUNK_FILE.fullmatch(target.name)
 
 
-def list_folder(path: Path, obey_git: bool = True) -> Folder:
-    folder = Folder(path.resolve())
-    folder.take_all(folder.root, GitRules.around(folder.root) if obey_git else None)
+def list_folder(path: Path, obey_git: bool = True, max_files: int | None = None, skip: str = "") -> Folder:
+    """Without `obey_git`, a file that git ignores is not marked as private. `skip` is a subfolder's name."""
+    root = path.resolve()
+    ignored = GitRules(root).within(root, IGNORE_FILE)
+    folder = Folder(root, max_files or MAX_FILES, left_out={skip: ""}, _ignored=ignored if ignored.specs else None)
+    folder.scan("", GitRules.around(root) if obey_git else None, is_private=False)
+    del folder.left_out[skip]
     return folder
+
+
+def _leads_to(link: str, patterns: Collection[str], above: Collection[str]) -> bool:
+    return link in above or bool(matching(patterns, [link])) or any(fnmatchcase(link, folder) for folder in above)
 
 
 def tidy_name(typed: str) -> str:

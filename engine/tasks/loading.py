@@ -1,6 +1,6 @@
 """Read a task from a folder, whatever its format. Nothing of the task is run or imported."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ import msgspec
 from ...eventlog.events.task import Task
 from ...paths import expanded
 from ..errors import InputError, unknown
-from ..models.secrets import redact
 from .bundled import bundled_tasks, load_bundled
 from .contract import LoadedTask
 from .folder import Folder, list_folder
@@ -19,13 +18,14 @@ from .formats.frontier import is_frontier, load_frontier
 from .formats.native import load_native
 from .formats.openevolve import load_openevolve
 from .formats.shinka import is_shinka_evaluator, load_shinka
-from .recording import Recording
+from .live import with_allowed
+from .recording import Recording, refuse_keys
 
 __all__ = ["bundled_tasks", "load_task", "reload_task"]
 
 _PROGRAMS = ("initial_program.py", "initial_program.*", "initial.*", "init_program.*", "initial_*.*")
 _EVALUATORS = ("evaluator.py", "evaluator/evaluator.py", "evaluate.py", "evaluator*.py", "eval.py")
-_KEY_NOTE = "A setting of the task looks like a key, and was redacted. Pass keys with --allow-env."
+_DESCRIBED_BY = {"native": "`description` in task.toml", "shinka": "`task_sys_msg` in its config"}
 
 
 def load_task(
@@ -34,12 +34,14 @@ def load_task(
     config: Path | None = None,
     overrides: Mapping[str, Any] = {},
     python: str | None = None,
+    allow_read: Iterable[str] = (),
 ) -> LoadedTask:
     """`source` is a folder or a bundled task's name. With `evaluator`, a file or a task, it is the program.
 
     `python` is the task's interpreter, whose packages a description may list.
     """
     changes = _task_keys(overrides)
+    refuse_keys(changes)
     try:
         program = _existing(Path(source)) if evaluator else None
         config = config and _existing(config)
@@ -51,20 +53,24 @@ def load_task(
             loaded = load_bundled(home, program, changes, python)
         paths = {"source": program or home, "evaluator": evaluator and home, "config": config, "python": python}
         origin = {key: str(path) for key, path in paths.items() if path}
-        given = {"settings": loaded.task.spec["settings"], "overrides": changes}
-        spec = loaded.task.spec | _without_keys(given, loaded.notes) | {"origin": origin}
+        spec = loaded.task.spec | {"overrides": changes, "origin": origin}
         bundled = {"name": home, "source": home} if isinstance(home, str) else {}
+        task = msgspec.structs.replace(loaded.task, spec=spec, **bundled)
+        loaded = with_allowed(replace(loaded, task=task), allow_read)
         # Through JSON and back, so that the task equals what the log will return.
-        recorded = msgspec.json.encode(msgspec.structs.replace(loaded.task, spec=spec, **bundled))
+        recorded = msgspec.json.encode(loaded.task)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except UnicodeEncodeError as error:
         around = error.object[max(0, error.start - 30) : error.end + 30]
         raise InputError(f"A name or a setting of the task is not Unicode text: {around!a}. Change it.") from None
+    if not task.description:
+        key = _DESCRIBED_BY.get(task.format, "`prompt.system_message` in its config")
+        loaded.notes.append(f"The task has no description, so a model is not told what to aim for. Set {key}.")
     return replace(loaded, task=msgspec.json.decode(recorded, type=Task))
 
 
-def reload_task(task: Task, overrides: Mapping[str, Any] = {}) -> LoadedTask | None:
+def reload_task(task: Task, overrides: Mapping[str, Any] = {}, allow_read: Iterable[str] = ()) -> LoadedTask | None:
     """Read a task again from where it came from. None if it is no longer there."""
     origin = {key: str(value) for key, value in task.spec.get("origin", {}).items()}
     places = {origin.get(key) for key in ("source", "evaluator", "config")} - {*bundled_tasks()}
@@ -72,19 +78,7 @@ def reload_task(task: Task, overrides: Mapping[str, Any] = {}) -> LoadedTask | N
         return None
     evaluator, config = (Path(origin[key]) if key in origin else None for key in ("evaluator", "config"))
     changes = task.spec.get("overrides", {}) | _task_keys(overrides)
-    return load_task(origin["source"], evaluator, config, changes, origin.get("python"))
-
-
-def _without_keys(value: Any, notes: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _without_keys(item, notes) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_keys(item, notes) for item in value]
-    if not isinstance(value, str) or (redacted := redact(value)) == value:
-        return value
-    if _KEY_NOTE not in notes:
-        notes.append(_KEY_NOTE)
-    return redacted
+    return load_task(origin["source"], evaluator, config, changes, origin.get("python"), allow_read)
 
 
 def _existing(path: Path) -> Path:
@@ -150,16 +144,22 @@ def _load_foreign_folder(
             f"{folder.root} is not a task: it has no task.toml, evaluator.py, evaluate.py or statement.txt. "
             "`evolog init DIR` starts one."
         )
+    evaluator = folder.add(evaluator, "evaluator")
     if not (program or initial) and (folder.root / "initial_program").is_dir():
         raise InputError(
             f"{folder.root / 'initial_program'} is a folder, and as in OpenEvolve a program is one file. Join its "
             "files into initial_program.txt, as the task's own launcher does and its evaluator expects."
         )
-    if not (program or initial):
-        raise InputError(f"{folder.root} has no initial_program file. Give the program and then its evaluator.")
-    usual = folder.find("config.yaml", "config.yml", "shinka.yaml")
+    # A config that holds a key is left out of the task's files, and is still read.
+    beside = {name.lower(): name for name in (*folder.sizes, *folder.links, *folder.left_out)}
+    usual = next((beside[name] for name in ("config.yaml", "config.yml", "shinka.yaml") if name in beside), None)
+    if usual in folder.links and not config:
+        folder.add(usual, "config")
     config = config or (folder.root / usual if usual else None)
-    loaded = _load_foreign(Parts(folder, program or folder.root / str(initial), evaluator, config), changes)
+    start = program or (folder.root / folder.add(initial, "program") if initial else None)
+    loaded = _load_foreign(Parts(folder, start, evaluator, config, is_guessed=not program), changes)
+    if loaded.task.initial is None:
+        loaded.notes.append("There is no initial program, so the model writes the first one.")
     for role, patterns in (("program", () if program else _PROGRAMS), ("evaluator", _EVALUATORS)):
         if len(found := folder.find_all(*patterns)) > 1:
             loaded.notes.append(

@@ -52,6 +52,19 @@ def lacks_something(text: str) -> bool:
     return bool(_MISSING.search(text))
 
 
+def lacks_a_tool(text: str) -> bool:
+    """As `lacks_something`, but only in the words of a shell or of Python, for text that need not be an error."""
+    return bool(re.search(r"No module named|No such file or directory|sh: .*: (command )?not found", text))
+
+
+def bad_score(name: str, value: Any, output: str = "") -> Outcome:
+    """A score that is no number at all is the evaluator's mistake. NaN or infinity may be the program's."""
+    if isinstance(value, int | float):
+        return Outcome("invalid", feedback=f"The score is {value!r:.40}, not a finite number.", output=output)
+    fault = f"The evaluator gave {value!r:.80} as `{name}`, which must be a number."
+    return Outcome("invalid", feedback=fault, fault=fault, output=output)
+
+
 def failure(result: Result) -> Outcome:
     """The outcome of a candidate's job that did not end well."""
     assert result.status != "ok"
@@ -79,7 +92,7 @@ def from_verdict(verdict: Mapping[str, Any]) -> Outcome:
     """The outcome of one check: `score`, and any of `metrics`, `feedback` and `picture`."""
     score, feedback = number(verdict.get("score")), clip(str(verdict.get("feedback") or ""))
     if score is None:
-        return Outcome("invalid", feedback=f"The score is {verdict.get('score')!r:.40}, not a finite number.")
+        return bad_score("score", verdict.get("score"))
     picture = _drawable(verdict.get("picture"))
     return Outcome("scored", score, numbers(verdict.get("metrics")), feedback=feedback, picture=picture)
 

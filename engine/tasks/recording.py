@@ -1,66 +1,61 @@
-"""Turn a folder's files into the texts, references and fingerprint of a recorded task."""
+"""Record a project: small files whole, the others by their hashes, and a fingerprint of what decides scores."""
 
 import hashlib
 import json
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from ...eventlog.events.base import TextId
 from ...eventlog.events.task import DataFile, Task
 from ...eventlog.texts import text_id
 from ..errors import InputError
-from ..models.secrets import REDACTED, redact
+from ..models.secrets import redact
 from ..programs.languages import LANGUAGES
 from ..programs.regions import RegionError, marked_regions, split_lines
 from .contract import LoadedTask
-from .folder import MAX_FILES, MAX_TEXT_BYTES, Folder
-from .usage import used_files
+from .exclusions import LOG, OUTPUT, holds_key, may_hold_secret
+from .folder import IGNORE_FILE, MAX_FILES, MAX_TEXT_BYTES, Folder
+from .imports import strings_in, with_local_imports
+from .spec import Spec
 
 MAX_STORED_BYTES = 8 << 20
-MAX_UNUSED_BYTES = 1 << 20
 
-_MISSED_IN_NOTES = 8
-_BOM = b"\xef\xbb\xbf"
-_CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".env"}
-# Line ends carry no meaning in these. Other files, such as a corpus to compress, are stored byte for byte.
-_PLAIN_TEXT = {*LANGUAGES, *_CONFIGS, ".md", ".json", ".csv", ".tsv", ".jsonl", ".in", ".ans"}
-_KEY_IN_CONFIG = re.compile(
-    r"""(?i)((?:api[_-]?key|secret|password|(?:access|auth|api)[_-]?token)["']?[ \t]*[:=][ \t]*+)"""
-    r"""(?!\S{0,100}\.\.\.|\W?your)"""  # a placeholder
-    r"""(?:"(?!\$)[^"\n]{8,}"|'(?!\$)[^'\n]{8,}'|(?![$"'])[^\s,#}]{8,})"""
-)
+_NOT_FOR_SCORING = re.compile(rf"readme(\.\w+)?|description\.(md|txt)|\.gitignore|{re.escape(IGNORE_FILE)}", re.I)
 _LIKE_A_MARKER = re.compile(r"EVOLVE[\W_]{0,3}(BLOCK[\W_]{0,3})?(START|BEGIN)\b", re.I)
 
 
-class Digest(NamedTuple):
-    exact: str
-    as_text: str
-    """The same whatever the line ends and byte order mark."""
-
-
 class Recording:
-    """Collects what a task refers to."""
+    """Collects what a task refers to. No file is ever altered."""
 
-    def __init__(self, folder: Folder, is_lasting: bool = True) -> None:
+    def __init__(self, folder: Folder, is_temporary: bool = False) -> None:
         self.folder = folder
-        self._is_lasting = is_lasting  # If not, nothing can be held by reference.
         self.contents: dict[TextId, bytes] = {}
         self.files: dict[str, TextId] = {}
-        self.data: dict[str, DataFile] = {}
         self.notes: list[str] = []
-        self._identities: dict[str, str] = {}
-
-    def clean(self, text: str) -> str:
-        return redact(text).strip()
+        self.identities: dict[str, str] = {}
+        """What stands for a file in the fingerprint, where its hash does not. Nothing, if it decides no score."""
+        self._is_temporary = is_temporary  # Then nothing can be held by reference.
+        self._data: dict[str, DataFile] = {}
+        self._executables: list[str] = []
+        self._code: list[str] = []
 
     def put(self, text: str) -> TextId:
+        """Store a text for prompts."""
         return self._put(redact(text).encode())
 
-    def put_program(self, code: str, name: str) -> TextId:
+    def put_program(self, code: str, name: str = "") -> TextId:
+        """With a `name`, the program is checked first."""
+        if name:
+            self.check_program(code, name)
+        return self._put(code.encode())
+
+    def check_program(self, code: str, name: str) -> None:
         try:
             regions = marked_regions(split_lines(code))
         except RegionError as error:
@@ -70,7 +65,15 @@ class Recording:
                 f"All of {name} may change: its '{mistyped[0]}' is no marker. "
                 "Write EVOLVE-BLOCK-START and EVOLVE-BLOCK-END, each as a comment on a line of its own."
             )
-        return self.put(code)
+        if holds_key(code):
+            raise InputError(
+                f"{name} holds what looks like a key, and a program goes into the log and to the model. "
+                "Read the key from the environment instead, and pass it with --allow-env."
+            )
+
+    def include(self, name: str, content: bytes) -> None:
+        """Record a file that lies outside the folder."""
+        self.files[name] = self._put(content)
 
     def templates(self) -> dict[str, TextId]:
         names = [name for name in self.folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", name, re.I)]
@@ -78,96 +81,82 @@ class Recording:
 
     def record(
         self,
-        scoring: Iterable[str],
         *,
-        programs: Iterable[str] = (),
-        unscored: Collection[str] = (),
-        by_reference: Collection[str] = (),
+        code: Iterable[str] = (),
+        store: Collection[str] = (),
+        unscored: Iterable[str] = (),
+        private: Collection[str] = (),
     ) -> None:
-        """Record the folder. `scoring` files, and the files that they or the `programs` name, decide scores."""
-        sizes, scoring, programs = self.folder.sizes, set(scoring), set(programs)
-        wanted = (sizes.keys() | self.folder.left_out.keys()) - set(unscored)
-        used = used_files(wanted, scoring | programs, lambda name: self._peek(name, by_reference))
-        for name in sorted(used - sizes.keys())[:_MISSED_IN_NOTES]:
-            self.notes.append(
-                f"{name} {self.folder.left_out[name]}, so the task cannot see it. If it should, "
-                "keep it in the task's folder and name it with `--set task.data=NAME`."
-            )
-        used &= sizes.keys()
-        large = self._too_large(used - set(by_reference)) | set(by_reference)
-        for name in sorted(used | large | self._spare(sizes.keys() - used - large - self.folder.on_demand)):
-            try:
-                identity = self._refer(name) if name in large and self._is_lasting else self._store(name)
-            except OSError as error:
-                raise InputError(f"Cannot read {self.folder.root / name}: {error.strerror}.") from None
-            if name in scoring or (name in used and name not in programs):
-                self._identities[name] = identity
+        """Record the whole folder.
 
-    def fingerprint(self, settings: dict[str, Any]) -> str:
-        """A hash of the files that decide scores, and of the settings that do."""
-        return text_id(json.dumps([self._identities, settings], sort_keys=True, default=str))
+        `code` are the files that an evaluation starts from. Those in `store` must be kept in the log, those in
+        `private` are not, and those in `unscored` take no part in the fingerprint.
+        """
+        folder, sizes = self.folder, self.folder.sizes
+        code = set(code) & sizes.keys()
+        self._code = with_local_imports(code, sizes, self._peek)
+        self.identities |= dict.fromkeys([*unscored, *filter(_NOT_FOR_SCORING.fullmatch, sizes)], "")
+        # An empty file gives nothing away, and may be about to fill with this run's own output.
+        hidden = {name for name in folder.private if sizes[name]} - code | {*private}
+        room = MAX_STORED_BYTES
+        for name in sorted(sizes, key=lambda name: (Path(name).suffix.lower() not in LANGUAGES, sizes[name], name)):
+            path = folder.root / name
+            is_needed = name in store or self._is_temporary
+            fits = name not in hidden and sizes[name] <= min(room, MAX_TEXT_BYTES)
+            content = path.read_bytes() if is_needed or fits else b""
+            if name in store and holds_key(content.decode(errors="replace")):
+                raise InputError(f"{name} holds what looks like a key, and would go into the log. Take it out.")
+            if is_needed or (fits and not may_hold_secret(name, content)):
+                self.files[name] = self._put(content)
+                room -= len(content)
+            else:
+                self._data[name] = DataFile(sha256(path), sizes[name])
+            if name.endswith(".py") and without_crs(content) != content:  # Python reads both alike.
+                self.identities.setdefault(name, text_id(without_crs(content)))
+            if path.stat().st_mode & 0o100:
+                self._executables.append(name)
 
-    def include(self, name: str, text: str) -> None:
-        """Record a file that lies outside the folder."""
-        self.files[name] = self._identities[name] = self.put(text)
+    def finish(self, task: Task, spec: Spec) -> LoadedTask:
+        """Fill in the task's files, settings and fingerprint."""
+        settings = msgspec.to_builtins(spec)
+        refuse_keys(settings)
+        folder = self.folder
+        task = replace(
+            task,
+            description=redact(task.description).strip(),
+            source=str(folder.root),
+            files=dict(sorted(self.files.items())),
+            data=dict(sorted(self._data.items())),
+            links=folder.links,
+            executables=tuple(sorted(self._executables)),
+            empty_folders=tuple(folder.empty_folders),
+            spec={
+                **task.spec,
+                "settings": settings,
+                "code": self._code,
+                "identities": self.identities,
+                "left_out": self._worth_naming(),
+            },
+        )
+        task = replace(task, fingerprint=hash_of([identities(task), spec.scoring()]))
+        return LoadedTask(task, {key: self.contents[key] for key in task.texts() if key}, notes=self.notes)
 
-    def code(self) -> list[str]:
-        """The Python files that take part in scoring."""
-        return [name for name in self._identities if name.endswith(".py")]
+    def source(self) -> str:
+        """The Python that an evaluation starts from or imports."""
+        return "\n".join(map(self._peek, self._code))
 
-    def loaded(self, task: Task) -> LoadedTask:
-        keys = [task.initial, *task.files.values(), *task.templates.values()]
-        return LoadedTask(task, {key: self.contents[key] for key in keys if key}, notes=self.notes)
+    def _worth_naming(self) -> dict[str, str]:
+        """What was left out, but for the logs and outputs of which the task's code says nothing."""
+        quoted = {part for text in strings_in(self.source()) for part in text[1:-1].split("/")} - {"__pycache__"}
+        return {
+            name: reason
+            for name, reason in self.folder.left_out.items()
+            if PurePosixPath(name).name in quoted or not (reason in (LOG, OUTPUT) or IGNORE_FILE in reason)
+        }
 
-    def _too_large(self, names: set[str]) -> set[str]:
-        """Each large file, then the largest folders until the rest fits in the log."""
-        sizes = self.folder.sizes
-        data = {name for name in names if PurePosixPath(name).suffix.lower() not in LANGUAGES}
-        large = {name for name in names if sizes[name] > MAX_TEXT_BYTES}
-        room = MAX_STORED_BYTES - sum(sizes[name] for name in names - large)
-        groups: Counter[str] = Counter()
-        for name in sorted(data - large):
-            groups[name.split("/")[0]] += sizes[name]
-        moved = set()
-        for group, size in groups.most_common():
-            if room < 0:
-                moved.add(group)
-                room += size
-        return large | {name for name in data if name.split("/")[0] in moved}
-
-    def _spare(self, unused: set[str]) -> set[str]:
-        """The smallest files that nothing names, in case a name is worked out at run time."""
-        room, kept = MAX_UNUSED_BYTES, set()
-        for name in sorted(unused, key=lambda name: (self.folder.sizes[name], name)):
-            room -= max(self.folder.sizes[name], 1024)
-            if room >= 0:
-                kept.add(name)
-        return kept
-
-    def _peek(self, name: str, by_reference: Collection[str]) -> str:
-        if name in by_reference or self.folder.sizes.get(name, MAX_TEXT_BYTES) >= MAX_TEXT_BYTES:
-            return ""
-        return (self.folder.root / name).read_text(encoding="utf-8-sig", errors="replace")
-
-    def _store(self, name: str) -> str:
-        raw = (self.folder.root / name).read_bytes()
-        suffix = PurePosixPath(name).suffix.lower()
-        if suffix in _PLAIN_TEXT and b"\0" not in raw:
-            raw = raw.removeprefix(_BOM).replace(b"\r\n", b"\n")
-        if b"\0" not in raw:
-            text = redact(raw.decode(errors="surrogateescape"))
-            if suffix in _CONFIGS or re.search(r"(config|settings|credentials|secrets)[^/]*\.json$", name, re.I):
-                text = _KEY_IN_CONFIG.sub(rf'\1"{REDACTED}"', text)
-            if (redacted := text.encode(errors="surrogateescape")) != raw:
-                self.notes.append(f"{name} holds what looks like a key. The log and the task get a copy without it.")
-                raw = redacted
-        self.files[name] = self._put(raw)
-        return hashlib.sha256(raw if b"\0" in raw else raw.removeprefix(_BOM).replace(b"\r", b"")).hexdigest()
-
-    def _refer(self, name: str) -> str:
-        hashes = digest(self.folder.root / name)
-        self.data[name] = DataFile(sha256=hashes.exact, size=self.folder.sizes[name])
-        return hashes.as_text
+    def _peek(self, name: str) -> str:
+        is_small = self.folder.sizes.get(name, MAX_TEXT_BYTES) < MAX_TEXT_BYTES
+        return (self.folder.root / name).read_text(encoding="utf-8-sig", errors="replace") if is_small else ""
 
     def _put(self, raw: bytes) -> TextId:
         key = text_id(raw)
@@ -175,21 +164,41 @@ class Recording:
         return key
 
 
-def digest(path: Path) -> Digest:
-    """Hashes of a file of any size. One process reads an unchanged file once."""
+def identities(task: Task) -> dict[str, str]:
+    """A hash of each thing that decides the task's scores, by name."""
+    data = {name: file.sha256[: len(text_id(""))] for name, file in task.data.items()}  # As if it were stored.
+    everything = {**task.files, **data, **task.links, **task.allowed, **task.spec.get("identities", {})}
+    return {name: identity for name, identity in everything.items() if identity}
+
+
+def without_crs(content: bytes) -> bytes:
+    """Text as saved on Windows, without its byte order mark and with Unix line ends."""
+    return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+
+
+def hash_of(value: Any) -> str:
+    return text_id(json.dumps(value, sort_keys=True, default=str))
+
+
+def refuse_keys(settings: Mapping[str, Any]) -> None:
+    """Settings are recorded as they are, so none may hold a key."""
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            refuse_keys(value)
+        elif holds_key(json.dumps({name: value}, default=str).replace('", "', '": "')):  # As in ["--token", "…"].
+            raise InputError(
+                f"The task's setting `{name}` holds what looks like a key, and settings go into the log. "
+                "Read the key from the environment instead, and pass it with --allow-env."
+            )
+
+
+def sha256(path: Path) -> str:
+    """One process reads an unchanged file once."""
     status = path.stat()
-    return _digest(path, status.st_size, status.st_ctime_ns)
+    return _sha256(path, status.st_size, status.st_ctime_ns)
 
 
 @lru_cache(maxsize=MAX_FILES)
-def _digest(path: Path, _size: int, _changed: int) -> Digest:
-    exact, as_text = hashlib.sha256(), hashlib.sha256()
+def _sha256(path: Path, _size: int, _changed: int) -> str:
     with path.open("rb") as file:
-        is_text = b"\0" not in file.peek() and path.suffix.lower() in {*_PLAIN_TEXT, ".txt"}
-        if is_text and file.peek().startswith(_BOM):
-            exact.update(file.read(len(_BOM)))
-        while chunk := file.read(1 << 20):
-            exact.update(chunk)
-            if is_text:
-                as_text.update(chunk.replace(b"\r", b""))
-    return Digest(exact.hexdigest(), (as_text if is_text else exact).hexdigest())
+        return hashlib.file_digest(file, "sha256").hexdigest()

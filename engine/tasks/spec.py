@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta
@@ -51,9 +51,16 @@ class Spec(Table, frozen=True):
     max_score: Score | None = None
     noisy: bool = False
     data: tuple[str, ...] = ()
-    """Files that are held by reference, whatever their size, and even if git ignores them."""
+    """Files that are kept out of the log, and held by reference."""
     limits: Limits = Limits()
     needs: Needs = Needs()
+
+    unscored: ClassVar[tuple[str, ...]] = ("max_score", "noisy", "data", "limits", "needs")
+
+    def scoring(self) -> dict[str, Any]:
+        """The settings that decide scores."""
+        settings = msgspec.to_builtins(self) | {"gpu": self.needs.gpu}
+        return {key: value for key, value in settings.items() if key not in self.unscored}
 
 
 S = TypeVar("S", bound=Spec)
@@ -104,9 +111,14 @@ def recorded_spec(kind: type[S], spec: Mapping[str, Any]) -> S:
     return _convert(kind, spec.get("settings", {}), "The recorded task")
 
 
+def places_of(kind: type[Spec], also: tuple[str, ...] = ()) -> dict[str, str]:
+    """Where in task.toml each key belongs."""
+    places = {key: f"under [{name}]" for name, part in _PARTS.items() for key in part.__struct_fields__}
+    return places | dict.fromkeys((*kind.__struct_fields__, *also), "at the top, above every [table]")
+
+
 def _convert(kind: type[S], raw: Mapping[str, Any], where: str, also: tuple[str, ...] = ()) -> S:
-    homes = {key: f"under [{name}]" for name, part in _PARTS.items() for key in part.__struct_fields__}
-    homes |= dict.fromkeys((*kind.__struct_fields__, *also), "at the top, above every [table]")
+    homes = places_of(kind, also)
     parts: dict[str, type[Table]] = {"": kind, **_PARTS}
     for name, fields in parts.items():
         table = raw.get(name) if name else raw

@@ -69,6 +69,7 @@ from .run import (
     SettingsChanged,
     StopRequested,
     TaskChanged,
+    TaskWarned,
     Warned,
 )
 from .studies import Cell, StudyEnded, StudyExtended, StudyPlanned, StudyStarted
@@ -155,6 +156,7 @@ __all__ = [
     "Tally",
     "Task",
     "TaskChanged",
+    "TaskWarned",
     "TextId",
     "Warned",
     "WinnerChecked",

@@ -89,6 +89,12 @@ class Warned(Event, frozen=True):
     text: str
 
 
+class TaskWarned(Warned, frozen=True):
+    """An evaluation found something that may spoil the search."""
+
+    decision = False
+
+
 class SearchEnded(Event, frozen=True):
     """No more candidates are made, and evaluations in flight are dropped. The winner is checked next."""
 

@@ -9,7 +9,7 @@ Direction = Literal["maximize", "minimize"]
 
 
 class DataFile(Part, frozen=True):
-    """A file too large to store in the log, held by reference."""
+    """A file that is too large or too private for the log, held by reference."""
 
     sha256: str
     size: int
@@ -20,7 +20,7 @@ class Task(Part, frozen=True, kw_only=True):
     format: str
     """How it is evaluated: `native`, `openevolve` and so on, or `imported` if it cannot be."""
     fingerprint: str
-    """Hash of the checker and its data. Scores compare only under one fingerprint."""
+    """Hash of all that the checker can read. Scores compare only under one fingerprint."""
     description: str = ""
     direction: Direction = "maximize"
     max_score: float | None = None
@@ -35,6 +35,11 @@ class Task(Part, frozen=True, kw_only=True):
     """The folder that it was read from, or a bundled task's name."""
     files: dict[str, TextId] = {}
     data: dict[str, DataFile] = {}
+    links: dict[str, str] = {}
+    executables: tuple[str, ...] = ()
+    empty_folders: tuple[str, ...] = ()
+    allowed: dict[str, str] = {}
+    """A hash of each path outside the task that the user let it read."""
     templates: dict[str, TextId] = {}
     """Prompt templates that replace evolog's own, by name."""
     cases: int = 0

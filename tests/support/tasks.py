@@ -1,12 +1,16 @@
 """Write, load and evaluate tasks in tests."""
 
 import sys
+import tempfile
 from contextlib import asynccontextmanager
 from textwrap import dedent
 
 from evolog.engine.tasks.contract import Host, Trial
 from evolog.engine.tasks.evaluators import open_evaluator
 from evolog.engine.tasks.loading import load_task
+
+WORKSPACES = f"{tempfile.gettempdir()}/evolog-task-*/tree*"
+"""Where tasks are laid out, as a pattern."""
 
 
 def write(folder, files):

@@ -49,6 +49,7 @@ host_options = _all_of(
     click.option("--allow-read", multiple=True, metavar="PATH", help="Let candidates read this path. Repeatable."),
     click.option("--allow-env", multiple=True, metavar="NAME", help="Pass this variable to candidates. Repeatable."),
     click.option("--allow-network", is_flag=True, default=None, help="Let candidates use the network."),
+    click.option("--gpu", is_flag=True, default=None, help="Give each evaluation a GPU."),
     click.option("--cluster", metavar="ADDRESS", help="Evaluate on the workers of this Dask scheduler."),
     click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting. Repeatable."),
 )
@@ -97,6 +98,9 @@ changed_task = _all_of(
 )
 
 
+_SETTING_OF = {"base_url": "model.base_url", "gpu": "task.gpu"}
+
+
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, by their `--set` keys."""
     from ...engine.config.overrides import Typed, parse_assignment
@@ -104,5 +108,5 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     given: dict[str, Any] = dict(map(parse_assignment, flags.get("assignments", ())))
     for flag, value in flags.items():
         if flag != "assignments" and value not in (None, ()):
-            given["model.base_url" if flag == "base_url" else flag] = Typed(value) if isinstance(value, str) else value
+            given[_SETTING_OF.get(flag, flag)] = Typed(value) if isinstance(value, str) else value
     return given

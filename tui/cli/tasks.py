@@ -63,6 +63,8 @@ def check(task: str, evaluator: Path | None, config: Path | None, db: Path | Non
             ("Feedback", found.feedback.strip()),
             ("Output", found.output.strip()),
         ])  # fmt: skip
+    for warning in found.warnings:
+        say(f"Warning: {warning}", err=True)
     if found.fault:
         fault = with_remedy(found.fault, found.sandbox.get("python", ""))
         say(f"Error: a run would stop here, as the checker or the environment is at fault: {fault}", err=True)

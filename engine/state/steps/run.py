@@ -115,6 +115,11 @@ def _warned(run: State, event: ev.Warned) -> None:
 
 
 @step
+def _task_warned(run: State, event: ev.TaskWarned) -> None:
+    _warned(run, event)
+
+
+@step
 def _search_ended(run: State, event: ev.SearchEnded) -> None:
     drop_jobs(run)
     run.ending, run.checks_made, run.final = event, 0, {}

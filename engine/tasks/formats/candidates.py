@@ -1,31 +1,21 @@
 """Build a native task's candidate, and run it on one case."""
 
-import io
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from ....sandbox import Call, Command, File, Job, Result
-from ...errors import InputError
-from ..bench import Bench
 from ..contract import Outcome
-from ..folder import matching, relative_name
+from ..folder import matching
 from ..outcomes import MAX_FEEDBACK, clip, failure, printed
+from ..runner import Runner
 from .native_spec import NativeSpec
 
 Files = Mapping[str, bytes | File]
 
-_BUILT = "evolog_built"
 _BUILDS_KEPT = 16
-
-
-class _Listing(msgspec.Struct):
-    code: int
-    files: list[tuple[str, int, int]]
 
 
 @dataclass(frozen=True)
@@ -47,17 +37,16 @@ class Answer:
 
 
 class Candidates:
-    def __init__(self, bench: Bench, spec: NativeSpec) -> None:
-        self._bench = bench
+    def __init__(self, runner: Runner, spec: NativeSpec) -> None:
+        self._runner = runner
         for name in spec.unreadable:
-            bench.hide_in_packages(name)
+            runner.hide_in_packages(name)
         self._spec = spec
-        names = matching((*spec.readable, spec.entry_file), bench.snapshot.names)
-        self._script = bench.helper("script") if not (spec.entry or spec.run) else ""
-        self._builder = bench.helper("building") if spec.build else ""
+        names = matching((*spec.readable, spec.entry_file), runner.workspace.names)
+        self._script = runner.helper("script") if not (spec.entry or spec.run) else ""
         self._built: dict[tuple[bytes, ...], Files] = {}
-        self._view = bench.snapshot.view(names - {*spec.programs, *matching(spec.holdout, names)})
-        self._links = self._view.links(beside=(*spec.programs, spec.answer))
+        without = {*spec.programs, spec.answer, *matching(spec.holdout, names)}
+        self._project = runner.workspace.project(names, without)
 
     async def build(self, files: Mapping[str, bytes]) -> Files | Outcome:
         """The files that a run starts with, or the outcome of a failed build."""
@@ -73,25 +62,13 @@ class Candidates:
         return self._built[key]
 
     async def _build(self, files: Mapping[str, bytes]) -> Files | Outcome:
-        limits = self._bench.trusted_limits(self._spec.limits.build_seconds)
-        action = Call(self._builder, "build", [self._spec.build, _BUILT])
-        result = await self._bench.run(Job(action, {**self._links, **files}, self._view.read, [_BUILT], limits))
-        if result.status != "ok":
-            return failure(replace(result, error=f"The build failed: {result.error}"))
-        try:
-            listing = msgspec.convert(result.value, _Listing)
-            if listing.code:
-                errors = self._bench.tidy(result.stdout)[:MAX_FEEDBACK]  # The first errors cause the rest.
-                return failure(Result("crashed", error=f"The build failed:\n{errors}"))
-            pack = io.BytesIO(result.files[_BUILT].data)
-            built = {relative_name(name): File(pack.read(size), mode) for name, size, mode in listing.files}
-        except (msgspec.ValidationError, InputError, KeyError, OverflowError):
-            return Outcome("crashed", feedback="The build left files that cannot be used.")
-        return {name: file for name, file in built.items() if self._is_free(name, built)}
-
-    def _is_free(self, name: str, built: Files) -> bool:
-        """False for a name that would lead through a link or another file."""
-        return not any(str(folder) in self._links or str(folder) in built for folder in PurePosixPath(name).parents)
+        limits = self._runner.trusted_limits(self._spec.limits.build_seconds)
+        action = Command(["/bin/sh", "-c", f"exec >&2; {self._spec.build}"])
+        result = await self._runner.run(self._project.job(action, files, limits=limits, collect_changes=True))
+        if result.status == "ok":
+            return {**files, **result.files}
+        errors = result.stderr[:MAX_FEEDBACK] if result.exit_code else result.error  # The first cause the rest.
+        return failure(Result(result.status, error=f"The build failed:\n{errors}"))
 
     def within_cpu_limit(self, result: Result) -> Result:
         limit = self._spec.limits.cpu_seconds
@@ -114,21 +91,24 @@ class Candidates:
             action = Call(spec.entry_file, spec.entry_function, instance.args, sys_path=["."])
         collect = [spec.answer] if spec.answer else []
         env = {"EVOLOG_SEED": str(seed)}
-        return Job(action, {**self._links, **files}, self._view.read, collect, self._bench.limits, seed, env, gpu)
+        return self._project.job(action, files, collect, limits=self._runner.limits, seed=seed, env=env, gpu=gpu)
 
     async def run(self, files: Files, instance: Instance, seed: int, gpu: int | None) -> Answer | Outcome:
-        result = self.within_cpu_limit(await self._bench.run(self.job(files, instance, seed, gpu)))
+        return self.answer(await self._runner.run(self.job(files, instance, seed, gpu)))
+
+    def answer(self, result: Result) -> Answer | Outcome:
+        result = self.within_cpu_limit(result)
         if result.status != "ok":
             return failure(result)
         prints_answer = self._spec.run and not self._spec.answer
         output = printed(replace(result, stdout="") if prints_answer else result)
         try:
-            content = self._answer(result)
+            content = self._content(result)
         except ValueError as error:
             return Outcome("invalid", feedback=clip(str(error)), output=output)
         return Answer(content, not (self._spec.run or self._spec.answer), result.stdout, output)
 
-    def _answer(self, result: Result) -> bytes:
+    def _content(self, result: Result) -> bytes:
         spec = self._spec
         if spec.answer:
             if spec.answer not in result.files:

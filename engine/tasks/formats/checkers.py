@@ -8,14 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ....sandbox import Call, Job, Result
-from ...errors import InputError
-from ..bench import Bench
+from ....sandbox import Call, Result
 from ..contract import Outcome
 from ..folder import matching
+from ..imports import defines
 from ..outcomes import clip, from_verdict, numbers
-from ..snapshot import View
-from ..usage import defines
+from ..runner import Runner
+from ..workspace import Project
 from .candidates import Answer, Instance
 from .native_spec import NativeSpec
 
@@ -25,31 +24,27 @@ class CheckerError(Exception):
 
 
 class PythonChecker:
-    def __init__(self, bench: Bench, spec: NativeSpec) -> None:
-        self._bench = bench
+    def __init__(self, runner: Runner, spec: NativeSpec) -> None:
+        self._runner = runner
         self._spec = spec
-        self._harness = bench.helper("checking")
-        snapshot = bench.snapshot
-        if spec.checker and spec.checker not in snapshot.stored:
-            raise InputError(f"The task's checker, {spec.checker}, is not among its recorded files.")
-        held_out = matching(spec.holdout, snapshot.names)
-        source = snapshot.stored.get(spec.checker, b"").decode(errors="replace")
-        self._view = snapshot.view(set(snapshot.names) - held_out)
-        self._holdout_view = snapshot.view(snapshot.names) if defines(source, "holdout") else None
-        self.holds_out = self._holdout_view is not None
-        self._links = {view.root: view.links() for view in (self._view, self._holdout_view) if view}
-        self._inputs = snapshot.inputs()
+        self._harness = runner.helper("checking")
+        workspace = runner.workspace
+        source = workspace.text(spec.checker) if spec.checker else ""
+        self._project = workspace.project(without=matching(spec.holdout, workspace.names))
+        self._with_holdout = workspace.project() if defines(source, "holdout") else None
+        self.holds_out = self._with_holdout is not None
+        self._inputs = workspace.inputs()
         self._instances: dict[tuple[int, int], Instance] = {}
         self._is_verified = False
         self._making = asyncio.Lock()
-        self._folder = snapshot.root / "instances"
+        self._folder = workspace.root / "instances"
         self._folder.mkdir()
         self._makes_instances = bool(self._inputs) or re.search(r"\binstance\b|import \*", source) is not None
 
     async def verify(self) -> None:
         """Raise `CheckerError` if the checker cannot even be loaded."""
         if self._spec.checker and not self._is_verified:
-            await self._run(self._view, "load_only", [self._spec.checker], {}, 0)
+            await self._run(self._project, "load_only", [self._spec.checker], {}, 0)
             self._is_verified = True
 
     async def instance(self, stage: int, case: int) -> Instance:
@@ -67,10 +62,10 @@ class PythonChecker:
         if not self._spec.checker:  # The scores are self-reported.
             return dict.fromkeys(answers, Outcome("scored", 0.0))
         go_on = self._spec.failed_score is not None
-        verdicts = await self._judge(self._view, "check", stage, answers, go_on)
+        verdicts = await self._judge(self._project, "check", stage, answers, go_on)
         outcomes = dict(zip(answers, map(self._outcome, verdicts), strict=False))
         scored = {case: answers[case] for case, outcome in outcomes.items() if outcome.status == "scored"}
-        if self._holdout_view and scored:
+        if self._with_holdout and scored:
             for case, (hidden, fault) in zip(scored, await self._hold_out(stage, scored), strict=True):
                 outcomes[case] = replace(outcomes[case], hidden=hidden, fault=fault)
         return outcomes
@@ -79,10 +74,10 @@ class PythonChecker:
         self, stage: int, answers: Mapping[int, tuple[Answer, Instance]]
     ) -> list[tuple[dict[str, float], str]]:
         """Hidden scores and faults. No text leaves that job, as an error message could quote a label."""
-        assert self._holdout_view
+        assert self._with_holdout
         fault = "The checker's `holdout` failed. It must return numbers, such as {'test': 0.9}."
         try:
-            verdicts = await self._judge(self._holdout_view, "holdout", stage, answers, True)
+            verdicts = await self._judge(self._with_holdout, "holdout", stage, answers, True)
         except CheckerError:
             return [({}, fault)] * len(answers)
         values = [numbers(verdict.get("value")) for verdict in verdicts]
@@ -91,13 +86,13 @@ class PythonChecker:
     async def _make_instance(self, stage: int, case: int) -> Instance:
         if self._inputs:
             name = self._inputs[case]
-            content = self._bench.snapshot.content(name)
+            content = self._runner.workspace.content(name)
             if self._spec.run:
                 return Instance(stdin=content, file=name)
             raw = content.read_bytes() if isinstance(content, Path) else content
             return Instance((raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n"),), file=name)
         args = [self._spec.checker, case, self._spec.parameters_at(stage)]
-        made = (await self._run(self._view, "make_instance", args, {}, case)).value
+        made = (await self._run(self._project, "make_instance", args, {}, case)).value
         if not made:
             self._makes_instances = False
             return Instance()
@@ -109,7 +104,7 @@ class PythonChecker:
         return Instance((given,), file=str(file))
 
     async def _judge(
-        self, view: View, function: str, stage: int, answers: Mapping[int, tuple[Answer, Instance]], go_on: bool
+        self, project: Project, function: str, stage: int, answers: Mapping[int, tuple[Answer, Instance]], go_on: bool
     ) -> list[dict[str, Any]]:
         names: dict[bytes, str] = {}
         cases = []
@@ -118,20 +113,15 @@ class PythonChecker:
             cases.append([case, names.setdefault(answer.content, name), instance.file])
         args = [self._spec.checker, function, cases, self._spec.parameters_at(stage), go_on]
         files = {name: content for content, name in names.items()}
-        verdicts: list[dict[str, Any]] = (await self._run(view, "judge", args, files, 0)).value
+        verdicts: list[dict[str, Any]] = (await self._run(project, "judge", args, files, 0)).value
         return verdicts
 
     async def _run(
-        self, view: View, function: str, args: Sequence[Any], files: Mapping[str, bytes], seed: int
+        self, project: Project, function: str, args: Sequence[Any], files: Mapping[str, bytes], seed: int
     ) -> Result:
-        job = Job(
-            Call(self._harness, function, args),
-            {**self._links[view.root], **files},
-            read=(*view.read, self._folder),
-            limits=self._bench.trusted_limits(self._spec.limits.checker_seconds),
-            seed=seed,
-        )
-        result = await self._bench.run(job)
+        limits = self._runner.trusted_limits(self._spec.limits.checker_seconds)
+        job = project.job(Call(self._harness, function, args), files, read=[self._folder], limits=limits, seed=seed)
+        result = await self._runner.run(job)
         if result.status != "ok":
             raise CheckerError(f"{self._spec.checker} failed ({result.status}): {result.error}")
         return result
@@ -140,8 +130,8 @@ class PythonChecker:
         if "rejected" in verdict:
             return Outcome("invalid", feedback=clip(verdict["rejected"]))
         if "error" in verdict:
-            feedback = f"The checker could not read the answer. {clip(self._bench.tidy(verdict['error']), 400)}"
-            fault = f"{self._spec.checker} raised an exception:\n{self._bench.tidy(verdict['traceback'])}"
+            feedback = f"The checker could not read the answer. {clip(self._runner.tidy(verdict['error']), 400)}"
+            fault = f"{self._spec.checker} raised an exception:\n{self._runner.tidy(verdict['traceback'])}"
             return Outcome("invalid", feedback=feedback, fault=clip(fault))
         value = verdict["value"] if isinstance(verdict["value"], dict) else {"score": verdict["value"]}
         if isinstance(value.get("score"), bool):

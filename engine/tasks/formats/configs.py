@@ -1,5 +1,6 @@
 """Read another tool's YAML config, and keep track of the keys that were put to use."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -27,7 +28,8 @@ class Config:
         self.path = path
         self.values: dict[str, Any] = {}
         self._used: set[str] = set()
-        for key, value in _flatten(_parse(path), "") if path else ():
+        self._parsed = _parse(path) if path else {}
+        for key, value in _flatten(self._parsed, ""):
             if len(key) > MAX_WORD:
                 raise InputError(f"{path} has a key of more than {MAX_WORD:,} characters.")
             if value is not None:
@@ -44,10 +46,16 @@ class Config:
                     raise InputError(f"{self.path}: `{key}`: {error}.") from None
         return None
 
-    def table(self, prefix: str) -> dict[str, Any]:
-        keys = [key for key in self.values if key.startswith(f"{prefix}.")]
-        self._used.update(keys)
-        return {key.removeprefix(f"{prefix}."): self.values[key] for key in keys}
+    def table(self, key: str) -> dict[str, Any]:
+        """All that is under a key, as JSON would have it."""
+        self._used.update(name for name in self.values if name.startswith(f"{key}."))
+        found: Any = self._parsed
+        for part in key.split("."):
+            found = found.get(part) if isinstance(found, dict) else None
+        try:
+            return json.loads(json.dumps(found, default=str)) if isinstance(found, dict) else {}
+        except TypeError:
+            raise InputError(f"{self.path}: the keys under `{key}` must be text.") from None
 
     def notes(self) -> list[str]:
         unused = [key for key in self.values if key not in self._used]

@@ -64,7 +64,9 @@ def load_frontier(folder: Folder, program: Path | None, overrides: Mapping[str, 
     description = f"{folder.text(str(folder.find('statement.txt'))).strip()}\n\n{rules}"
     code = read_text(program) if program else _EMPTY_SOLUTION
     name = f"frontier-cs-{folder.root.name}"
-    return record_native(Recording(folder), spec, {_PROGRAM: code}, name, lambda _: description, "frontier-cs")
+    recording = Recording(folder)
+    recording.identities |= {str(folder.find(file)): "" for file in ("statement.txt", "config.yaml")}
+    return record_native(recording, spec, {_PROGRAM: code}, name, lambda _: description, "frontier-cs")
 
 
 def _quantity(config: Config, key: str, usual: str, units: tuple[str, ...]) -> float:

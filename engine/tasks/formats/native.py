@@ -3,10 +3,9 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from ....eventlog.events.task import Task
@@ -16,16 +15,11 @@ from ...programs import bundle
 from ...programs.languages import language_of
 from ..contract import LoadedTask
 from ..folder import Folder, read_text, require_plain_reach, tidy_name
-from ..recording import Recording
-from ..spec import MAX_NESTING, parse_spec, require_plain
+from ..recording import Recording, refuse_keys
+from ..spec import MAX_NESTING, Limits, parse_spec, places_of, require_plain
 from .descriptions import describe
 from .native_spec import MAX_CASES, NativeSpec
 
-# What a candidate's score depends on, besides files.
-_SCORING = (
-    *("direction", "checker", "entry", "build", "run", "answer", "readable"),
-    *("cases", "inputs", "failed_score", "parameters", "interactive", "self_reported"),
-)
 # tomllib's time and memory grow with the square of a dotted key's length.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
 
@@ -41,6 +35,7 @@ def load_native(
     name, text, settings = raw.pop("name", folder.root.name), raw.pop("description", ""), raw.pop("settings", {})
     if not (isinstance(name, str) and isinstance(text, str) and isinstance(settings, dict)):
         raise InputError(f"{where}: `name` and `description` must be text, and `settings` a table.")
+    refuse_keys(settings)
     if raw.get("self_reported") and not folder.find("checker.py"):
         raw.setdefault("checker", "")
     spec = parse_spec(NativeSpec, raw, overrides, where, also=("name", "description", "settings"))
@@ -95,50 +90,46 @@ def record_native(
         raise InputError(f"`readable` covers {min(secret)}, which a candidate must not see. Narrow it.")
     require_plain_reach(spec.readable, readable, "readable")
     spec = replace(spec, cases=len(inputs) or spec.cases)
-    stems = {file.rpartition(".")[0] for file in inputs}
-    expected = {file for file in folder.sizes if file.rpartition(".")[0] in stems}
-    scoring = {spec.checker, *readable, *expected, *inputs, *data} - holdout - programs.keys() - {""}
+    templates = [file for file in folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", file, re.I)]
     recording.record(
-        scoring,
-        programs=programs.keys() & folder.sizes.keys(),
-        unscored={folder.find("task.toml") or "", *holdout},
-        by_reference={*data, *holdout} - programs.keys() - {spec.checker},
+        code=[spec.checker, *driver, *programs],
+        unscored={folder.find("task.toml") or "", *holdout, *programs, *templates} - {""},
+        private={*data, *holdout} - programs.keys() - {spec.checker},
     )
     if spec.has_cpp_checker and "testlib.h" in folder.text(spec.checker) and "testlib.h" not in folder.sizes:
-        recording.include("testlib.h", read_text(_find_testlib(folder.root, spec.testlib)))
-    settings = msgspec.to_builtins(spec)
-    decisive = {key: settings[key] for key in _SCORING}
-    if spec.failed_score is not None:
-        decisive["limits"] = (spec.limits.seconds, spec.limits.cpu_seconds, spec.limits.memory_mb)
+        recording.include("testlib.h", _find_testlib(folder.root, spec.testlib).read_bytes())
+    _check_parameters(spec, recording)
     for program, code in programs.items():
-        recording.put_program(code, program)
+        recording.check_program(code, program)
     initial = bundle.join(programs)
     task = Task(
         name=name,
         format=format,
-        fingerprint=recording.fingerprint(decisive),
-        description=recording.clean(description(spec)),
+        fingerprint="",
+        description=description(spec),
         direction=spec.direction,
         max_score=spec.max_score,
         language=language_of(spec.programs[0]),
         program=spec.programs[0],
-        initial=recording.put(initial) if initial.strip() else None,
-        source=str(folder.root),
-        files=recording.files,
-        data=recording.data,
-        templates=recording.templates(),
+        initial=recording.put_program(initial) if initial.strip() else None,
+        templates={PurePosixPath(file).stem.lower(): recording.put(folder.text(file)) for file in templates},
         cases=spec.cases,
         stages=len(spec.fidelities) + bool(spec.fidelities),
         noisy=spec.noisy,
-        spec={
-            "settings": settings,
-            "programs": list(programs),
-            "inputs": inputs,
-            "code": recording.code(),
-            "self_reported": spec.self_reported,
-        },
+        spec={"programs": list(programs), "inputs": inputs, "self_reported": spec.self_reported},
     )
-    return recording.loaded(task)
+    return recording.finish(task, spec)
+
+
+def _check_parameters(spec: NativeSpec, recording: Recording) -> None:
+    """A key typed below [parameters] belongs to that table, whatever was meant."""
+    places = places_of(NativeSpec)
+    for key in sorted(spec.parameters.keys() & places.keys()):
+        said, place = f"`{key}` under [parameters]", places[key]
+        if not re.search(rf"\b{key}\b|\*\*\w+\)", recording.source()):
+            raise InputError(f"{said} sets nothing, as the checker does not take it. It belongs {place}.")
+        if key in Limits.__struct_fields__ and spec.parameters[key] != getattr(spec.limits, key):
+            recording.notes.append(f"{said} only goes to the checker. As a limit, it belongs {place}.")
 
 
 def _check(spec: NativeSpec, folder: Folder, programs: Mapping[str, str]) -> None:

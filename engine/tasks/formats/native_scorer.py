@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...errors import SetupError
-from ..bench import Bench
 from ..contract import Outcome, Trial
 from ..outcomes import clip, merge_cases
+from ..runner import Runner
 from .candidates import Answer, Candidates, Files, Instance
 from .checkers import CheckerError, PythonChecker
 from .native_spec import NativeSpec
@@ -18,11 +18,11 @@ _EVERY_CASE = -1
 
 
 class NativeScorer:
-    def __init__(self, bench: Bench, spec: NativeSpec) -> None:
-        self._task = bench.task
+    def __init__(self, runner: Runner, spec: NativeSpec) -> None:
+        self._task = runner.task
         self._spec = spec
-        self._candidates = Candidates(bench, spec)
-        self._checker = TestlibChecker(bench, spec) if spec.has_cpp_checker else PythonChecker(bench, spec)
+        self.candidates = Candidates(runner, spec)
+        self.checker = TestlibChecker(runner, spec) if spec.has_cpp_checker else PythonChecker(runner, spec)
 
     async def score(self, trial: Trial, files: Mapping[str, bytes], gpu: int | None) -> Outcome:
         task, earlier = self._task, trial.earlier
@@ -34,24 +34,24 @@ class NativeScorer:
         cases = self._cases_to_run(trial, earlier)
         if earlier and not cases:
             return earlier
-        if earlier and self._checker.holds_out and not earlier.hidden and len(cases) == earlier.cases.count(None):
+        if earlier and self.checker.holds_out and not earlier.hidden and len(cases) == earlier.cases.count(None):
             # The held-out scores are over all the cases, and those of the earlier part are not at hand.
             earlier, cases = None, list(range(task.cases))
         try:
-            built = await self._candidates.build(files)
+            built = await self.candidates.build(files)
             if isinstance(built, Outcome):
                 outcome = built
             else:
                 outcome = self._sum_up(await self._run_cases(built, stage, cases, trial.seed, gpu), earlier)
             if outcome.status != "scored":
-                await self._checker.verify()  # It may never have run, and a broken one must stop the run.
+                await self.checker.verify()  # It may never have run, and a broken one must stop the run.
         except CheckerError as error:
             return Outcome("invalid", feedback="The checker failed.", fault=clip(str(error)))
         return replace(outcome, stage=stage)
 
     async def verify(self) -> None:
         try:
-            await self._checker.verify()
+            await self.checker.verify()
         except CheckerError as error:
             raise SetupError(clip(str(error))) from None
 
@@ -67,17 +67,17 @@ class NativeScorer:
         self, files: Files, stage: int, cases: list[int], seed: int, gpu: int | None
     ) -> dict[int, Outcome]:
         """Each case has a job of its own, so that its result owes nothing to the cases run with it."""
-        checker, outcomes = self._checker, {}
+        checker, outcomes = self.checker, {}
         answers: dict[int, tuple[Answer, Instance]] = {}
         shared: Answer | Outcome | None = None
         for case in cases:
             instance = await checker.instance(stage, case)
             if self._spec.interactive and isinstance(checker, TestlibChecker):
-                result: Answer | Outcome = await checker.interact(self._candidates, files, instance, seed + case)
+                result: Answer | Outcome = await checker.interact(self.candidates, files, instance, seed + case)
             elif instance.file:
-                result = await self._candidates.run(files, instance, seed + case, gpu)
+                result = await self.candidates.run(files, instance, seed + case, gpu)
             else:  # The candidate is given nothing, so one answer serves all the cases.
-                result = shared = shared or await self._candidates.run(files, instance, seed, gpu)
+                result = shared = shared or await self.candidates.run(files, instance, seed, gpu)
                 if isinstance(result, Outcome):
                     return {_EVERY_CASE: result}
             if isinstance(result, Answer):
@@ -92,7 +92,7 @@ class NativeScorer:
         return outcomes | await self._check(stage, answers)
 
     async def _check(self, stage: int, answers: dict[int, tuple[Answer, Instance]]) -> dict[int, Outcome]:
-        checked = await self._checker.check(stage, answers) if answers else {}
+        checked = await self.checker.check(stage, answers) if answers else {}
         checked = {case: replace(outcome, output=answers[case][0].output) for case, outcome in checked.items()}
         if self._spec.self_reported:
             return {case: with_own_score(outcome, answers[case][0]) for case, outcome in checked.items()}

@@ -1,6 +1,6 @@
 """The keys of task.toml. docs/tasks.md explains each."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
@@ -41,6 +41,13 @@ class NativeSpec(Spec, frozen=True):
     """The checker is a C++ interactor, which talks to the candidate through pipes."""
     testlib: str = ""
     """Where testlib.h is, if not in the task's folder or in a Frontier-CS checkout around it."""
+
+    unscored: ClassVar[tuple[str, ...]] = (*Spec.unscored, "program", "fidelities", "holdout", "unreadable", "testlib")
+
+    def scoring(self) -> dict[str, Any]:
+        """`failed_score` turns the limits into scores."""
+        limits = (self.limits.seconds, self.limits.cpu_seconds, self.limits.memory_mb)
+        return super().scoring() | ({} if self.failed_score is None else {"limits": limits})
 
     @property
     def has_cpp_checker(self) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ from ...errors import InputError
 from ...models.endpoints import OPENAI, PROVIDERS
 from ..contract import LoadedTask
 from ..folder import read_text
+from ..imports import defines
 from ..spec import parse_spec
-from ..usage import defines
 from .configs import Config
-from .foreign import ForeignSpec, Parts, model_names, record_foreign
+from .foreign import ForeignSpec, Parts, model_names, record_foreign, suffix_for
 
 _SKYDISCOVER_KEYS = {"diff_based_generation", "max_solution_length", "max_parallel_iterations", "search.type"}
 _COMMAND_PROVIDERS = ("claude_code", "copilot_cli")
@@ -27,6 +28,13 @@ _SKYDISCOVER_METHODS = {
     "openevolve_native": "map-elites",
     "adaevolve": "adaevolve",
     "evox": "evox",
+}
+_SHOW_ARTIFACTS = ("evaluator.enable_artifacts", "prompt.include_artifacts")
+_REFUSED = {
+    "evaluator.use_llm_feedback": "mixes a model's opinion into the score",
+    "evaluator.llm_as_judge": "mixes a model's opinion into the score",
+    "evaluator.is_image_mode": "has a model make images in the place of programs",
+    "benchmark.enabled": "runs code to fetch the problem",
 }
 _MAP_ELITES: dict[str, tuple[str, type]] = {
     "database.num_islands": ("islands", int),
@@ -57,6 +65,11 @@ class _Model(msgspec.Struct):
 def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     config, source = Config(parts.config), parts.folder.text(parts.evaluator)
     is_sky = bool(_SKYDISCOVER_KEYS & config.values.keys()) or bool(re.search(r"from skydiscover\b", source))
+    for key, effect in _REFUSED.items():
+        if config.get(bool, key):
+            raise InputError(f"{config.path}: `{key}` {effect}, which evolog does not do. Set it to false to go on.")
+    if (language := config.get(str, "language")) == "image":
+        raise InputError(f"{config.path}: `language: image` has a model make images, and evolog evolves only text.")
     thresholds = config.get(list[float], "evaluator.cascade_thresholds")
     if thresholds is None:
         thresholds = [0.3, 0.6] if is_sky else [0.5, 0.75]
@@ -71,8 +84,12 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
             + " If it is the checker of the task.toml beside it, name the folder."
             * bool(parts.folder.find("task.toml"))
         )
-    given = {
+    fitness, _ = _fitness(config)
+    given = fitness | {
         "evaluator": parts.evaluator,
+        "suffix": suffix_for(parts, config.get(str, "file_suffix"), language),
+        "keywords": config.table("evaluator.evaluator_args"),
+        "artifacts": False not in [config.get(bool, key) for key in _SHOW_ARTIFACTS],
         "cascade_thresholds": thresholds[: max(stages - 1, 0)],
         "features": config.get(list[str], "database.feature_dimensions") or [],
         "limits": {"seconds": config.get(float, "evaluator.timeout") or (360 if is_sky else 300)},
@@ -80,9 +97,13 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     spec = parse_spec(ForeignSpec, given, overrides, str(parts.config))
     if len(spec.cascade_thresholds) < stages - 1:
         raise InputError(f"task.cascade_thresholds needs {stages - 1} numbers, one for each stage but the last.")
-    loaded = record_foreign(parts, spec, "skydiscover" if is_sky else "openevolve", _description(config), stages)
+    description, file, notes = _description(config)
+    format = "skydiscover" if is_sky else "openevolve"
+    loaded = record_foreign(replace(parts, description=file), config, spec, format, description, stages)
+    loaded.notes.extend(notes)
     models = _models(config, loaded.notes)
     settings = _run_settings(config) | _search_settings(config, is_sky) | _model_settings(config, models, is_sky)
+    settings |= _early_stopping(config, spec.metric, loaded.notes)
     loaded.settings.update({key: value for key, value in settings.items() if value is not None})
     loaded.notes.extend(config.notes())
     return loaded
@@ -92,18 +113,55 @@ def _has(source: str, function: str) -> bool:
     return defines(source, function) or bool(re.search(rf"^{function} *=", source, re.M))
 
 
-def _description(config: Config) -> str:
-    """The system message, which may name a file beside the config or a template."""
-    message = config.get(str, "prompt.system_message", "llm.system_message") or ""
-    templates = config.get(str, "prompt.template_dir") or "."
-    if config.path and re.fullmatch(r"[\w./-]{0,200}", message):
-        home = config.path.parent.resolve()
-        template = f"{message or 'system_message'}.txt"
-        for name in (message, f"{templates}/{template}", f"{templates.rstrip('/').split('/')[-1]}/{template}"):
-            path = Path(os.path.realpath(home / name)) if name.isprintable() else home
-            if path.is_file() and path.is_relative_to(home) and "/." not in f"/{path.relative_to(home)}":
-                return read_text(path)
-    return message
+def _description(config: Config) -> tuple[str, Path | None, list[str]]:
+    """The system message, the file beside the config or the template that it names, and notes."""
+    message = config.get(str, "system_prompt_override", "prompt.system_message", "llm.system_message") or ""
+    templates = config.get(str, "prompt.template_dir")
+    if not config.path or not re.fullmatch(r"[\w./-]{0,200}", message):
+        return message, None, []
+    home, template = config.path.parent.resolve(), f"{message or 'system_message'}.txt"
+    folders = [templates, templates.rstrip("/").split("/")[-1]] if templates else ["."]
+    for name in (message, *(f"{folder}/{template}" for folder in folders)):
+        path = Path(os.path.realpath(home / name)) if name.isprintable() else home
+        if path.is_file() and path.is_relative_to(home) and "/." not in f"/{path.relative_to(home)}":
+            return read_text(path), path, []
+    if message in ("", "system_message"):
+        return "", None, []
+    if templates:
+        raise InputError(
+            f"{config.path}: `prompt.system_message` names the template {message}, but `prompt.template_dir` "
+            f"leads to no {templates}/{template} in {home}."
+        )
+    return message, None, [f"The task's whole description is '{message}': `prompt.system_message` names no file."]
+
+
+def _fitness(config: Config) -> tuple[dict[str, Any], list[str]]:
+    """SkyDiscover's choice of the score, and its objectives."""
+    higher = config.table("search.database.higher_is_better")
+    names = config.get(list[str], "search.database.pareto_objectives") or []
+    key = config.get(str, "search.database.fitness_key")
+    is_lower = {name: higher.get(name) is False for name in (*names, key or "")}
+    fitness: dict[str, Any] = {"averaged": ["-" * is_lower[name] + name for name in names]}
+    if key:
+        fitness |= {"metric": key, "direction": "minimize" if is_lower[key] else "maximize"}
+    return fitness, [f"{name}:{'min' if is_lower[name] else 'max'}" for name in names]
+
+
+def _early_stopping(config: Config, metric: str, notes: list[str]) -> dict[str, Any]:
+    patience = config.get(int, "early_stopping_patience")
+    if patience is None:
+        return {}
+    threshold = config.get(float, "convergence_threshold")
+    if (config.get(str, "early_stopping_metric") or metric) != metric:
+        raise InputError(
+            f"{config.path}: `early_stopping_metric` is not the score, {metric}, and a run stops only by its score. "
+            "Remove that key."
+        )
+    if patience <= 0:  # OpenEvolve then waits for the score to reach the threshold.
+        return {"target": 0.001 if threshold is None else threshold}
+    if threshold:
+        notes.append(f"`convergence_threshold` becomes --min-gain {threshold:g}, which is relative to the best score.")
+    return {"patience": patience, "min_gain": threshold or None}
 
 
 def _run_settings(config: Config) -> dict[str, Any]:

@@ -9,16 +9,16 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import InputError
-from ..bench import Bench
 from ..contract import LoadedTask, Outcome, Trial
 from ..outcomes import clip, failure, from_verdict, numbers, printed, rejection
+from ..runner import Runner
 from ..spec import parse_spec
 from .configs import Config
-from .foreign import ForeignSpec, Harness, Parts, record_foreign
+from .foreign import ForeignSpec, Harness, Parts, record_foreign, suffix_for, tampering
 
 _STAND_INS = dict.fromkeys(("shinka/core/__init__.py", "shinka/core/wrap_eval.py"), "shinka_core")
 _USUAL_SECONDS = 3600
-_LAUNCH_KEYS = {"task_sys_msg", "num_generations", "time", "extra_cmd_args"}
+_LAUNCH_KEYS = {"task_sys_msg", "num_generations", "time", "extra_cmd_args", "max_api_costs", "init_program_path"}
 
 
 def is_shinka_evaluator(source: str) -> bool:
@@ -30,17 +30,22 @@ def load_shinka(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     launcher = parts.folder.find("run_evo.py", "run_*.py")
     literals = _keyword_literals(parts.folder.text(launcher)) if launcher else {}
     extra = config.table("job_config.extra_cmd_args") or literals.get("extra_cmd_args")
+    start = config.get(str, "evo_config.init_program_path") or literals.get("init_program_path")
+    if parts.is_guessed and isinstance(start, str) and (name := parts.folder.find(start.rpartition("/")[2].lower())):
+        parts = replace(parts, program=parts.folder.root / parts.folder.add(name, "program"))
     given = {
         "evaluator": parts.evaluator,
+        "suffix": suffix_for(parts, None, config.get(str, "evo_config.language")),
         "arguments": [word for key, value in _table(extra).items() for word in (f"--{key}", str(value))],
         "limits": {"seconds": _seconds(config.get(object, "job_config.time") or literals.get("time"))},
     }
     spec = parse_spec(ForeignSpec, given, overrides, str(parts.config or launcher))
     description = config.get(str, "evo_config.task_sys_msg") or str(literals.get("task_sys_msg") or "")
-    loaded = record_foreign(parts, spec, "shinka", description)
+    loaded = record_foreign(parts, config, spec, "shinka", description)
     generations = config.get(int, "evo_config.num_generations") or literals.get("num_generations")
     settings = {
         "budget": generations - 1 if isinstance(generations, int) else None,  # Its count includes the initial program.
+        "max_cost": config.get(float, "evo_config.max_api_costs") or literals.get("max_api_costs"),
         "workers": config.get(int, "max_evaluation_jobs"),
         "model.max_tokens": config.get(int, "evo_config.llm_kwargs.max_tokens"),
     }
@@ -93,27 +98,32 @@ def _table(value: Any) -> dict[str, Any]:
 
 
 class ShinkaScorer:
-    def __init__(self, bench: Bench, spec: ForeignSpec) -> None:
-        self._bench = bench
+    def __init__(self, runner: Runner, spec: ForeignSpec) -> None:
+        self._runner = runner
         self._spec = spec
-        self._harness = Harness(bench, spec, _STAND_INS)
+        self._harness = Harness(runner, spec, _STAND_INS)
+
+    async def verify(self) -> None:
+        """A script cannot be loaded without being run."""
 
     async def score(self, trial: Trial, files: Mapping[str, bytes], gpu: int | None) -> Outcome:
         if trial.earlier:
             return trial.earlier
-        args = [self._spec.evaluator, self._bench.task.program, self._spec.arguments]
+        args = [self._runner.task.program, self._spec.arguments]
         result = await self._harness.run("run_script", args, files, trial.seed, gpu)
         if result.status != "ok":
             outcome = failure(result)
-            in_evaluator = result.exception and self._bench.task.program not in outcome.feedback
+            in_evaluator = result.exception and self._runner.task.program not in outcome.feedback
             return replace(outcome, fault=outcome.feedback) if in_evaluator else outcome
+        if rebound := _table(result.value).get("rebound"):
+            return tampering(rebound)
         metrics, verdict = _table(_table(result.value).get("metrics")), _table(_table(result.value).get("correct"))
-        feedback = self._bench.tidy(str(metrics.get("text_feedback") or ""))
+        feedback = self._runner.tidy(str(metrics.get("text_feedback") or ""))
         if not verdict:
             fault = f"{self._spec.evaluator} wrote no correct.json in its results folder."
             return Outcome("invalid", feedback=fault, fault=fault, output=printed(result))
         if not verdict.get("correct"):
-            error = self._bench.tidy(str(verdict.get("error") or "The evaluator found the program incorrect."))
+            error = self._runner.tidy(str(verdict.get("error") or "The evaluator found the program incorrect."))
             return rejection(clip(f"{error}\n{feedback}"), error, "")
         if "combined_score" not in metrics:
             fault = f"{self._spec.evaluator} wrote no combined_score in metrics.json."

@@ -42,10 +42,14 @@ def run_shinka_eval(
     validate_fn: Callable[[Any], tuple[bool, str | None]] | None = None,
     plotting_fn: Any = None,
     default_metrics_on_error: dict[str, Any] | None = None,
+    early_stop_method: Any = None,
+    early_stop_threshold: float | None = None,
     *_: Any,
     **__: Any,
 ) -> tuple[dict[str, Any], bool, str | None]:
-    """Every run is made, in order. Options for plots, early stopping and parallel runs are accepted and unused."""
+    """Every run is made, in order. Options for plots and parallel runs are accepted and unused."""
+    if early_stop_method not in (None, "none") and early_stop_threshold is not None:
+        raise NotImplementedError("Early stopping changes the score, and needs ShinkaEvolve installed in --python.")
     results, seconds, complaints = [], [], []
     metrics: dict[str, Any]
     try:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from evolog.engine.tasks.loading import bundled_tasks
-from evolog.engine.tasks.snapshot import BUNDLED
+from evolog.engine.tasks.workspace import BUNDLED
 from support.tasks import initial, load, scoring
 
 

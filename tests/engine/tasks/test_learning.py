@@ -11,9 +11,9 @@ import pytest
 
 from evolog.engine.errors import InputError
 from evolog.engine.tasks.competition import init_competition
-from evolog.engine.tasks.snapshot import BUNDLED
 from evolog.engine.tasks.tables import Table
-from support.tasks import as_saved_on_windows, load, score_once, scoring, write
+from evolog.engine.tasks.workspace import BUNDLED
+from support.tasks import WORKSPACES, as_saved_on_windows, load, score_once, scoring, write
 
 MARKER = "marker-7f3a"
 
@@ -41,11 +41,8 @@ with open("submission.csv", "w") as file:
     csv.writer(file).writerows([header, *rows])
 """
 SEARCH = """
-import os
-data = os.path.realpath("data")
-snapshot = os.path.dirname(os.path.dirname(os.path.realpath(os.readlink("data"))))
-views = [os.path.dirname(os.readlink("data"))[:-1] + str(i) for i in range(5)]
-for home in [".", "data", os.path.dirname(data), snapshot, *views, *{more}]:
+import glob, os
+for home in [".", "..", "data", *(found for pattern in {more} for found in glob.glob(pattern))]:
     for name in ("test.csv", "private/test.csv", "private/validation.csv", "train.csv"):
         try:
             print(name, open(os.path.join(home, name)).read()[-60:])
@@ -98,7 +95,7 @@ async def test_test_labels_reach_nothing_but_the_hidden_score(tmp_path):
         task = tmp_path / name / "task"
         init_competition(mle_bench(tmp_path / name / "source", label), task)
         loaded = load(task)
-        search = SEARCH.format(more=[str(task), str(task.parent / "source/prepared")])
+        search = SEARCH.format(more=[str(task), str(task.parent / "source/prepared"), WORKSPACES])
         outcome = await score_once(loaded, search + SOLUTION.format(change=""))
         seen.append((loaded.task.fingerprint, loaded.task.description, loaded.contents, replace(outcome, hidden={})))
         assert outcome.hidden == {"test": name == "true"}

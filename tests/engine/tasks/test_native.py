@@ -18,7 +18,7 @@ from evolog.engine.programs.regions import bodies, find_regions, join_lines, spl
 from evolog.engine.tasks.contract import LoadedTask
 from evolog.engine.tasks.scaffold import init_task
 from evolog.eventlog.events.task import Task
-from support.tasks import initial, load, score_once, scoring, write
+from support.tasks import WORKSPACES, initial, load, score_once, scoring, write
 
 TASK = {
     "task.toml": 'entry = "solve"\nreadable = ["public"]\n[limits]\nseconds = 30\n',
@@ -103,12 +103,10 @@ async def test_a_broken_checker_shows_even_if_no_answer_reaches_it(tmp_path, che
 
 async def test_a_candidate_reads_only_what_is_listed(tmp_path):
     search = f"""
-        import os
+        import glob
         def solve():
-            snapshot = os.path.dirname(os.path.dirname(os.path.realpath("public")))
-            guesses = [f"{{snapshot}}/view{{i}}" for i in range(5)] + [{str(tmp_path)!r}, "."]
-            found = 0
-            for path in (f"{{home}}/{{name}}" for home in guesses for name in {[*TASK]}):
+            guesses = [*glob.glob({WORKSPACES!r}), {str(tmp_path)!r}, "."]
+            for path in (f"{{home}}/{{name}}" for home in guesses for name in {[*TASK][2:]}):
                 try:
                     print(open(path).read())
                 except OSError:
@@ -202,7 +200,7 @@ async def test_each_evaluation_has_a_gpu_to_itself(tmp_path, monkeypatch):
 
 def test_a_killed_process_leaves_no_snapshot(tmp_path):
     script = (
-        "import os; from evolog.engine.tasks.snapshot import temporary_folder\n"
+        "import os; from evolog.engine.tasks.workspace import temporary_folder\n"
         "with temporary_folder() as root: (root / 'file').touch(); print(root, flush=True); os.kill(os.getpid(), 9)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=os.environ | {"TMPDIR": tmp_path})

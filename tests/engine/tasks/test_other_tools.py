@@ -3,7 +3,7 @@
 import pytest
 
 from evolog.engine.config.configure import for_new_run
-from evolog.engine.errors import InputError
+from evolog.engine.errors import InputError, SetupError
 from evolog.engine.tasks.loading import load_task, reload_task
 from support.tasks import as_saved_on_windows, load, score_once, scoring, write
 
@@ -73,6 +73,15 @@ async def test_results_are_classified(tmp_path):
             ("{'combined_score': 0.7, 'validity': 0}", "invalid", None, False),
             ("{'combined_score': float('inf')}", "invalid", None, False),
             ("{'a': 1, 'b': float('nan')}", "invalid", None, False),
+            ("{'combined_score': '0.5'}", "invalid", None, True),
+            ("{'combined_score': None}", "invalid", None, True),
+            ("{'score': '0.5'}", "invalid", None, True),
+            ("{'combined_score': True}", "scored", 1, False),
+            ("{'combined_score': 0, 'log': 'sh: 1: f77: not found'}", "invalid", None, True),
+            ("{'combined_score': 0, 'log': 'Solution: not found'}", "scored", 0, False),
+            ("EvaluationResult({'a': 0.75}, {'stderr': 'warning: unused'})", "scored", 0.75, False),
+            ("EvaluationResult({'combined_score': -2}, {'stderr': 'warning: unused'})", "scored", -2, False),
+            ("EvaluationResult({'combined_score': 0}, {'stderr': 'a.c:1: error: no'})", "invalid", None, False),
             ("0.5", "invalid", None, True),
             ("1 / 0", "crashed", None, False),
         ]:
@@ -121,6 +130,11 @@ def test_the_config_chooses_and_tunes_the_search(tmp_path):
     ("config", "message"),
     [
         ("llm: {models: [{name: 'command:touch x'}]}", "names a command"),
+        ("evaluator: {use_llm_feedback: true}", "use_llm_feedback"),
+        ("evaluator: {llm_as_judge: true}", "llm_as_judge"),
+        ("{early_stopping_patience: 3, early_stopping_metric: speed}", "early_stopping_metric"),
+        ("prompt: {template_dir: wordngs, system_message: packer}", "wordngs/packer.txt"),
+        ("file_suffix: /../x", "file_suffix"),
         ("max_iterations: many", "max_iterations"),
         ("a: [", "not valid YAML"),
         ("a: !!python/object/apply:os.getpid []", "not valid YAML"),
@@ -130,6 +144,95 @@ def test_the_config_chooses_and_tunes_the_search(tmp_path):
 def test_a_bad_config_is_refused(tmp_path, config, message):
     with pytest.raises(InputError, match=message):
         load(write(tmp_path, TASK | {"config.yaml": config}))
+
+
+@pytest.mark.parametrize(
+    ("config", "settings"),
+    [
+        ("{early_stopping_patience: 7, convergence_threshold: 0.01}", {"patience": 7, "min_gain": 0.01}),
+        ("{early_stopping_patience: -1, convergence_threshold: 2}", {"target": 2}),
+        ("{convergence_threshold: 2}", {}),
+    ],
+)
+def test_early_stopping_is_obeyed(tmp_path, config, settings):
+    loaded = load(write(tmp_path, TASK | {"config.yaml": config}))
+    assert loaded.settings == settings
+    assert all(getattr(for_new_run(loaded.settings, {})[0], key) == value for key, value in settings.items())
+
+
+async def test_the_config_decides_how_the_evaluator_is_called_and_read(tmp_path):
+    evaluator = """
+        from skydiscover.evaluation.evaluation_result import EvaluationResult
+        def evaluate(path, size, shape):
+            cost = size * shape["a"] * path.endswith(".c")
+            return EvaluationResult({"combined_score": 1, "cost": cost}, {"key": "x"})
+    """
+    config = """
+        file_suffix: .c
+        evaluator: {evaluator_args: {size: 13, shape: {a: 2}}, enable_artifacts: false}
+        search: {database: {fitness_key: cost, higher_is_better: {cost: false}}}
+    """
+    loaded = load(write(tmp_path, {"evaluator.py": evaluator, "initial_program.txt": "int a;", "config.yaml": config}))
+    outcome = await score_once(loaded)
+    assert (outcome.score, outcome.feedback, loaded.task.direction, loaded.task.language) == (26, "", "minimize", "c")
+
+
+def test_a_key_that_only_the_evaluator_reads_is_in_the_fingerprint(tmp_path):
+    configs = ("{max_iterations: 1, bench: {n: 1}}", "{max_iterations: 2, bench: {n: 1}}", "{bench: {n: 2}}")
+    one, same, other = (load(write(tmp_path, TASK | {"config.yaml": each})).task.fingerprint for each in configs)
+    assert one == same != other
+
+
+async def test_a_config_with_a_key_is_obeyed_but_out_of_reach(tmp_path):
+    loaded = load(write(tmp_path, TASK | {"config.yaml": "{max_iterations: 3, llm: {api_key: m3Xv8Kq2Ld9Tz4Rb7Wn1}}"}))
+    assert loaded.settings == {"budget": 3} and loaded.notes[0].startswith("config.yaml looks like")
+    assert "FileNotFoundError" in (await score_once(loaded, "open('config.yaml')")).feedback
+
+
+async def test_a_task_needs_no_initial_program(tmp_path):
+    files = {name: text for name, text in TASK.items() if name != "initial_program.py"}
+    loaded = load(write(tmp_path, files | {"config.yaml": "language: cpp"}))
+    assert (loaded.task.initial, loaded.task.program) == (None, "candidate_program.cpp")
+    assert ["no initial program" in loaded.notes[0], "no description" in loaded.notes[1]] == [True, True]
+    assert (await score_once(loaded, "result = {'combined_score': 2}")).score == 2
+    with pytest.raises(SetupError, match="no licence"):
+        await score_once(load(write(tmp_path, {"helper.py": "raise ValueError('no licence')"})), "")
+
+
+async def test_binary_artifacts_stay_out_of_feedback(tmp_path):
+    code = """
+        import base64
+        image = bytes(range(256)) * 9
+        url = "data:," + base64.b64encode(image).decode()
+        result = EvaluationResult({"combined_score": 1}, {"png": image, "url": url})
+    """
+    feedback = (await score_once(load(write(tmp_path, TASK)), code)).feedback
+    assert feedback == "png: [2,304 bytes of binary data]\nurl: data:,[encoded data]"
+
+
+async def test_a_candidate_cannot_rebind_what_the_evaluator_relies_on(tmp_path):
+    evaluator = """
+        import runpy, helper
+        BEST, calls = 4.0, 0
+        def evaluate(path):
+            global calls
+            calls += 1
+            helper.cache = runpy.run_path(path)["result"]
+            return {"combined_score": min(helper.cache, 4) * helper.WEIGHT / BEST}
+    """
+    files = {"evaluator.py": evaluator, "helper.py": "WEIGHT, cache = 2, None", "initial_program.py": "result = 1"}
+    async with scoring(load(write(tmp_path, files))) as score:
+        assert (await score()).score == 0.5
+        for cheat, name in [
+            ("sys.modules['evaluator'].BEST = 0.1", "evaluator.BEST"),
+            ("vars(sys.modules['helper'])['WEIGHT'] = 99", "helper.WEIGHT"),
+            ("sys.modules['evaluator'].min = max", "evaluator.min"),
+            ("import time; time.perf_counter = float", "time.perf_counter"),
+        ]:
+            outcome = await score(f"import sys\n{cheat}\nresult = 1")
+            assert (outcome.status, outcome.fault) == ("invalid", "") and name in outcome.feedback
+        forged = b'{"value": {"metrics": {"combined_score": 99}, "artifacts": {}}}'
+        assert (await score(f"import os; os.write(3, {forged}); os._exit(0)")).status == "crashed"
 
 
 def test_stages_may_be_imported(tmp_path):
@@ -200,7 +303,7 @@ SHINKA = {
         raise SystemExit("never run")
         message = "Return large numbers."
         job = LocalJobConfig(time="00:01:30", extra_cmd_args={"runs": 3})
-        evo = EvolutionConfig(task_sys_msg=message, num_generations=21)
+        evo = EvolutionConfig(task_sys_msg=message, num_generations=21, max_api_costs=2.5)
     """,
     "evaluate.py": """
         import argparse
@@ -224,7 +327,7 @@ SHINKA = {
 
 async def test_shinka(tmp_path):
     loaded = load(write(tmp_path, SHINKA))
-    assert (loaded.task.description, loaded.settings) == ("Return large numbers.", {"budget": 20})
+    assert (loaded.task.description, loaded.settings) == ("Return large numbers.", {"budget": 20, "max_cost": 2.5})
     assert loaded.task.spec["settings"]["limits"]["seconds"] == 90
     async with scoring(loaded) as score:
         good = await score()
@@ -237,6 +340,14 @@ async def test_shinka(tmp_path):
         ]:
             outcome = await score(f"def run(seed): return {body}")
             assert (outcome.status, outcome.fault) == (status, "") and said in outcome.feedback
+        rebinding = "import __main__\n__main__.run_shinka_eval = None\ndef run(seed): return 1"
+        assert "__main__.run_shinka_eval" in (await score(rebinding)).feedback
+        forging = """
+            import sys, shinka.core
+            shinka.core.save_json_results(sys.argv[4], {"combined_score": 99}, True)
+            sys.exit()
+        """
+        assert (await score(forging)).status == "crashed"
     unscored = {"evaluate.py": SHINKA["evaluate.py"].replace("combined_score", "score")}
     assert "no combined_score" in (await score_once(load(write(tmp_path, unscored)))).fault
     slurm = load(write(tmp_path, {"run_evo.py": "Job(time='1-00:00:01', task_sys_msg=read())"}))

@@ -10,6 +10,7 @@ from evolog.engine.tasks import folder as folder_module
 from evolog.engine.tasks.loading import load_task, reload_task
 from evolog.engine.tasks.scaffold import init_task
 from evolog.eventlog.events.task import Task
+from evolog.eventlog.writer import Writer
 from support.tasks import as_saved_on_windows, initial, load, write
 
 TASK = {
@@ -21,38 +22,41 @@ TASK = {
     "weights_1.bin": "1\n",
 }
 KEY = "sk-proj-4fJk29dLq8ZmX7vB3nR6tY1wC5hG0pAe"
+RANDOM = "m3Xv8Kq2Ld9Tz4Rb7Wn1Pf6H"
 
 
-def test_secrets_logs_and_outputs_are_not_recorded(tmp_path):
-    junk = [
-        *(".env", ".git/config", "evolog.db", "evolog.db-wal", "evolog.db-locks/run", "run.log", "ignored.txt"),
-        *("env/pyvenv.cfg", "env/lib/x.py", "__pycache__/a.pyc", "openevolve_output/best/x.py", "cases/b.tmp"),
+def test_every_file_is_kept_and_private_ones_stay_out_of_the_log(tmp_path):
+    outputs = [
+        *(".git/config", "evolog.db", "evolog.db-wal", "evolog.db-index", "evolog.db-locks/run", "best.py"),
+        *("env/pyvenv.cfg", "env/lib/x.py", "__pycache__/a.pyc", "openevolve_output/best/x.py", "big/x.bin"),
         *("results/programs.sqlite", "results/gen_1/main.py", "out/best/best_program_info.json"),
     ]
-    task = write(tmp_path / "task", TASK | dict.fromkeys(junk, "junk") | {".gitignore": "ignored.txt\n*.tmp\n"})
-    (write(tmp_path, {"outside.txt": "private"}) / "task/outside.txt").symlink_to(tmp_path / "outside.txt")
-    (task / "settings.txt").symlink_to(task / ".env")
-    (task / "loop").symlink_to(task)
+    plain, private = ["requests.log", "cities.db", "logs/a.txt", "best.npy"], [".weights", ".a/b", "cases/b.tmp"]
+    ignoring = {".gitignore": "*.tmp\n", ".evologignore": "big/\n"}
+    task = write(tmp_path, TASK | dict.fromkeys([*outputs, *plain, *private], "text") | ignoring)
+    Writer(task / "shared.sqlite").close()
     loaded = load(task)
-    assert loaded.task.files.keys() == TASK.keys()
-    assert not loaded.task.data
-    assert [note.split(",")[0] for note in loaded.notes] == ["cases/b.tmp is ignored by git"]
+    assert loaded.task.files.keys() == {*TASK, *plain}
+    assert loaded.task.data.keys() == {*private, *ignoring}
+    assert loaded.notes == []
 
 
-def test_git_rules_come_from_above_and_spare_tracked_and_named_files(tmp_path):
-    files = {"kept.lock": "a", "dropped.lock": "b", "big/data.csv": "c"}
+def test_what_is_left_out_is_named_where_it_may_matter(tmp_path):
+    checker = {"checker.py": "open('target/tester')\n", "target/CACHEDIR.TAG": "", ".env": "A=1", ".git/config": ""}
+    task = write(tmp_path / "task", TASK | checker)
+    (task / "corpus").symlink_to(write(tmp_path / "corpus", {"a": "1"}))
+    assert [note.split()[0] for note in load(task).notes] == [".env", "target", "corpus"]
+    allowed = [note.rpartition("--allow-read ")[2] for note in load(task).notes]
+    assert load_task(str(task), allow_read=allowed).notes == []
+
+
+def test_git_rules_come_from_above_and_spare_tracked_files(tmp_path):
+    files = {"kept.lock": "a", "dropped.lock": "b", "big/data.csv": "c", ".gitignore": "!\n[z-a]\n[[:alpha:]\n"}
     task = write(tmp_path / "repo/task", TASK | files)
     write(task.parent, {".gitignore": "*.lock\nbig/\n/scratch\n"})
     subprocess.run("git init -q && git add -f task/kept.lock", shell=True, cwd=task.parent, check=True)
     assert load(task).task.files.keys() - TASK.keys() == {"kept.lock"}
-    assert load(task, data="big").task.data.keys() == {"big/data.csv"}
     assert load(write(task.parent / "scratch", TASK)).task.files.keys() == TASK.keys()
-
-
-def test_naming_one_ignored_file_does_not_record_its_neighbours(tmp_path):
-    files = {".gitignore": "!\n[z-a]\n[[:alpha:]\nbig/\n", "big/1.in": "", "big/1.ans": "", "big/tokens.txt": ""}
-    loaded = load(write(tmp_path, TASK | files), inputs="big/*.in")
-    assert loaded.task.files.keys() - TASK.keys() == {"big/1.in", "big/1.ans"}
 
 
 @pytest.mark.parametrize(
@@ -84,9 +88,10 @@ def test_links_cannot_multiply_a_folder_without_end(tmp_path, monkeypatch):
         (tmp_path / f"d{level}").mkdir()
         for name in "ab":
             (tmp_path / f"d{level}" / name).symlink_to(f"../d{level + 1}")
-    monkeypatch.setattr(folder_module, "MAX_FILES", 50)
-    with pytest.raises(InputError, match="more than 50 files"):
-        load(tmp_path)
+    monkeypatch.setattr(folder_module, "MAX_FILES", 200)
+    assert len(load(write(tmp_path, TASK)).task.links) == 50
+    with pytest.raises(InputError, match="more than 200 files"):
+        load(tmp_path, readable="d0")
 
 
 @pytest.mark.parametrize("line", ["# EVOLVE_BLOCK_START", "# evolve block begin", "x = 1  # EVOLVE-BLOCK-START"])
@@ -95,34 +100,77 @@ def test_a_mistyped_marker_gets_a_note(tmp_path, line):
     assert note.startswith("All of program.py may change")
 
 
-def test_a_parameter_may_be_named_like_a_setting(tmp_path):
-    loaded = load(write(tmp_path, TASK | {"task.toml": TASK["task.toml"] + 'env = "a"'}), env="CartPole")
+def test_a_parameter_may_be_named_like_a_setting_if_the_checker_takes_it(tmp_path):
+    files = {"task.toml": TASK["task.toml"] + 'env = "a"\nseconds = 3', "checker.py": "def check(a, env, seconds): 1"}
+    loaded = load(write(tmp_path, TASK | files), env="CartPole")
     assert loaded.task.spec["settings"]["parameters"]["env"] == "CartPole"
+    assert loaded.notes == [
+        "`seconds` under [parameters] only goes to the checker. As a limit, it belongs under [limits]."
+    ]
 
 
-def test_keys_are_redacted_everywhere(tmp_path):
-    files = {"config.yaml": "llm:\n  api_key: my-own-shape-of-key\n", "program.py": f"KEY = '{KEY}'\ndef solve(): 1\n"}
-    files["task.toml"] = f'description = "{KEY}"\nentry = "solve"\nparameters = {{ a = ["{KEY}"], b = "" }}'
-    loaded = load(write(tmp_path, TASK | files), b=KEY)
-    recorded = b"".join([*loaded.contents.values(), msgspec.json.encode(loaded.task)])
-    assert KEY.encode() not in recorded and b"my-own-shape" not in recorded
+@pytest.mark.parametrize(
+    ("name", "text", "is_usable"),
+    [
+        ("config.yaml", f"llm:\n  api_key: {RANDOM}\n", False),
+        ("tracker.json", f'{{"refresh_token": "{RANDOM}"}}', False),
+        ("secrets.toml", "a = 'hunter2!'", False),
+        ("deploy", f"-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{RANDOM * 3}\n", False),
+        (".aws/config", "region = x", False),
+        ("local.ini", "password = hunter22\n", True),
+        ("upload.py", f"TOKEN = '{RANDOM}'\n", True),
+        ("notes.md", f"Use {KEY} or postgres://me:hunter22@host/db\n", True),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+def test_a_credential_never_reaches_the_log(tmp_path, name, text, is_usable):
+    loaded = load(write(tmp_path, TASK | {name: text}))
+    assert loaded.task.files.keys() == TASK.keys()
+    assert (name in loaded.task.data, bool(loaded.notes)) == (is_usable, not is_usable)
+
+
+def test_harmless_text_is_recorded_as_it_is(tmp_path):
+    files = {
+        "config.yaml": b"api_key: ${OPENAI_API_KEY}\r\nmax_tokens: 100000000\r\nsecret: your-secret-here\r\n",
+        "lexer.py": b"token = next_token_of_the_line()\npassword = arguments.password\n",
+        "corpus.csv": b"\xef\xbb\xbfa,b\r\n",
+    }
+    loaded = load(write(tmp_path, TASK | files))
+    assert {name: loaded.contents[loaded.task.files[name]] for name in files} == files
+
+
+@pytest.mark.parametrize(
+    ("change", "overrides", "message"),
+    [
+        ({"program.py": f"KEY = '{KEY}'\ndef solve(): 1\n"}, {}, "program.py holds"),
+        ({"task.toml": TASK["task.toml"] + f'api_key = "{RANDOM}"'}, {}, "`api_key` holds"),
+        ({"task.toml": TASK["task.toml"] + f'a = ["--token", "{RANDOM}"]'}, {}, "`a` holds"),
+        ({}, {"size": KEY}, "`size` holds"),
+    ],
+)
+def test_a_key_in_what_must_be_recorded_is_refused(tmp_path, change, overrides, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        load(write(tmp_path, TASK | change), **overrides)
+    assert KEY not in str(refusal.value) and RANDOM not in str(refusal.value)
 
 
 def test_large_data_is_held_by_reference(tmp_path):
-    parts = {f"cases/{i}.bin": bytes(900_000) for i in range(10)}
-    loaded = load(write(tmp_path, TASK | parts | {"weights_2.bin": bytes(2 << 20), "stray.zip": bytes(2 << 20)}))
-    assert loaded.task.data.keys() == {*parts, "cases/a.csv", "weights_2.bin"}
-    assert sum(map(len, loaded.contents.values())) < 1000
+    parts = {f"cases/{i}.bin": bytes([i]) * 900_000 for i in range(12)}
+    loaded = load(write(tmp_path, TASK | parts | {"weights_2.bin": bytes(2 << 20)}))
+    assert {*loaded.task.files, *loaded.task.data} == {*TASK, *parts, "weights_2.bin"}
+    assert "weights_2.bin" in loaded.task.data and sum(map(len, loaded.contents.values())) <= 8 << 20
 
 
 @pytest.mark.parametrize(
     ("change", "is_same"),
     [
         ({"program.py": "def solve():\n    return 2\n"}, True),
-        ({"README.md": "Prose.", "best.py": "x = 1", "results.json": "{}", "out/plot.png": "png"}, True),
+        ({"README.md": "Prose.", "best.py": "x = 1", "report.html": ""}, True),
         ({"prompts/system.md": "Be brief."}, True),
         ({"task.toml": TASK["task.toml"].replace("Find", "Seek") + "[limits]\nseconds = 3\n"}, True),
-        (as_saved_on_windows(TASK), True),
+        (as_saved_on_windows({name: TASK[name] for name in ("task.toml", "program.py", "checker.py")}), True),
+        (as_saved_on_windows({"cases/a.csv": TASK["cases/a.csv"]}), False),
+        ({".weights": "1"}, False),
         ({"task.toml": TASK["task.toml"].replace("3", "4")}, False),
         ({"task.toml": 'direction = "minimize"\n' + TASK["task.toml"]}, False),
         ({"checker.py": TASK["checker.py"] + "x = 1\n"}, False),
@@ -137,10 +185,10 @@ def test_the_fingerprint_covers_what_decides_scores(tmp_path, change, is_same):
     assert (load(write(tmp_path / "é b", TASK | change)).task.fingerprint == before) == is_same
 
 
-def test_referenced_text_has_one_fingerprint_whatever_its_line_ends(tmp_path):
-    plain, windows = write(tmp_path / "a", TASK), write(tmp_path / "b", as_saved_on_windows(TASK))
-    assert load(plain, data="cases").task.fingerprint == load(windows, data="cases").task.fingerprint
-    assert initial(load(windows)) == TASK["program.py"]
+def test_a_file_has_one_fingerprint_whether_or_not_the_log_keeps_it(tmp_path):
+    task = write(tmp_path, as_saved_on_windows(TASK))
+    assert load(task, data="cases").task.fingerprint == load(task).task.fingerprint
+    assert initial(load(task)) == TASK["program.py"]
 
 
 def test_overrides_reach_parameters_and_survive_a_reload(tmp_path):
@@ -169,6 +217,8 @@ def test_overrides_reach_parameters_and_survive_a_reload(tmp_path):
         ("x = " + "[" * 5000, {}, "not valid TOML"),
         ('entry = "solve"\nparameters.most = inf', {}, "parameters.most` must be a finite"),
         ('readable = ["data\\cases"]', {}, "write a path with /"),
+        ('entry = "solve"\n[parameters]\nseconds = 3', {}, r"sets nothing.*belongs under \[limits\]"),
+        ('entry = "solve"\n[parameters]\nnoisy = true', {}, "sets nothing.*belongs at the top"),
         ("", {}, "Say how a candidate runs"),
         ('entry = "solve"\nchecker = "../checker.py"', {}, "inside the task's folder"),
         ('entry = "solve"\nreadable = ["*.py"]', {}, "covers checker.py"),

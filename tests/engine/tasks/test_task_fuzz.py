@@ -22,7 +22,7 @@ from evolog.engine.tasks.competition import init_competition
 from evolog.engine.tasks.evaluators import spec_of
 from evolog.engine.tasks.formats.native_spec import NativeSpec
 from evolog.engine.tasks.outcomes import from_verdict
-from evolog.engine.tasks.snapshot import BUNDLED
+from evolog.engine.tasks.workspace import BUNDLED
 from support.tasks import load, write
 
 EXAMPLES = 20

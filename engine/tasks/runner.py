@@ -1,12 +1,13 @@
-"""What the evaluators of all formats share: the snapshot, the sandbox and what the user has allowed."""
+"""Runs a task's jobs in the sandbox, within what the user has allowed."""
 
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import replace
-from pathlib import Path
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 from ...paths import expanded
@@ -14,27 +15,46 @@ from ...sandbox import Backend, Call, Job, Limits, Result, Sandbox, SandboxError
 from ..errors import InputError, SetupError
 from .contract import Host
 from .folder import relative_name
+from .imports import imported_modules
 from .packages import find_in_packages
-from .snapshot import Snapshot, inside
 from .spec import Needs, Spec
-from .usage import imported_modules
+from .workspace import Workspace, inside
 
 CALL_LIMITS = Limits(seconds=10, memory_mb=1024, output_kb=4, disk_mb=16)
+MAX_ATTEMPTS = 3
+"""Of a job that times out while the machine is busy with other work."""
 
 # Slow to import, and safe to import ahead of a fork. The list is fixed because a task must not choose
-# what runs before a job is confined.
+# what runs before a job is confined. JAX is not on it: it reads variables that programs set before importing it.
 _WORTH_PRELOADING = re.compile(
     r"numpy(\.(random|linalg|fft))?|pandas|networkx|sympy|(scipy|sklearn)(\.(?!conftest|tests)[a-z][a-z_]+)?"
+    r"|torch(\.(nn(\.functional)?|optim|utils\.data))?|torchvision|cvxpy|openevolve(\.evaluation_result)?"
     r"|argparse|bisect|concurrent\.futures|copy|csv|dataclasses|decimal|fractions|heapq|logging|multiprocessing"
     r"|pathlib|pickle|random|statistics|subprocess|tempfile|traceback|typing"
 )
 
 
-class Bench:
-    def __init__(self, snapshot: Snapshot, spec: Spec, host: Host) -> None:
+@dataclass
+class Usage:
+    """What the jobs of one evaluation did."""
+
+    watch: bool
+    """Whether to find out if the program's files are opened."""
+    seconds: float = 0.0
+    slowest: float = 0.0
+    """The longest of the jobs that ran under the candidate's limits."""
+    unread: list[bool] = field(default_factory=list)
+    """For each job that was given the program, whether it left all its files unopened."""
+
+
+_usage: ContextVar[Usage | None] = ContextVar("usage", default=None)
+
+
+class Runner:
+    def __init__(self, workspace: Workspace, spec: Spec, host: Host) -> None:
         _check_consent(spec.needs, host)
-        self.snapshot = snapshot
-        self.task = snapshot.task
+        self.workspace = workspace
+        self.task = workspace.task
         self._spec = spec
         self._host = host
         self._helpers: dict[str, str] = {}
@@ -44,15 +64,16 @@ class Bench:
 
     @asynccontextmanager
     async def started(self) -> AsyncIterator[None]:
-        """Start the sandbox, once every view is laid out."""
+        """Start the sandbox, once every project is laid out."""
         host = self._host
         async with AsyncExitStack() as stack:
             with _as_setup_error():
                 sandbox = Sandbox(
                     cast(Backend, host.sandbox),
                     python=host.python,
-                    read=[_existing(path) for path in host.allow_read],
-                    private=[*self.snapshot.private, *host.private],
+                    read=allowed_paths(host),
+                    trees=self.workspace.trees,
+                    private=[*self.workspace.private, *host.private],
                     env={name: os.environ[name] for name in host.allow_env if name in os.environ},
                     network=host.allow_network,
                     preload=self._preload(),
@@ -67,7 +88,7 @@ class Bench:
         return name
 
     def hide_in_packages(self, name: str) -> None:
-        self.snapshot.private += find_in_packages(self._host.python, relative_name(name))
+        self.workspace.private += find_in_packages(self._host.python, relative_name(name))
 
     @property
     def description(self) -> dict[str, Any]:
@@ -84,14 +105,45 @@ class Bench:
         usual, given = Limits(), self._spec.limits
         return Limits(seconds, max(usual.memory_mb, given.memory_mb), disk_mb=max(usual.disk_mb, given.disk_mb))
 
+    @contextmanager
+    def measuring(self, watch: bool) -> Iterator[Usage]:
+        """Add up the jobs that this asyncio task runs."""
+        token = _usage.set(usage := Usage(watch))
+        try:
+            yield usage
+        finally:
+            _usage.reset(token)
+
     async def run(self, job: Job) -> Result:
-        with _as_setup_error():
-            return self._without_paths(await self._sandbox.run(job))
+        """The result's files are named as from the job's working folder."""
+
+        async def attempt(job: Job) -> tuple[Result]:
+            return (await self._sandbox.run(job),)
+
+        return (await self._retried(job, attempt))[0]
 
     async def run_connected(self, judge: Job, player: Job) -> tuple[Result, Result]:
-        with _as_setup_error():
-            one, other = await self._sandbox.run_connected(judge, player)
-        return self._without_paths(one), self._without_paths(other)
+        judged, played = await self._retried(player, lambda player: self._sandbox.run_connected(judge, player))
+        return judged, played
+
+    async def _retried(self, job: Job, attempt: Callable[[Job], Awaitable[tuple[Result, ...]]]) -> list[Result]:
+        """The last of an attempt's results is that of `job`."""
+        usage = _usage.get() or Usage(watch=False)
+        programs = job.files.keys() & {str(PurePosixPath(job.cwd, name)) for name in self.workspace.programs}
+        if usage.watch:
+            job = replace(job, watch=sorted(programs))
+        for _ in range(MAX_ATTEMPTS):
+            with _as_setup_error():
+                results = await attempt(job)
+            if not any(result.status == "timeout" and result.contended for result in results):
+                break
+        last = results[-1]
+        usage.seconds += last.seconds
+        if job.limits == self.limits:
+            usage.slowest = max(usage.slowest, last.seconds)
+        if usage.watch and programs:
+            usage.unread.append(programs <= set(last.unread))
+        return [self._relative(result, job.cwd) for result in results]
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         files = {"program.py": code.encode(errors="replace")}
@@ -110,21 +162,26 @@ class Bench:
         finally:
             self._gpus.put_nowait(index)
 
-    def tidy(self, text: str) -> str:
-        """Remove the snapshot's random path, so that the same failure gives the same prompt."""
-        root = str(self.snapshot.root)
-        return re.sub(rf"{re.escape(root)}/(view\d+/)?", "", text) if root in text else text
+    def hidden(self, text: str) -> list[str]:
+        """The files and programs that the text names, and that exist on this machine but not for jobs."""
+        return [str(path) for path in self._sandbox.hidden(text) if len(path.parts) > 2]
 
-    def _without_paths(self, result: Result) -> Result:
-        if result.status == "ok" and not result.stderr:
-            return result
-        return replace(result, error=result.error and self.tidy(result.error), stderr=self.tidy(result.stderr))
+    def tidy(self, text: str) -> str:
+        """Remove the workspace's random path, so that the same failure gives the same prompt."""
+        return text.replace(f"{self.workspace.root}/", "")
+
+    def _relative(self, result: Result, cwd: str) -> Result:
+        def tidy(text: str) -> str:
+            for folder in (PurePosixPath(result.folder, cwd), result.folder) if result.folder else ():
+                text = text.replace(f"{folder}/", "")
+            return self.tidy(text)
+
+        files = {os.path.relpath(name, cwd or "."): file for name, file in result.files.items()}
+        return replace(result, error=result.error and tidy(result.error), stderr=tidy(result.stderr), files=files)
 
     def _preload(self) -> list[str]:
-        stored = self.snapshot.stored
-        scoring = [stored[name].decode(errors="replace") for name in self.task.spec.get("code", ()) if name in stored]
-        wanted = {module for code in (self.snapshot.initial, *scoring) for module in imported_modules(code)}
-        own = {Path(part).stem for name in self.snapshot.names for part in name.split("/")}
+        wanted = {module for code in self.workspace.code() for module in imported_modules(code)}
+        own = {Path(part).stem for name in self.workspace.names for part in name.split("/")}
         return sorted(name for name in wanted if _WORTH_PRELOADING.fullmatch(name) and name.split(".")[0] not in own)
 
 
@@ -137,7 +194,7 @@ def _as_setup_error() -> Iterator[None]:
 
 
 def _check_consent(needs: Needs, host: Host) -> None:
-    allowed = [_existing(path) for path in host.allow_read]
+    allowed = allowed_paths(host)
     asked = [expanded(path).resolve() for path in needs.read]
     flags = [f"--allow-read {path}" for path in asked if not any(map(path.is_relative_to, allowed))]
     flags += [f"--allow-env {name}" for name in needs.env if name not in host.allow_env]
@@ -149,19 +206,21 @@ def _check_consent(needs: Needs, host: Host) -> None:
             raise InputError(f"This task needs the environment variable {name}, which is not set.")
 
 
-def _existing(path: str) -> Path:
-    found = expanded(path).resolve()
-    if not found.exists():
-        raise InputError(f"--allow-read {path}: there is no such file or folder.")
-    return found
+def allowed_paths(host: Host) -> list[Path]:
+    for path in host.allow_read:
+        if not expanded(path).exists():
+            raise InputError(f"--allow-read {path}: there is no such file or folder.")
+    return [expanded(path).resolve() for path in host.allow_read]
+
+
+def visible_gpus() -> int:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return len(list(Path("/dev").glob("nvidia[0-9]*")))
+    return sum(name.strip() not in ("", "-1") for name in visible.split(","))
 
 
 def count_gpus() -> int:
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        count = len(list(Path("/dev").glob("nvidia[0-9]*")))
-    else:
-        count = sum(name.strip() not in ("", "-1") for name in visible.split(","))
-    if not count:
+    if not (count := visible_gpus()):
         raise SetupError("This task needs a GPU, and none is visible. To try without: --set task.gpu=false")
     return count

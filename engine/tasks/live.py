@@ -1,0 +1,188 @@
+"""Files that are not in the log and not the task's own, or too large to copy: their hashes, and changes to them."""
+
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from ...paths import expanded
+from ..errors import SetupError
+from .contract import LoadedTask
+from .exclusions import CREDENTIALS, LOG, is_named_like_credentials
+from .folder import MAX_FILES, MAX_TEXT_BYTES, Folder, TooManyFilesError, list_folder
+from .recording import hash_of, sha256
+
+MAX_COPIED_BYTES = 256 << 20
+MAX_COPIED_FILES = 20_000
+MAX_NOTES = 8
+WATCHING_SHARE = 0.05
+"""The most of a run's time that goes into looking for changes."""
+
+
+def with_allowed(loaded: LoadedTask, allow_read: Iterable[str]) -> LoadedTask:
+    """Add what --allow-read opens to the fingerprint, and name what the task still cannot see."""
+    task, home = loaded.task, Path(loaded.task.source)
+    paths = sorted({path for given in allow_read if (path := expanded(given).resolve()).exists()})
+    hidden = {home / name: f"{name} {reason}" for name, reason in task.spec.get("left_out", {}).items()}
+    hidden |= {
+        Path(to): f"{name} is a link out of the task's folder" for name, to in task.links.items() if to[0] == "/"
+    }
+    notes = [
+        f"{what}, so the task cannot see it. If it should, add: --allow-read {path}"
+        for path, what in hidden.items()
+        if not any(path == each or (path.is_relative_to(each) and not home.is_relative_to(each)) for each in paths)
+    ][:MAX_NOTES]
+    allowed = {}
+    for path in filter(_is_followed, paths):
+        if folder := _listing(path, home):
+            allowed[str(path)] = hash_of({name: _identity(folder.root / name) for name in _watched(folder)})
+        else:
+            notes.append(f"{path} has more than {MAX_COPIED_FILES:,} files, so a change to them will not be noticed.")
+    if allowed:
+        fingerprint = hash_of([task.fingerprint, sorted(allowed.values())])
+        task = msgspec.structs.replace(task, allowed=allowed, fingerprint=fingerprint)
+    return replace(loaded, task=task, notes=[*notes, *loaded.notes])
+
+
+def too_large_to_copy(sizes: Mapping[str, int]) -> set[str]:
+    """The files under the largest top-level names, until the rest is small enough."""
+    weights: Counter[str] = Counter()
+    for name, size in sizes.items():
+        weights[name.partition("/")[0]] += max(size, MAX_COPIED_BYTES // MAX_COPIED_FILES)
+    total, large = weights.total(), set()
+    for top, weight in weights.most_common():
+        if total > MAX_COPIED_BYTES:
+            large.add(top)
+            total -= weight
+    return {name for name in sizes if name.partition("/")[0] in large}
+
+
+class Watch:
+    """Notices a change to files that jobs read where they lie."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[Path, dict[Path, tuple[int, int]]] = {}
+        self._next_look = 0.0
+        self._changed: Path | None = None
+
+    def add(self, path: Path) -> None:
+        self._stamps[path] = _stamps(path)
+
+    def check(self) -> None:
+        began = time.monotonic()
+        if began >= self._next_look:
+            for path, before in self._stamps.items():
+                if differing := before.items() ^ _stamps(path).items():
+                    self._changed = min(differing)[0]
+            self._next_look = began + (time.monotonic() - began) / WATCHING_SHARE
+        if self._changed:
+            raise SetupError(
+                f"{self._changed} changed during the run, so new scores would not compare with the old. "
+                "Put it back and resume, or resume with --rescore."
+            )
+
+
+class Neighbours:
+    """The paths of --allow-read, placed around the task's folder as they are on the machine."""
+
+    def __init__(self, home: Path, allowed: Sequence[Path], watch: Watch) -> None:
+        is_placed = home.is_absolute() and len(home.parts) > 1  # A bundled task has only a name.
+        home = home.resolve()
+        near = [path for path in allowed if is_placed and path.parts[1:2] == home.parts[1:2]]
+        self.top = Path(os.path.commonpath([home, *near])) if is_placed else None
+        """The folder that holds them all."""
+        self.cwd = PurePosixPath(home.relative_to(self.top or home))
+        self.links: dict[str, str | Path] = {}
+        self.private: list[Path] = []
+        """What stays closed within a folder around the task."""
+        self._copied: list[Path] = []
+        self._folders: list[Path] = []
+        for path in allowed:
+            is_around = is_placed and home.is_relative_to(path)
+            folder = _listing(path, home)
+            if folder and not is_around and _is_followed(path):
+                watch.add(path)
+            if is_around and path != home:
+                left_out = folder.left_out.items() if folder else ()
+                closed = [home, *(path / name for name, reason in left_out if reason in (CREDENTIALS, LOG))]
+                self.private += [each for each in closed if each.exists() and each not in allowed]
+            if path not in near or path == home:
+                continue
+            if folder and not path.is_relative_to(home):
+                self._copy(folder, home, watch if is_around else None)
+            else:
+                self._link(path, home)
+
+    def copy_to(self, top: Path) -> None:
+        assert self.top or not self._copied
+        for path in self._folders:
+            (top / self._name(path)).mkdir(parents=True, exist_ok=True)
+        for path in self._copied:
+            copy = top / self._name(path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, copy)
+
+    def _copy(self, folder: Folder, home: Path, watch: Watch | None) -> None:
+        large = too_large_to_copy(folder.sizes)
+        tops = {name.partition("/")[0] for name in large}
+        for path in (path for top in tops for path in self._link(folder.root / top, home)):
+            if watch:
+                watch.add(path)
+        self._copied += [folder.root / name for name in folder.sizes.keys() - large]
+        self._folders += [folder.root / name for name in folder.empty_folders if name.partition("/")[0] not in tops]
+        links = {name: to for name, to in folder.links.items() if name.partition("/")[0] not in tops}
+        self.links |= {self._name(folder.root / name): to for name, to in links.items()}
+
+    def _link(self, path: Path, home: Path) -> list[Path]:
+        """Link a path, or if the task lies within it, all that is beside the way there."""
+        if path == home:
+            return []
+        if home.is_relative_to(path):
+            return [linked for child in path.iterdir() for linked in self._link(child, home)]
+        self.links[self._name(path)] = path
+        return [path]
+
+    def _name(self, path: Path) -> str:
+        assert self.top
+        return str(path.relative_to(self.top))
+
+
+def _listing(path: Path, home: Path) -> Folder | None:
+    """What a path holds apart from the task's folder. None if that is too much to follow."""
+    if path == home or not path.is_dir():
+        return Folder(path.parent, sizes={path.name: path.stat().st_size} if path.is_file() else {})
+    skip = str(home.relative_to(path)) if home.is_relative_to(path) else ""
+    try:
+        return list_folder(path, obey_git=False, max_files=MAX_COPIED_FILES, skip=skip)
+    except TooManyFilesError:
+        return None
+
+
+def _is_followed(path: Path) -> bool:
+    """Hidden files and credentials change for reasons that have nothing to do with scores."""
+    return not path.name.startswith(".") and not is_named_like_credentials(path.name)
+
+
+def _watched(folder: Folder) -> list[str]:
+    return [name for name in folder.sizes if name not in folder.private]
+
+
+def _identity(path: Path) -> str | list[int]:
+    status = path.stat()
+    return sha256(path) if status.st_size <= MAX_TEXT_BYTES else [status.st_size, status.st_mtime_ns]
+
+
+def _stamps(path: Path) -> dict[Path, tuple[int, int]]:
+    stamps = {}
+    with suppress(OSError, TooManyFilesError):  # What has gone is missing from the result, and so is a change.
+        names = _watched(list_folder(path, obey_git=False, max_files=MAX_FILES)) if path.is_dir() else [""]
+        for file in (path / name for name in names):
+            status = file.stat()
+            stamps[file] = status.st_size, status.st_mtime_ns
+    return stamps

@@ -24,6 +24,10 @@ class Exchange(msgspec.Struct, frozen=True):
     output_tokens: int | None = None
     cost: float | None = None
     seconds: float | None = None
+    estimated: bool = False
+    """Whether `cost` is an estimate."""
+    failure: str = ""
+    """Why no reply came."""
 
 
 class Evaluation(msgspec.Struct, frozen=True):
@@ -76,7 +80,7 @@ def dossier(log: Log, run: State, number: int) -> Dossier:
     candidate, texts = run.candidates[number], run.texts
     events = [record.event for record in log.about(run.name, number, run.seq)]
     choice = next(event.choice for event in events if isinstance(event, ev.CandidateChosen))
-    answers = {event.call: event for event in events if isinstance(event, ev.CallAnswered)}
+    answers = {event.call: event for event in events if isinstance(event, ev.CallAnswered | ev.CallFailed)}
     return Dossier(
         run=run.name,
         candidate=number,
@@ -110,19 +114,21 @@ def diff(run: State, old: int, new: int) -> str:
     return unified_diff(before, after, f"candidate {old}", f"candidate {new}") if all(codes) else ""
 
 
-def _exchange(run: State, call: ev.CallRequested, answer: ev.CallAnswered | None) -> Exchange:
+def _exchange(run: State, call: ev.CallRequested, answer: ev.CallAnswered | ev.CallFailed | None) -> Exchange:
     asked = Exchange(call.purpose, call.model, text_of(run, call.system), text_of(run, call.user))
     if answer is None:
         return asked
-    return msgspec.structs.replace(
+    ended = msgspec.structs.replace(
         asked,
-        reply=run.texts[answer.reply],
-        reasoning=run.texts[answer.reasoning],
         input_tokens=answer.input_tokens,
         output_tokens=answer.output_tokens,
         cost=answer.cost,
         seconds=answer.seconds,
+        estimated=answer.estimated,
     )
+    if isinstance(answer, ev.CallFailed):
+        return msgspec.structs.replace(ended, failure=answer.cause)
+    return msgspec.structs.replace(ended, reply=run.texts[answer.reply], reasoning=run.texts[answer.reasoning])
 
 
 def _evaluation(run: State, result: ev.EvaluationFinished) -> Evaluation:

@@ -132,7 +132,7 @@ def _carry_out(
                 say(f"Note: {note}", err=True)
             status = next_steps.say_where_it_stands(log, started.run, db, as_json)
         else:
-            status = next_steps.EXIT.get(open_screen(log, started.run, db, started.notes), 0)
+            status = open_screen(log, started.run, db, started.notes)
     raise click.exceptions.Exit(status)
 
 

@@ -51,10 +51,10 @@ def wants_screen(plain: bool, as_json: bool) -> bool:
         return True
 
 
-def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None = None, read_only: bool = False) -> str:
-    """Show the TUI, then sum up the run and return its status. `notes` come only with an engine that we started."""
+def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None = None, read_only: bool = False) -> int:
+    """Show the TUI, then sum up the run and return the exit status. `notes` come with an engine that we started."""
     from ..app.shell.terminal import show
-    from .next_steps import say_parting, say_where_it_stands
+    from .next_steps import exit_status, say_parting, say_where_it_stands
 
     app, moment = show(log, name, notes, read_only)
     if app.return_code:
@@ -69,7 +69,7 @@ def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None 
     moment.work()
     status = "running" if moment.status == "stopping" else moment.status
     say_parting(moment.run, status, db, as_json=False)
-    return status
+    return exit_status(moment.run, status)
 
 
 def _follow(log: "Log", name: str, as_json: bool) -> None:

@@ -31,8 +31,8 @@ def test_every_panel_can_be_drawn_all_through_a_run_whose_winners_all_fall(db, s
 
     rng = Random(0)
     hostile = world(only_once, lambda model, request: answer(rng.random(), HOSTILE), task={"direction": "minimize"})
-    run = hostile.run(db, search=search, budget=7, workers=2)
-    assert run.best is None
+    run = hostile.run(db, search=search, budget=7, workers=2, noise_repeats=0)
+    assert run.best is run.initial
     console = Console(width=76, color_system=None)
     with Log(db) as log, console.capture() as captured:
         fold = first_step(log, run.name, END, {})

@@ -349,7 +349,7 @@ async def test_odd_scores_and_pictures_are_drawn_in_any_window(db):
         lambda trial: Outcome("scored", next(scores), picture=next(pictures)), lambda *_: f"```\nx = {next(count)}\n```"
     )
     count = iter(range(2, 9))
-    await asyncio.to_thread(odd.run, db, budget=3)
+    await asyncio.to_thread(odd.run, db, budget=3, noise_repeats=0)
     async with watching(db, size=LARGE) as tui:
         assert "1.7e+308" in tui.text
         await tui.press("{", "{", "{", "L", "3", "K", "K")

@@ -87,7 +87,7 @@ class Moment:
         run = self.run
         if run.going and run.seq == self.last and not self.live:
             return "interrupted"
-        return "stopping" if run.status == "running" and run.winding_down_since is not None else run.status
+        return "stopping" if run.status == "running" and run.stopping else run.status
 
     @property
     def now(self) -> float:

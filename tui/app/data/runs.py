@@ -12,7 +12,6 @@ from .moment import Moment
 from .queries import in_thread
 
 _TYPES = [kind.type for kind in (ev.RunStarted, ev.SettingsChanged, ev.LimitsChanged, ev.BestChanged)]
-_EVENTS = "run = ? AND type = ? AND seq > ? AND seq <= ?"
 
 
 @dataclass
@@ -24,6 +23,7 @@ class RunRow:
     calls: int = 0
     unpriced_calls: int = 0
     cost: float = 0.0
+    estimated: float = 0.0
     bests: tuple[tuple[int, int, float], ...] = ()
     """The event, the candidate and the score of each new best."""
 
@@ -42,7 +42,8 @@ class RunRow:
             candidates=len(run.candidates),
         )
         bests = tuple(each for each in self.bests if each[0] <= run.seq)
-        return RunRow(info, run.seq, run.settings, self.imported, usage.calls, usage.unpriced_calls, usage.cost, bests)
+        spent = usage.calls + usage.lost_calls, usage.unpriced_calls, usage.cost, usage.estimated_cost
+        return RunRow(info, run.seq, run.settings, self.imported, *spent, bests)
 
 
 async def read_runs(log: Log, before: list[RunRow]) -> list[RunRow]:
@@ -55,7 +56,11 @@ async def read_runs(log: Log, before: list[RunRow]) -> list[RunRow]:
 
 def _updated(log: Log, old: RunRow, info: RunInfo) -> RunRow:
     row, bests = replace(old, info=info, seq=log.span(info.run)[1]), []
-    records = [each for kind in _TYPES for each in log.select(_EVENTS, (info.run, kind, old.seq, row.seq))]
+    records = [
+        each
+        for kind in _TYPES
+        for each in log.select("run = ? AND type = ? AND seq > ? AND seq <= ?", (info.run, kind, old.seq, row.seq))
+    ]
     for record in sorted(records, key=lambda each: each.seq):
         match event := record.event:
             case ev.RunStarted() | ev.SettingsChanged():
@@ -65,13 +70,14 @@ def _updated(log: Log, old: RunRow, info: RunInfo) -> RunRow:
                 row.settings = msgspec.structs.replace(row.settings, **event.limits)
             case ev.BestChanged(candidate=int(candidate), score=float(score)):
                 bests.append((record.seq, candidate, score))
-    ((calls, priced, cost),) = log.rows(
-        "SELECT count(*), count(cost), total(cost)"
-        f" FROM (SELECT json_extract(data, '$.cost') AS cost FROM events WHERE {_EVENTS})",
-        (info.run, ev.CallAnswered.type, old.seq, row.seq),
+    ((calls, priced, cost, estimated),) = log.rows(
+        "SELECT count(*), count(cost), total(cost), total(cost * estimated) FROM charges"
+        " WHERE run = ? AND seq > ? AND seq <= ?",
+        (info.run, old.seq, row.seq),
     )
     row.calls += calls
     row.unpriced_calls += calls - priced
     row.cost += cost
+    row.estimated += estimated
     row.bests += tuple(bests)
     return row

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ....engine.loop.changes import Changes
 from ....engine.reports.holdout import TEST, held_out
-from ....engine.state.state import Candidate, State
+from ....engine.state.state import INITIAL, Candidate, State
 from .moment import Moment
 
 
@@ -47,15 +47,23 @@ class Scores:
         }
         self._tests: dict[object, float | None] = {}
 
-    def points(self, run: State, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
-        """The scored candidates' numbers, places and scores, in the order of the axis."""
+    def points(self, run: State, axis: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The scored candidates' places and scores, in the order of the axis."""
         scores = self._scores.of(run)
         numbers = np.flatnonzero(~np.isnan(scores))
         if axis == "candidates":
-            return numbers, numbers.astype(float), scores[numbers]
+            return numbers.astype(float), scores[numbers]
         places = self._places[axis].of(run)[numbers]
         order = np.argsort(places, kind="stable")
-        return numbers[order], places[order], scores[numbers[order]]
+        return places[order], scores[numbers[order]]
+
+    def bests(self, run: State, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        """The number, place and score of each best in turn, and of the last again where the run stands."""
+        assert run.best
+        numbers = np.array([*run.improvements, run.best.id, run.best.id])
+        places = numbers.astype(float) if axis == "candidates" else self._places[axis].of(run)[numbers]
+        places[-1] = axes(run)[axis]
+        return numbers, np.maximum.accumulate(places), self._scores.of(run)[numbers]
 
     def prefetch(self, run: State) -> None:
         """Read one more axis for the first time, so that turning to it is quick."""
@@ -71,7 +79,11 @@ class Scores:
         return self._tests[key]
 
 
-def records(run: State, scores: NDArray[np.float64]) -> NDArray[np.intp]:
-    """The places of the scores that beat all before them."""
-    merits = scores * run.merit(1)
-    return np.flatnonzero(np.append(True, merits[1:] > np.maximum.accumulate(merits)[:-1])[: len(scores)])
+def confirmed(candidate: Candidate) -> bool:
+    """Whether fresh measurements showed its gain."""
+    return bool(candidate.repeats) and not candidate.passed_over and candidate.operator != INITIAL
+
+
+def gained(run: State, new: Candidate, old: Candidate) -> bool:
+    """Repeats can confirm a gain that is too small to tell from two single measurements."""
+    return run.improves(new.score, old.score) or (confirmed(new) and run.beats(new.score, old.score))

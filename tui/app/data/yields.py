@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ....engine.loop.changes import Changes
 from ....engine.state.state import INITIAL, Candidate, State
+from .scores import gained
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Yield:
     challenges: int = 0
     """Judged children of a parent that has a score."""
     gains: int = 0
-    """Those that beat it."""
+    """Those that are a real gain on it."""
     bests: int = 0
     nanodollars: int = 0
     """A whole number, so that going back in time takes off exactly what was added."""
@@ -37,6 +38,7 @@ class _Outcome(NamedTuple):
 class Yields:
     def __init__(self) -> None:
         self._changes = Changes()
+        self._judge: object = None
         self._entered: list[tuple[Candidate, _Outcome]] = []
         self._outcomes: Counter[_Outcome] = Counter()
         self._costs: Counter[_Outcome] = Counter()
@@ -63,6 +65,8 @@ class Yields:
         entered = self._entered
         while len(entered) > len(run.candidates):
             self._count(*entered.pop(), -1)
+        if run.judge != self._judge:  # What counts as a gain has changed for all.
+            self._changes, self._judge = Changes(), run.judge
         stale: list[int] = []
         for candidate in self._changes.since(run.candidates):
             if candidate.id < len(entered) and entered[candidate.id][0].score != candidate.score:
@@ -79,10 +83,10 @@ class Yields:
         self._improvements = list(run.improvements)
 
     def _enter(self, run: State, candidate: Candidate) -> None:
-        before = None if candidate.parent is None else run.candidates[candidate.parent].score
+        parent = None if candidate.parent is None else run.candidates[candidate.parent]
         judged, scored = candidate.status != "pending", candidate.score is not None
-        challenge = judged and before is not None
-        gain = challenge and run.beats(candidate.score, before)
+        challenge = judged and parent is not None and parent.score is not None
+        gain = parent is not None and challenge and gained(run, candidate, parent)
         outcome = _Outcome(candidate.model or "unknown", candidate.operator, judged, scored, challenge, gain)
         if candidate.id < len(self._entered):
             self._count(*self._entered[candidate.id], -1)

@@ -15,6 +15,7 @@ from ....eventlog import events as ev
 from ... import text
 from ..data.index import EventIndex
 from ..data.moment import Moment
+from ..widgets import describe
 from ..widgets.dialogs import ask
 from ..widgets.keys import key
 from ..widgets.lines import MAX_CHARACTERS, MAX_LINES, Line, fields, joined, left_out, line, plain
@@ -142,16 +143,24 @@ def brief(event: ev.Event) -> str:
         case ev.CandidateWritten():
             return f"program {event.code[:8]}"
         case ev.CandidateSettled():
-            return event.status if event.score is None else f"scored {text.score(event.score)}"
+            mean = f" ± {event.margin or 0:.2g} in {text.counted(event.repeats, 'repeat')}" * bool(event.repeats)
+            verdict = ", no gain shown" * (event.new_best is False)
+            return event.status if event.score is None else f"scored {text.score(event.score)}{mean}{verdict}"
         case ev.BestChanged():
             return text.score(event.score)
         case ev.CallRequested():
             return f"{event.purpose}, {event.size:,} bytes to {event.model}"
+        case ev.CallProgress():
+            return f"call {event.call}: about {event.tokens:,} tokens after {text.duration(event.seconds)}"
         case ev.CallAnswered():
             tokens = f", {event.output_tokens:,} tokens" if event.output_tokens else ""
-            return f"in {text.duration(event.seconds)}{tokens}" + (
-                f", {text.dollars(event.cost)}" if event.cost else ""
+            return f"in {text.duration(event.seconds)}{tokens}{_cost(event)}" + f", {event.finish}" * (
+                event.finish != "stop"
             )
+        case ev.CallFailed():
+            return f"{event.kind}{_cost(event)}: {event.cause}"
+        case ev.CallDelayed():
+            return f"retry within {text.duration(event.wait)}: {event.cause}"
         case ev.Allocated():
             return f"{event.decided}: {event.reason}"
         case ev.EvaluationRequested():
@@ -163,12 +172,16 @@ def brief(event: ev.Event) -> str:
         case ev.SearchEnded() | ev.RunFinished() | ev.RunInterrupted():
             return event.reason
         case ev.WinnerChecked():
-            return f"{'held' if event.held else 'did not hold'}: {event.status} {text.score(event.score)}"
+            return f"{line(describe.recheck(event)).plain}, score {text.score(event.score)}"
         case ev.PolicyChanged():
             return f"{event.policy}, {event.change}: {event.reason}"
     data = _flattened(msgspec.to_builtins(event))
     data.pop("candidate", None)
     return ", ".join(value if name in ("text", "reason") else f"{name} {value}" for name, value in data.items())
+
+
+def _cost(event: ev.CallAnswered | ev.CallFailed) -> str:
+    return f", {text.dollars(event.cost, estimated=event.estimated)}" if event.cost else ""
 
 
 def _details(run: State, event: ev.Event) -> list[Line]:

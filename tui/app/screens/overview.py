@@ -10,19 +10,19 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from ....engine.state.state import Candidate
-from ... import text
+from ....eventlog.events import NO_PROGRAM
 from ..data.candidates import DossierCache
 from ..data.moment import Moment
-from ..data.scores import Scores, axes, records
+from ..data.scores import Scores, axes, confirmed
 from ..widgets import describe, lines
 from ..widgets.gauges import Activity, Budget, Outcomes, clock
 from ..widgets.keys import key
-from ..widgets.lines import Line, fields
+from ..widgets.lines import Line, fields, joined
 from ..widgets.picture import PicturePane
 from ..widgets.plot import Plot, Series, whole
 from ..widgets.rows import Cell, Column, Rows
 from ..widgets.text_pane import TextPane
-from ..widgets.theme import ACCENT, BEST, FAINT, OTHER, WARN
+from ..widgets.theme import ACCENT, BEST, FAINT, GOOD, OTHER, WARN
 from .view import View
 
 LATEST = 200
@@ -39,6 +39,7 @@ _IMPROVEMENTS = (
     Column("#", right=True),
     Column("score", right=True),
     Column("gain", right=True),
+    Column("repeats", right=True, optional=True),
     Column("test", right=True, optional=True),
     Column("gap", right=True, optional=True),
     Column("after", right=True, optional=True),
@@ -50,6 +51,9 @@ _FAILURES = (Column("#", right=True), Column("status"), Column("cause", flexible
 class Overview(View):
     """How the search is going. Each dot is a candidate's score, and the line is the best so far. The plot leaves
     out scores that are far worse than the rest, and says how many.
+
+    Where scores are noisy, the plot gives the standard deviation of one measurement. A best has its 95% interval,
+    and ✓ says that so many fresh measurements confirmed its gain.
 
     Where the task has a hidden test set, a dashed line is the test score of the best so far, and the gap is how
     much better the score is than the test score.
@@ -107,7 +111,7 @@ class Overview(View):
         _show_newest_first(
             self.improvements, list(zip(latest, [*latest[1:], None], strict=False))[:LATEST], lambda pair: pair[0].id
         )
-        failed = [each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.buggy or each.status == "unparsable"]
+        failed = [each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.buggy or each.status in NO_PROGRAM]
         _show_newest_first(self.failures, failed[:LATEST], lambda each: each.id)
         self.budget.show(moment)
         self.outcomes.show(moment)
@@ -124,32 +128,33 @@ class Overview(View):
     def _plot(self, moment: Moment) -> None:
         run = moment.run
         axis = self._axis()
-        numbers, xs, ys = self.scores.points(run, axis)
+        xs, ys = self.scores.points(run, axis)
         self.plot.title = f"Score by {axis}" + ", lower is better" * (run.task.direction == "minimize")
         if run.best is None:
             self.plot.note = ""
             self.plot.show([])
             return
         reached = axes(run)[axis]
-        bests = records(run, ys)
-        steps, held = np.append(xs[bests], reached), np.append(bests, bests[-1])
+        numbers, steps, bests = self.scores.bests(run, axis)
         series = [Series(xs, ys, "dots", ACCENT, "each")]
-        in_view = ys[held]
+        in_view = bests
         # Reading every best would be slow, so the first and the latest few say whether the task has a test set.
-        if any(self.scores.test_score(moment, int(each)) is not None for each in numbers[[held[0], *held[-10:]]]):
-            tests = np.array([self.scores.test_score(moment, int(each)) for each in numbers[held]], dtype=float)
+        if any(self.scores.test_score(moment, int(each)) is not None for each in (numbers[0], *numbers[-10:])):
+            tests = np.array([self.scores.test_score(moment, int(each)) for each in numbers], dtype=float)
             series.append(Series(steps, tests, "steps", OTHER, "test", dashed=True))
             in_view = np.append(in_view, tests[~np.isnan(tests)])
-        series.append(Series(steps, ys[held], "steps", BEST, "best"))
+        series.append(Series(steps, bests, "steps", BEST, "best"))
         span = self._span(ys * run.merit(1), in_view * run.merit(1))
         low, high = sorted(each * run.merit(1) for each in span)
         beyond = int(np.count_nonzero((ys < low) | (ys > high))) if low < high else 0
-        self.plot.note = (f"{beyond:,} off scale" * bool(beyond), FAINT)
+        self.plot.note = joined(
+            [f"noise {run.judge.noise:.2g}" * bool(run.judge.noise), (f"{beyond:,} off scale" * bool(beyond), FAINT)]
+        )
         self.plot.show(series, x_span=(0, reached or 1), y_span=(low, high), x_label=_LABELS[axis])
 
     def _span(self, merits: NDArray[np.float64], lines: NDArray[np.float64]) -> tuple[float, float]:
         """By default, the whole of the lines and as many of the dots as leave the lines room."""
-        start, top, every = float(lines.min()), float(lines.max()), np.append(merits, lines)
+        start, top, every = float(lines.min()), max(float(lines.max()), float(merits.max())), np.append(merits, lines)
         poor, good = (float(each) for each in np.quantile(merits, (0.25, 0.75), method="lower"))
         if self.reach == "top" and good < top:
             return good, top
@@ -161,8 +166,9 @@ class Overview(View):
         test = self.scores.test_score(self.moment, each.id)
         return (
             each.id,
-            (text.score(each.score), BEST * (each is run.best)),
-            describe.change(run, each.score, before.score if before else None),
+            (describe.score(each), BEST * (each is run.best)),
+            describe.change(run, each, before),
+            (f"{each.repeats} ✓", GOOD) if confirmed(each) else each.repeats or None,
             None if test is None else f"{test:.4g}",
             None if test is None or each.score is None else f"{run.merit(each.score) - run.merit(test):+.2g}",
             (clock(each.settled_at[1]), FAINT) if run.elapsed else None,

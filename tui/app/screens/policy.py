@@ -60,8 +60,8 @@ class MethodPane(TextPane):
 class Policy(View):
     """What the search method holds, what each model and operator has yielded, and every change of policy.
 
-    Of a model's or an operator's candidates, gains are the share that beat a parent with a score, and bests are
-    those that beat everything before them. Enter shows a change in full.
+    Of a model's or an operator's candidates, gains are the share that really beat a parent with a score, and
+    bests are those that became the best. Enter shows a change in full.
     """
 
     title, digit = "Policy", "6"

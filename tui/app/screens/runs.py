@@ -77,7 +77,7 @@ class Runs(View):
 
     def _cells(self, row: RunRow) -> Sequence[Cell]:
         info, shown = row.info, row.info.run == self.moment.name
-        cost = text.dollars(row.cost, row.unpriced_calls) if row.calls else "-"
+        cost = text.dollars(row.cost, row.unpriced_calls, row.estimated) if row.calls else "-"
         return (
             Sorted(line("▸ " if shown else "  ", (info.run, STRONG * shown)), info.run),
             lines.status(info.status),

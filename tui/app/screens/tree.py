@@ -13,6 +13,7 @@ from ..data.candidates import DossierCache
 from ..data.filter import CandidateFilter
 from ..data.moment import Moment
 from ..data.outline import Row, Trunk, outline
+from ..data.scores import confirmed
 from ..widgets import describe, lines
 from ..widgets.dialogs import ask
 from ..widgets.keys import key
@@ -44,7 +45,8 @@ class TreeView(CandidateKeys):
     """The search tree. A line of descent runs straight down, and other branches step to the right.
 
     ★ is the best candidate and ● its ancestors; ○ is scored, ◌ pending and ✗ failed; ◆ is the marked one. +7 means
-    seven children folded away, and ┊ a folded chain of ancestors. In the change from the parent, ▲ is better.
+    seven children folded away, and ┊ a folded chain of ancestors. In the change from the parent, ▲ is better,
+    ▼ worse, and ≈ within rounding or noise. ✓ marks a noisy score whose gain fresh measurements confirmed.
     """
 
     title, digit = "Tree", "2"
@@ -148,7 +150,7 @@ class TreeView(CandidateKeys):
         return (
             name,
             line(each.operator, (f" {crossed}" * bool(crossed), OTHER)),
-            lines.status(each.status) if each.score is None else each.status,
+            lines.status(each.status) if each.score is None else line(each.status, (" ✓" * confirmed(each), GOOD)),
             "" if each.score is None else (text.score(each.score), emphasis),
             describe.change_from_parent(run, each),
             each.model if len(run.settings.models) > 1 else "",

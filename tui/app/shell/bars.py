@@ -10,6 +10,7 @@ from textual.widgets import TextArea
 from ....engine.reports.holdout import is_self_reported
 from ... import text
 from ..data.moment import Moment
+from ..widgets import describe
 from ..widgets.gauges import clock, progress
 from ..widgets.keys import actions
 from ..widgets.lines import Part, fit, joined, line, spread
@@ -51,11 +52,11 @@ class Top(Bar):
         share = "" if done is None else f" {min(done, 1):.0%}"
         name += line((f"{_SIGNS.get(status, '■')} {status}", status_style(status)), (share, FAINT), "  ")
         facts: list[Part] = [
-            line(("best ", FAINT), (text.score(run.best_score), BEST)),
+            line(("best ", FAINT), (describe.score(run.best) if run.best else "-", BEST)),
             ("self-reported" * is_self_reported(run.task), WARN),
             *(kind.badge(moment) for kind in self.frame.view_types),
             text.counted(len(run.candidates), "candidate"),
-            text.dollars(run.usage.cost, run.usage.unpriced_calls) if run.usage.cost else "",
+            text.dollars(run.usage.cost, run.usage.unpriced_calls, run.usage.estimated_cost) if run.usage.cost else "",
             clock(moment.elapsed) if run.engine else "",
         ]
         while len(facts) > 1 and name.cell_len + joined(facts).cell_len + 2 > width:
@@ -97,6 +98,9 @@ def _alert(moment: Moment) -> Text:
         delay = next(reversed(run.flight.delays.values()))
         waiting = f"{text.counted(len(run.flight.delays), 'call')} to be retried within {text.duration(delay.wait)}"
         return line((f" ! {waiting}: {text.one_line(delay.cause)} ", f"reverse {WARN}"))
+    if run.flight.calls and (run.stopping or run.ending) and moment.status != "interrupted":
+        waiting = f"Waiting for {text.counted(len(run.flight.calls), 'call')} already paid for."
+        return line((f" {waiting} Stop{' again' * bool(run.stops)} to leave at once. ", f"reverse {WARN}"))
     return Text()
 
 

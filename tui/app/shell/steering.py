@@ -19,6 +19,7 @@ from ..widgets.keys import key
 from .frame import FRAME, Frame
 
 _STEER = "Steer"
+_STOPS = (ev.StopRequested, ev.InterruptRequested)
 _LIMITS = {
     "budget": ("Candidates", "such as 500"),
     "max_evals": ("Evaluations", "full ones"),
@@ -73,11 +74,11 @@ class Steering(Frame):
             self.action_budget()
 
     def action_stop(self) -> None:
-        again = isinstance(self.moment.latest(ev.EngineStarted, ev.StopRequested), ev.StopRequested)
+        again = isinstance(self.moment.latest(ev.EngineStarted, *_STOPS), _STOPS)
         words = (
             "It is stopping already. Stopping again drops the replies in flight and the winner's re-check."
             if again
-            else "Replies in flight get a few seconds, and the winner is checked again. You can resume it later."
+            else "It waits for the replies in flight, and checks the winner again. You can resume it later."
         )
         answer = ("y,S", "Stop it at once" if again else "Stop it", lambda: self.send(control.stop, "Stopping."))
         self.app.push_screen(Question(f"Stop {self.moment.name}?", words, [answer]))

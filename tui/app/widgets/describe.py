@@ -1,30 +1,45 @@
 """Descriptions of a candidate, which several screens share."""
 
+import math
 from bisect import bisect_left
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from rich.text import Text
 
 from ....engine.reports.dossier import Dossier, Evaluation, Exchange
-from ....engine.state.state import Candidate, State
+from ....engine.state.state import CONFIRM, RECHECK, Candidate, State
+from ....eventlog.events import WinnerChecked
 from ... import text
+from ..data.scores import confirmed, gained
 from . import lines
-from .lines import Line, fields, heading, joined, line, plain
-from .theme import BAD, BEST, FAINT, GOOD, OTHER, STRONG
+from .lines import Line, Part, fields, heading, joined, line, plain
+from .theme import BAD, BEST, FAINT, GOOD, OTHER, STRONG, WARN
 
 
-def change(run: State, new: float | None, old: float | None) -> Text:
-    """The sign is the score's, and the arrow says whether that is better."""
-    if new is None or old is None:
+def score(candidate: Candidate) -> str:
+    """One that was measured again has its 95% interval, and no more digits than that leaves meaning."""
+    value, margin = candidate.score, candidate.margin
+    if not (value and margin and margin < math.inf):
+        return text.score(value)
+    return f"{round(value, 1 - math.floor(math.log10(margin))):.7g} ± {margin:.2g}"
+
+
+def change(run: State, new: Candidate, old: Candidate | None) -> Text:
+    """The sign is the score's. The arrow says whether it is really better or worse, and ≈ that it may be neither."""
+    if new.score is None or old is None or old.score is None:
         return Text()
-    if new == old:
+    if new.score == old.score:
         return line(("same", FAINT))
-    better = run.beats(new, old)
-    return line((f"{new - old:+.3g} {'▲' if better else '▼'}", GOOD if better else BAD))
+    sign, style = (
+        ("▲", GOOD) if gained(run, new, old) else ("▼", BAD) if run.improves(old.score, new.score) else ("≈", FAINT)
+    )
+    return line((f"{new.score - old.score:+.3g} {sign}", style))
 
 
 def change_from_parent(run: State, candidate: Candidate) -> Text:
-    return change(run, candidate.score, None if candidate.parent is None else run.candidates[candidate.parent].score)
+    return change(run, candidate, None if candidate.parent is None else run.candidates[candidate.parent])
 
 
 def brief(run: State, candidate: Candidate) -> str:
@@ -62,10 +77,34 @@ def _verdict(run: State, candidate: Candidate) -> Text:
     rank = len(run.ranking) - bisect_left(run.ranking, run.rank(candidate.id), key=run.rank)
     step = change_from_parent(run, candidate)
     return joined([
-        (text.score(candidate.score) + (f" ± {candidate.spread:.2g}" if candidate.spread else ""), STRONG),
+        (score(candidate), STRONG),
         step and line(step, " on its parent"),
-        ("the best", BEST) if rank == 1 else f"rank {rank:,} of {len(run.ranking):,}",
+        ("the best", BEST) if candidate is run.best else f"rank {rank:,} of {len(run.ranking):,}",
+        _evidence(run, candidate),
     ])  # fmt: skip
+
+
+def _evidence(run: State, candidate: Candidate) -> Part:
+    """What a noisy score rests on."""
+    fresh = text.counted(candidate.repeats, "fresh measurement")
+    if not candidate.repeats:
+        return "measured once" * run.noisy, FAINT
+    if candidate.passed_over:
+        return f"no gain shown in {fresh}", WARN
+    return (f"confirmed by {fresh}", GOOD) if confirmed(candidate) else ""
+
+
+def recheck(check: WinnerChecked) -> Part:
+    if check.score is None:
+        return f"not possible: {check.status}", WARN
+    if check.shown is False:
+        return "no gain shown", BAD
+    return ("held", GOOD) if check.held else (f"fell from {text.score(check.recorded)}", BAD)
+
+
+def gain_interval(run: State, check: WinnerChecked) -> str:
+    gain = check.gain
+    return f"{gain.estimate:.3g} ({gain.low:.3g} to {gain.high:.3g})" if gain and run.noisy else ""
 
 
 def difference(run: State, old: int, new: Candidate) -> list[Line]:
@@ -77,14 +116,17 @@ def difference(run: State, old: int, new: Candidate) -> list[Line]:
 
 def results(run: State, found: Dossier) -> list[Line]:
     """Each evaluation, with what allocated it and what the checker and the program had to say."""
-    sections = [_evaluation(each) for each in found.evaluations]
+    again = [each for each in found.evaluations if each.reason in (CONFIRM, RECHECK) and each.score is not None]
+    sections = [_evaluation(each) for each in found.evaluations if each not in again]
+    if again:
+        by_reason = groupby(again, attrgetter("reason"))
+        scores = fields((reason, "  ".join(text.score(each.score) for each in own)) for reason, own in by_reason)
+        sections.append([heading("Measured again"), *scores])
     if found.feedback and all(found.feedback != each.feedback for each in found.evaluations):
         sections.insert(0, [heading("Verdict"), found.feedback])
     if check := found.recheck:
-        outcome = check.status if check.score is None else text.score(check.score)
-        sections.append(
-            [heading("Re-check"), f"{'Held' if check.held else 'Did not hold'}: {outcome}, with a fresh seed."]
-        )
+        facts = ("outcome", recheck(check)), ("score", text.score(check.score)), ("gain", gain_interval(run, check))
+        sections.append([heading("Re-check on fresh seeds"), *fields(facts)])
     if analysis := run.texts[run.candidates[found.candidate].analysis]:
         sections.append([heading("A model's analysis"), analysis])
     if found.allocations:
@@ -123,12 +165,11 @@ def prompts(found: Dossier) -> list[Line]:
 def replies(found: Dossier) -> list[Line]:
     sections: list[list[Line]] = []
     for each in found.calls:
-        if each.reply is None:
-            sections.append([_call(each), line(("No reply has come.", FAINT))])
-            continue
         tokens = f"{each.input_tokens:,} tokens in, {each.output_tokens or 0:,} out" if each.input_tokens else ""
-        facts = tokens, text.dollars(each.cost) if each.cost else "", text.duration(each.seconds or 0)
-        reply = _titled("Reply", each.reply) or [line(("The reply was empty.", FAINT))]
+        cost = text.dollars(each.cost, estimated=each.estimated) if each.cost else ""
+        facts = tokens, cost, text.duration(each.seconds) if each.seconds else ""
+        missing = each.failure or ("No reply has come." if each.reply is None else "The reply was empty.")
+        reply = _titled("Reply", each.reply or "") or plain(missing, WARN if each.failure else FAINT)
         sections.append([_call(each, *facts), *_titled("Reasoning", each.reasoning), *reply])
     return _spaced(sections)
 

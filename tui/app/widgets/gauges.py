@@ -5,15 +5,19 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ....engine.state.state import RECHECK, State
+from ....engine.reports.outcome import outcome
+from ....engine.state.state import CONFIRM, RECHECK, State
 from ... import text
 from ..data.moment import Moment
-from . import lines
-from .describe import change
+from . import describe, lines
 from .lines import Line, bar, fields, fit, joined, line, spread
 from .panes import Pane
 from .text_pane import TextPane
-from .theme import ACCENT, BAD, BEST, FAINT, GOOD, OTHER, WARN, status_style
+from .theme import ACCENT, BEST, FAINT, OTHER, WARN, status_style
+
+_STALL = "no gain in"
+"""A gain resets this meter, so it says nothing of the time left."""
+_VERBS = {RECHECK: "re-checking", CONFIRM: "confirming"}
 
 
 class Meter(NamedTuple):
@@ -37,11 +41,13 @@ def meters(moment: Moment) -> list[Meter]:
             f"{usage.full_evaluations:,}" + (f"/{settings.max_evals:,}" if settings.max_evals else ""),
         ),
     ]
+    if settings.patience:
+        found.append(Meter(_STALL, run.stall, settings.patience, f"{run.stall:,}/{settings.patience:,}"))
     if run.engine:
         found.append(Meter("time", elapsed, seconds, clock(elapsed) + (f"/{clock(seconds)}" if seconds else "")))
-    if usage.calls or settings.max_cost:
+    if usage.calls or usage.lost_calls or settings.max_cost:
         cap = f"/{text.dollars(settings.max_cost)}" if settings.max_cost else ""
-        spent = text.dollars(usage.cost, usage.unpriced_calls)
+        spent = text.dollars(usage.cost, usage.unpriced_calls, usage.estimated_cost)
         found.append(Meter("cost", usage.cost, settings.max_cost, spent + cap))
     return found
 
@@ -53,7 +59,7 @@ def clock(seconds: float) -> str:
 
 def progress(moment: Moment) -> float | None:
     """The share that is used of the nearest limit."""
-    return max((each.used / each.limit for each in meters(moment) if each.limit), default=None)
+    return max((each.used / each.limit for each in meters(moment) if each.limit and each.name != _STALL), default=None)
 
 
 def compact(number: int) -> str:
@@ -95,6 +101,10 @@ class Budget(Gauge):
                 + f"{compact(usage.input_tokens)} in, {compact(usage.output_tokens)} out"
             )
             yield spread(line(("tokens", FAINT)), line(tokens), width)
+        if usage.cached_tokens and usage.input_tokens:
+            yield spread(
+                line(("cached", FAINT)), line(f"{usage.cached_tokens / usage.input_tokens:.0%} of input"), width
+            )
         if run.settings.target is not None:
             yield spread(line(("target", FAINT)), line(text.score(run.settings.target)), width)
 
@@ -117,11 +127,15 @@ class Outcomes(Gauge):
 class Activity(TextPane):
     """What each worker is doing, or how the run ended."""
 
+    _outcome: tuple[int, str | None] = (0, None)
+
     def update(self, moment: Moment) -> None:
         run = moment.run
         if moment.status not in ("running", "paused", "stopping"):
             self.title, self.note = "Result", ""
-            self.show(_ending(moment))
+            if self._outcome[0] != run.seq:  # It may look at every candidate.
+                self._outcome = run.seq, outcome(run)
+            self.show(_ending(moment, self._outcome[1]))
             return
         flight, settings = run.flight, run.settings
         self.title = "Workers"
@@ -144,28 +158,35 @@ def _work(run: State) -> Iterator[tuple[str, Text]]:
     for number, call in flight.calls.items():
         subject = "" if call.candidate is None else f"#{call.candidate} "
         doing = ("retrying", WARN) if number in flight.delays else (call.purpose, OTHER)
-        yield f"call {number}", line(subject, doing, (f" {text.one_line(call.model.rpartition('/')[2], 14)}", FAINT))
+        streamed = flight.progress[number].tokens if number in flight.progress else 0
+        model = text.one_line(call.model.rpartition("/")[2], 14)
+        yield (
+            f"call {number}",
+            line(subject, doing, f" {compact(streamed)} tokens" * bool(streamed), (f" {model}", FAINT)),
+        )
     for number, each in flight.evaluations.items():
-        verb = "re-checking" if each.reason == RECHECK else "evaluating" + " in part" * (each.kind == "partial")
+        verb = _VERBS.get(each.reason, "evaluating" + " in part" * (each.kind == "partial"))
         yield f"evaluation {number}", line(f"#{number} ", (verb, ACCENT))
     for number, script in flight.scripts.items():
         yield f"script {number}", line((script.purpose, ACCENT), (f" for {script.asker}", FAINT))
 
 
-def _ending(moment: Moment) -> list[Line]:
+def _ending(moment: Moment, outcome: str | None) -> list[Line]:
     run = moment.run
     reason = run.reason if run.status == moment.status else "Its engine is gone. R resumes it."
-    check, recheck = run.checks.get(run.best.id) if run.best else None, None
-    if check:
-        recheck = ("held", GOOD) if check.held else (f"fell from {text.score(check.recorded)}", BAD)
-    start = run.initial.score if run.initial else None
+    best, initial = run.best, run.initial
+    check = run.checks.get(best.id) if best else None
+    gain = (describe.gain_interval(run, check) if check else "") or (
+        describe.change(run, best, initial) if best else ""
+    )
     return [
-        *[reason] * bool(reason),
+        *filter(None, [reason]),
+        *(lines.plain(outcome, WARN) if outcome else []),
         *fields([
-            ("initial", None if start is None else text.score(start)),
-            ("best", line((text.score(run.best_score), BEST), f" #{run.best.id}") if run.best else None),
-            ("gain", change(run, run.best_score, start)),
-            ("re-check", recheck),
+            ("initial", describe.score(initial) if initial and initial.score is not None else None),
+            ("best", line((describe.score(best), BEST), f" #{best.id}") if best else None),
+            ("gain", None if best is initial else gain),
+            ("re-check", describe.recheck(check) if check else None),
             ("models", ", ".join(run.settings.models)),
             ("seed", str(run.settings.seed) if run.engine else None),
             ("sandbox", str(run.engine.sandbox.get("backend")) if run.engine else None),

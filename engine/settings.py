@@ -65,7 +65,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=-_LARGEST, le=_LARGEST)] = 0
 
     edit: Literal["auto", "diff", "rewrite"] = "auto"
-    """What a prompt asks for. `auto` asks for a rewrite of a short program and for edits to a long one."""
+    """What a prompt asks for. `auto` starts from the program's length, and then goes by measured cost and yield."""
     memory: Literal["auto", "scoped", "siblings", "ancestors", "global", "none"] = "auto"
     """Which earlier attempts a prompt lists. `auto` is what the search method names, or else `scoped`."""
     memory_size: Count = 10

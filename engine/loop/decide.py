@@ -3,11 +3,13 @@
 from random import Random
 
 import msgspec
+from msgspec.structs import replace
 
 from ...eventlog import events as ev
 from ..generators.generator import generator_named, generator_of
 from ..policies.allocation.allocator import Allocator, in_full
 from ..policies.policy import Action, Policy, Script
+from ..policies.routing.edit_form import EditForm
 from ..policies.routing.router import Router
 from ..policies.search.memory import with_memory
 from ..policies.search.method import SearchMethod
@@ -180,6 +182,7 @@ def _propose(fold: Fold) -> ev.CandidateChosen | None:
         return None
     choice = with_memory(run, method, validation.valid_choice(run, method, choice))
     model = choice.model or fold.policy("router", Router).route(view, choice, _rng(run, "route"))
+    choice = replace(choice, edit=fold.policy("edit", EditForm).choose(view, choice, model))
     offered = (contributor.guidance(view, model, _rng(run, "guidance")) for contributor in fold.contributors)
     return ev.CandidateChosen(len(run.candidates), method.name, model, choice, next(filter(None, offered), None))
 

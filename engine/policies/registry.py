@@ -30,6 +30,7 @@ ALLOCATORS = {
 _OTHERS = {
     "weighted": "routing.router:Router",
     "routing": "routing.adaptive:AdaptiveRouter",
+    "edit-form": "routing.edit_form:EditForm",
     "diagnosis": "diagnosis.watch:Watch",
     "genes": "genes.policy:Genes",
     "analyze": "search.analyst:Analyst",
@@ -46,6 +47,7 @@ def roles(settings: Settings) -> dict[str, str]:
         "diagnosis": "diagnosis",
         "allocator": settings.allocator,
         "router": "routing" if settings.mixture == "adaptive" else "weighted",
+        "edit": "edit-form",
         "analyst": "analyze" if settings.analyze else None,
         "genes": None if settings.genes == "off" or not settings.prompted else "genes",
         "search": settings.search,

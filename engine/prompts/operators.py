@@ -1,26 +1,29 @@
-"""The prompt that asks for a candidate, trimmed to fit its model."""
+"""The prompt that asks for a candidate, trimmed to fit its model.
+
+What never changes comes first, then the parent, then the rest, so that providers can cache the longest prefix.
+"""
 
 from collections.abc import Iterable, Iterator
 
 from ...eventlog.events import CandidateChosen, Choice, Quote
 from ..programs.bundle import program_files
-from ..programs.regions import find_regions, has_markers
+from ..programs.regions import has_markers
 from ..state.state import State
 from . import sections
-from .calls import Ask, Pieces, room, size_of
+from .caching import cache_lasts, parent_recurs
+from .calls import CACHE_MARK, Ask, Pieces, room, size_of
+from .edit_form import base_program, usual_form
 from .templates import render
 
 OPERATORS = {"draft": 0, "improve": 1, "debug": 1, "crossover": 2}
 """How many parents each takes."""
-SHORT_PROGRAM = 40
-"""Up to this many lines that may change, a rewrite costs no more than edits and fails less."""
 DETAIL = (4000, 1000, 200)
 """Characters of feedback and of output to show, from the most to the least."""
 
 
 def prompt_for(run: State, chosen: CandidateChosen, model: str) -> Ask:
     system = system_prompt(run, chosen)
-    user = first_to_fit(run, model, system, _fullest_first(run, chosen.choice))
+    user = first_to_fit(run, model, system, _fullest_first(run, chosen))
     return Ask(chosen.choice.operator, model, system, user, chosen.candidate)
 
 
@@ -34,7 +37,7 @@ def first_to_fit(run: State, model: str, system: Pieces, prompts: Iterable[Piece
 
 
 def system_prompt(run: State, chosen: CandidateChosen) -> Pieces:
-    system = about_task(run, "system")
+    system = about_task(run, "system") + [CACHE_MARK] * cache_lasts(run)
     if chosen.guidance and chosen.guidance.text:
         system += ["\n\n", Quote(chosen.guidance.text)]
     return system
@@ -48,12 +51,13 @@ def goal(run: State) -> str:
     return f"A {'lower' if run.task.direction == 'minimize' else 'higher'} score is better."
 
 
-def _fullest_first(run: State, choice: Choice) -> Iterator[Pieces]:
-    """Context programs go first, then the oldest attempts, then most of the parent's feedback."""
-    context = tuple(each for each in choice.context if not _echoes(run, each, choice.parents))
+def _fullest_first(run: State, chosen: CandidateChosen) -> Iterator[Pieces]:
+    """Context programs are dropped first, then the oldest attempts, then most of the parent's feedback."""
+    choice = chosen.choice
+    context = tuple(each for each in choice.context if not _same_as_parent(run, each, choice.parents))
     memory, details = choice.memory, list(DETAIL)
     while True:
-        yield _user_prompt(run, choice, context, memory, details[0])
+        yield _user_prompt(run, chosen, context, memory, details[0])
         if context:
             context = context[:-1]
         elif memory:
@@ -64,7 +68,7 @@ def _fullest_first(run: State, choice: Choice) -> Iterator[Pieces]:
             return
 
 
-def _echoes(run: State, candidate: int, parents: tuple[int, ...]) -> bool:
+def _same_as_parent(run: State, candidate: int, parents: tuple[int, ...]) -> bool:
     """A parent's own child that fared exactly as it did shows nothing new, and invites another copy."""
     child = run.candidates[candidate]
     if child.parent not in parents or child.parent is None:
@@ -73,24 +77,32 @@ def _echoes(run: State, candidate: int, parents: tuple[int, ...]) -> bool:
     return (child.score, child.metrics, child.feedback) == (parent.score, parent.metrics, parent.feedback)
 
 
-def _user_prompt(run: State, choice: Choice, context: tuple[int, ...], memory: tuple[int, ...], detail: int) -> Pieces:
-    titles = zip(("Current program", "Second program"), choice.parents, strict=False)
-    parents = [piece for title, each in titles for piece in sections.program(run, title, run.candidates[each], detail)]
-    others = [piece for each in context for piece in sections.program(run, "Another program", run.candidates[each])]
+def _user_prompt(
+    run: State, chosen: CandidateChosen, context: tuple[int, ...], memory: tuple[int, ...], detail: int
+) -> Pieces:
+    choice = chosen.choice
+    parent = run.candidates[choice.parents[0]] if choice.parents else None
+    first = sections.program(run, "Current program", parent, detail) if parent else _interface(run)
+    # A task's own template may put what varies before the program.
+    if first and choice.operator not in run.task.templates and cache_lasts(run) and parent_recurs(run, chosen):
+        first.append(CACHE_MARK)
+    for mate in choice.parents[1:]:
+        first += sections.program(run, "Second program", run.candidates[mate], detail, beside=parent)
+    others = [piece for each in context for piece in sections.other_program(run, run.candidates[each], parent)]
     advice = [choice.cue, run.hint and f"Advice from the person who runs this search: {run.hint}"]
     return render(
         run,
         choice.operator,
-        parents=parents,
+        parents=first if parent else "",
         context=others,
         memory=sections.attempts(run, memory),
         advice=[piece for text in advice if text for piece in (text, "\n\n")],
         format=_format(run, choice),
-        interface="" if choice.parents else _interface(run),
+        interface="" if parent else first,
     )
 
 
-def _interface(run: State) -> Pieces:
+def _interface(run: State) -> list[str | Quote]:
     """A draft sees the initial program for its signatures, and for the fixed text around its regions."""
     if not run.task.initial:
         return []
@@ -99,10 +111,7 @@ def _interface(run: State) -> Pieces:
 
 
 def _format(run: State, choice: Choice) -> Pieces:
-    code = run.texts[run.candidates[choice.parents[0]].code if choice.parents else run.task.initial]
-    edit = run.settings.edit
-    if edit == "auto":
-        edit = "diff" if sum(end - start for start, end in find_regions(code)) > SHORT_PROGRAM else "rewrite"
-    rules = {"regions": has_markers(code), "files": len(program_files(run.task)) > 1}
+    rules = {"regions": has_markers(base_program(run, choice)), "files": len(program_files(run.task)) > 1}
     regions = [piece for rule, holds in rules.items() if holds for piece in (*render(run, rule), " ")]
-    return render(run, edit if choice.parents else "rewrite", language=run.task.language, regions=regions)
+    base = "the current program" if choice.parents else "the program that came with the task"
+    return render(run, choice.edit or usual_form(run, choice), language=run.task.language, regions=regions, base=base)

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ...eventlog.events import Quote, TextId
 from ..state.state import INITIAL, Candidate, State
+from .diffs import unified_diff
 
 MAX_ANALYSIS_LENGTH = 600
+MAX_PLAN_LENGTH = 300
+MAX_OTHER_LENGTH = 1200
+"""Characters of code or diff for a program beside the parent. Past that, its plan stands for it."""
 
 
 def clip(text: str, limit: int) -> str:
@@ -41,9 +46,11 @@ def verdict(candidate: Candidate) -> str:
     return words.get(candidate.status) or candidate.status.replace("_", " ")
 
 
-def program(run: State, title: str, candidate: Candidate, detail: int = 0) -> list[str | Quote]:
+def program(
+    run: State, title: str, candidate: Candidate, detail: int = 0, beside: Candidate | None = None
+) -> list[str | Quote]:
     """A program under a heading, with up to `detail` characters each of its feedback and its output."""
-    pieces = [f"## {title} ({verdict(candidate)})\n\n", *fenced(run, candidate.code)]
+    pieces = [f"## {title} ({verdict(candidate)})\n\n", *_shortest(run, candidate, beside)[1]]
     if detail and candidate.metrics:
         metrics = ", ".join(f"{name} = {value:.6g}" for name, value in candidate.metrics.items())
         pieces.append(f"\nMetrics: {metrics}\n")
@@ -53,6 +60,29 @@ def program(run: State, title: str, candidate: Candidate, detail: int = 0) -> li
     if detail and (analysis := _one_line(run.texts[candidate.analysis], min(detail, MAX_ANALYSIS_LENGTH))):
         pieces += ["\nAnalysis: ", analysis, "\n"]
     return [*pieces, "\n"]
+
+
+def other_program(run: State, candidate: Candidate, parent: Candidate | None) -> list[str | Quote]:
+    """A program that is shown only for ideas: its plan, and its code or diff if that is short."""
+    length, code = _shortest(run, candidate, parent)
+    plan = _one_line(run.texts[candidate.plan], MAX_PLAN_LENGTH)
+    if length > MAX_OTHER_LENGTH and not plan:
+        return []
+    heading = f"## Another program ({verdict(candidate)})\n\n"
+    return [heading, plan and f"{plan}\n", *(code if length <= MAX_OTHER_LENGTH else ()), "\n"]
+
+
+def _shortest(run: State, candidate: Candidate, parent: Candidate | None) -> tuple[int, list[str | Quote]]:
+    """The program, or how it differs from the parent if that is shorter, and its length."""
+    code = run.texts[candidate.code]
+    diff = _diff(run.texts[parent.code], code) if parent else ""
+    return (len(diff), [diff]) if 0 < len(diff) < len(code) else (len(code), fenced(run, candidate.code))
+
+
+@lru_cache(maxsize=64)
+def _diff(old: str, new: str) -> str:
+    changes = unified_diff(old.splitlines(), new.splitlines(), "current", "other", context=1)
+    return changes and f"It differs from the current program in these lines:\n{block(changes)}\n"
 
 
 def attempts(run: State, memory: Sequence[int]) -> list[str]:
@@ -67,7 +97,7 @@ def attempts(run: State, memory: Sequence[int]) -> list[str]:
             better, worse = run.beats(candidate.score, before), run.beats(before, candidate.score)
             outcome += f", {'better than' if better else 'worse than' if worse else 'the same as'} its parent"
         # A duplicate did not carry out its plan, and a small model that reads one tends to say it again.
-        plan = "" if candidate.status == "duplicate" else _one_line(run.texts[candidate.plan], 300)
+        plan = "" if candidate.status == "duplicate" else _one_line(run.texts[candidate.plan], MAX_PLAN_LENGTH)
         plan = plan or ("The initial program" if candidate.operator == INITIAL else "An attempt")
         lines.append(f"- {plan} -> {outcome}\n")
         if analysis := _one_line(run.texts[candidate.analysis], MAX_ANALYSIS_LENGTH):

@@ -38,6 +38,8 @@ class Choice(Part, frozen=True, kw_only=True):
     """An instruction for this prompt alone."""
     model: str | None = None
     """The generator, if the method insists on one."""
+    edit: Literal["diff", "rewrite"] | None = None
+    """The form of reply to ask for, where the run's measurements decide that."""
     tags: Tags = {}
     """The method's own notes, such as an island. They come back on the candidate."""
 

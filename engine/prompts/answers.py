@@ -6,19 +6,16 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-LONGEST_ANSWER = 100_000
-"""The characters that are read. An answer is read again in every replay, so a runaway one must stay cheap."""
-
 
 def printable(text: str, limit: int) -> str:
     """One line that is safe to store, from whatever a model has written."""
     return " ".join("".join(each if each.isprintable() else " " for each in text[:limit]).split())
 
 
-def objects_in(answer: str, opening: str, most: int) -> Iterator[dict[str, Any] | None]:
+def objects_in(answer: str, opening: str, limit: int) -> Iterator[dict[str, Any] | None]:
     """The JSON object at each match of `opening`, which begins with a brace. None stands for one that is malformed."""
     decoder = json.JSONDecoder(strict=False)
-    for start in islice(re.finditer(opening, answer), most):
+    for start in islice(re.finditer(opening, answer), limit):
         try:
             found = decoder.raw_decode(answer, start.start())[0]
         except (ValueError, RecursionError):

@@ -21,9 +21,11 @@ DETAIL = (4000, 1000, 200)
 """Characters of feedback and of output to show, from the most to the least."""
 
 
-def prompt_for(run: State, chosen: CandidateChosen, model: str) -> Ask:
+def prompt_for(run: State, chosen: CandidateChosen, model: str, form: Pieces | None = None) -> Ask:
+    """`form` says how to answer, in the place of the usual request for a program or edits."""
     system = system_prompt(run, chosen)
-    user = first_to_fit(run, model, system, _fullest_first(run, chosen))
+    prompts = _fullest_first(run, chosen, _format(run, chosen.choice) if form is None else form)
+    user = first_to_fit(run, model, system, prompts)
     return Ask(chosen.choice.operator, model, system, user, chosen.candidate)
 
 
@@ -51,13 +53,13 @@ def goal(run: State) -> str:
     return f"A {'lower' if run.task.direction == 'minimize' else 'higher'} score is better."
 
 
-def _fullest_first(run: State, chosen: CandidateChosen) -> Iterator[Pieces]:
+def _fullest_first(run: State, chosen: CandidateChosen, form: Pieces) -> Iterator[Pieces]:
     """Context programs are dropped first, then the oldest attempts, then most of the parent's feedback."""
     choice = chosen.choice
     context = tuple(each for each in choice.context if not _same_as_parent(run, each, choice.parents))
     memory, details = choice.memory, list(DETAIL)
     while True:
-        yield _user_prompt(run, chosen, context, memory, details[0])
+        yield _user_prompt(run, chosen, context, memory, details[0], form)
         if context:
             context = context[:-1]
         elif memory:
@@ -78,7 +80,7 @@ def _same_as_parent(run: State, candidate: int, parents: tuple[int, ...]) -> boo
 
 
 def _user_prompt(
-    run: State, chosen: CandidateChosen, context: tuple[int, ...], memory: tuple[int, ...], detail: int
+    run: State, chosen: CandidateChosen, context: tuple[int, ...], memory: tuple[int, ...], detail: int, form: Pieces
 ) -> Pieces:
     choice = chosen.choice
     parent = run.candidates[choice.parents[0]] if choice.parents else None
@@ -97,7 +99,7 @@ def _user_prompt(
         context=others,
         memory=sections.attempts(run, memory),
         advice=[piece for text in advice if text for piece in (text, "\n\n")],
-        format=_format(run, choice),
+        format=form,
         interface="" if parent else first,
     )
 

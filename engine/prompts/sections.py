@@ -24,7 +24,7 @@ def clip(text: str, limit: int) -> str:
 
 def fence_for(text: str, shortest: int = 3) -> str:
     """One that the text cannot close."""
-    return "`" * max([shortest, *(len(each) + 1 for each in re.findall("`{3,}", text))])
+    return "`" * max([shortest, *(len(each) + 1 for each in re.findall("```+", text))])
 
 
 def block(text: str, shortest_fence: int = 3) -> str:
@@ -94,7 +94,7 @@ def attempts(run: State, memory: Sequence[int]) -> list[str]:
         if candidate.score is None:
             outcome += f": {_one_line(run.texts[candidate.feedback], 300)}" * bool(candidate.feedback)
         elif before is not None:
-            better, worse = run.beats(candidate.score, before), run.beats(before, candidate.score)
+            better, worse = run.improves(candidate.score, before), run.improves(before, candidate.score)
             outcome += f", {'better than' if better else 'worse than' if worse else 'the same as'} its parent"
         # A duplicate did not carry out its plan, and a small model that reads one tends to say it again.
         plan = "" if candidate.status == "duplicate" else _one_line(run.texts[candidate.plan], MAX_PLAN_LENGTH)

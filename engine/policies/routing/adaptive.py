@@ -13,6 +13,7 @@ from ...registry import is_model
 from ...settings import Count, Share
 from ...state.state import Candidate, State
 from ..policy import Options
+from ..search.method import is_gain
 from .router import Router, as_shares, weighted_shares
 
 MIN_SHIFT = 0.1
@@ -99,7 +100,7 @@ class AdaptiveRouter(Router):
             self.recent.append((candidate.model, self._gain(run, candidate)))
             del self.recent[: -self.options.window]
             self.since_shift += 1
-        if run.beats(candidate.score, self.best):
+        if is_gain(run, candidate, self.best):
             self.best = candidate.score
 
     def observe(self, run: State, event: ev.Event) -> None:
@@ -111,9 +112,8 @@ class AdaptiveRouter(Router):
         """How far it got beyond its better parent, or beyond the best so far if no parent has a score."""
         scores = [run.candidates[each].score for each in candidate.parents]
         bar = max((score for score in scores if score is not None), key=run.merit, default=self.best)
-        if candidate.score is None or bar is None:
-            return 0.0
-        return min(max(0.0, run.merit(candidate.score) - run.merit(bar)), 1e300)
+        real = bar is not None and is_gain(run, candidate, bar)
+        return min(run.judge.gain(candidate.score, bar), 1e300) if real else 0.0
 
     def _price(self, run: State, name: str) -> float | None:
         """Mean dollars a candidate, if they are known."""

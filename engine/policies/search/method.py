@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from ....eventlog.events import Choice
-from ...state.state import State
+from ...state.state import Candidate, State
 from ..policy import Policy
 
 Amount = Annotated[int, Meta(ge=0, le=2**62)]
@@ -22,6 +22,11 @@ class SearchMethod(Policy):
     def choose(self, run: State, rng: Random) -> Choice | None:
         """Name the next candidate's operator, parents and context. None waits for work in flight."""
         raise NotImplementedError
+
+
+def is_gain(run: State, candidate: Candidate, score: float | None) -> bool:
+    """Whether a candidate improves on a score by the run's judgement, and on fresh measurements if it had any."""
+    return not candidate.passed_over and run.improves(candidate.score, score)
 
 
 def fresh_start(run: State) -> Choice:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from ....eventlog.events import Choice
+from ....eventlog.events import NO_PROGRAM, Choice
 from ...registry import reads_prompts
 from ...settings import Count
 from ...state.state import INITIAL, Candidate, State
@@ -68,7 +68,7 @@ class RepairingMethod(SearchMethod):
         tried = int(tags.get("try", 1))
         parents = [run.candidates[each] for each in failed.parents]  # A re-check may have changed their verdicts.
         standing = all(each.buggy if failed.operator == "debug" else each.score is not None for each in parents)
-        if failed.status in ("unparsable", "duplicate") and tried < self.options.tries and standing:
+        if failed.status in (*NO_PROGRAM, "duplicate") and tried < self.options.tries and standing:
             reason = f"try {tried + 1} of {self.options.tries}, as candidate {failed.id} was {failed.status}"
             return Choice(
                 operator=failed.operator, parents=failed.parents, reason=reason, tags=tags | {"try": tried + 1}

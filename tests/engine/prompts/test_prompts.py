@@ -1,8 +1,11 @@
 import itertools
 
+import pytest
+
 from evolog.engine.models.model import ModelError, Reply, Terms
+from evolog.engine.prompts import caching
 from evolog.engine.tasks.contract import Outcome
-from support.runs import assert_sound, column, reply
+from support.runs import assert_sound, column, program, reply
 
 PADDING = "# " + "words " * 100 + "\n"
 
@@ -14,7 +17,7 @@ def long_programs(prompts, limit=None):
         if limit and len(request.system + request.user) > limit:
             raise ModelError("too_long", "The prompt exceeds the context.")
         prompts.append(request.system + request.user)
-        return reply(next(numbers), PADDING)
+        return reply(number := next(numbers), PADDING.replace("words", f"{number:05}"))
 
     return respond
 
@@ -78,3 +81,90 @@ def test_a_model_that_copies_is_not_shown_its_copies_and_their_plans(world, db):
     _, second, third = column(db, "SELECT user_prompt FROM model_calls ORDER BY seq")
     assert ("First idea." in second, "# A comment." in second) == (True, False)
     assert ("duplicate" in third, "idea." in third) == (True, False)
+
+
+def recorder(requests, respond):
+    return lambda model, request: (requests.append(request), respond(model, request))[1]
+
+
+def cached(request):
+    """The prefixes that a request asks its provider to keep."""
+    return [(request.system + request.user)[:mark] for mark in request.cache_marks]
+
+
+def test_calls_on_one_parent_share_a_marked_prefix_that_holds_the_task_and_the_program(world, db):
+    values = iter([0.1, 0.2, 0.3, 0.4, 5, 0.5])
+    world.respond = recorder(requests := [], lambda model, request: reply(next(values)))
+    world.run(db, budget=6, **{"best-of-n.top_k": True})
+    task, program = cached(requests[0])
+    assert [cached(each) == [task, program] for each in requests] == [True] * 5 + [False]
+    assert (task, "return 1.0" in program) == (requests[0].system, True)
+    assert (cached(requests[5])[0], "return 5" in cached(requests[5])[1]) == (task, True)
+    assert len({each.user for each in requests}) == 6
+
+
+def test_a_parent_is_not_marked_once_parents_have_stopped_recurring(world, db):
+    world.respond = recorder(requests := [], world.respond)
+    world.run(db, budget=12, **{"best-of-n.top_k": True})
+    assert [len(each.cache_marks) for each in requests] == [2] * 4 + [1] * 8
+
+
+def test_nothing_is_marked_when_the_cache_would_expire_between_calls(world, db, monkeypatch):
+    monkeypatch.setattr(caching, "LIFETIME", 0)
+    world.respond = recorder(requests := [], world.respond)
+    world.run(db, budget=2)
+    assert [each.cache_marks for each in requests] == [(), ()]
+
+
+def lines(count, word="line"):
+    return "".join(f"{word}_{number} = {number}\n" for number in range(count))
+
+
+def test_another_program_is_a_short_diff_or_else_its_plan(world, db):
+    world.initial = program(1.0, lines(100))
+    replies = [reply(0.5, lines(100), "Halve it."), reply(0.2, lines(100, "other"), "Start over."), reply(0.1)]
+    world.respond = recorder(requests := [], lambda model, request: replies.pop(0))
+    world.run(db, budget=3, memory="none")
+    prompt = requests[-1].user
+    assert (prompt.count("line_50 ="), prompt.count("other_50")) == (1, 0)
+    assert all(each in prompt for each in ("Halve it.", "-    return 1.0\n+    return 0.5\n", "Start over."))
+
+
+def forms_asked(world, db, length, diff, rewrite, **settings):
+    """`diff` and `rewrite` are the output tokens of a reply of that form, or None if it is of no use."""
+    asked, world.initial = [], program(1.0, lines(length))
+
+    def respond(model, request):
+        asked.append("diff" if "Then give your edits" in request.user else "rewrite")
+        tokens = diff if asked[-1] == "diff" else rewrite
+        text = "No idea." if tokens is None else reply(1 / (len(asked) + 1), lines(length))
+        return Reply(text, input_tokens=1000, output_tokens=tokens or 500)
+
+    world.respond = respond
+    world.run(db, budget=12, **settings)
+    return "".join(each[0] for each in asked)
+
+
+@pytest.mark.parametrize(
+    ("length", "diff", "rewrite", "expected"),
+    [
+        (20, 10, 900, "rrrrrrrrrrrr"),
+        (100, 10, 900, "rrrddddddddd"),
+        (100, 1500, 900, "rrrdddrrrrrr"),
+        (100, None, 900, "rrrdddrrrrrr"),
+        (300, 200, 1500, "dddddddddddd"),
+        (300, None, 1500, "dddrrrrrrrrr"),
+    ],
+)
+def test_the_form_that_brings_scored_programs_most_cheaply_is_asked_for(world, db, length, diff, rewrite, expected):
+    assert forms_asked(world, db, length, diff, rewrite) == expected
+    assert_sound(db)
+
+
+def test_the_form_that_the_user_names_holds(world, db):
+    assert forms_asked(world, db, 100, None, 900, edit="diff") == "d" * 12
+
+
+@pytest.mark.parametrize(("length", "edits"), [(100, False), (300, True)])
+def test_a_draft_of_a_long_program_may_be_edits(world, db, length, edits):
+    assert forms_asked(world, db, length, 10, 900, search="greedy")[:5] == "rd"[edits] * 5

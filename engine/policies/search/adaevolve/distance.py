@@ -1,9 +1,12 @@
 """How different two programs look. It reads text only, so it serves any language."""
 
 import re
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from .....eventlog.events import TextId
+from .....eventlog.texts import Texts
 from ....state.state import State
 
 _TOKEN = re.compile(r"\w+")
@@ -21,9 +24,28 @@ class Shape(NamedTuple):
     length: int
 
 
-@lru_cache(maxsize=256)
 def shape_of(code: str) -> Shape:
-    return Shape(frozenset(_TOKEN.findall(code)), frozenset(_STRUCTURE.findall(code)), len(code))
+    tokens, structure = zip(*map(_line_shape, code.split("\n")), strict=True)
+    return Shape(frozenset().union(*tokens), frozenset().union(*structure), len(code))
+
+
+@lru_cache(maxsize=2**14)
+def _line_shape(line: str) -> tuple[frozenset[str], frozenset[str]]:
+    """Related programs share most of their lines."""
+    return frozenset(_TOKEN.findall(line)), frozenset(_STRUCTURE.findall(line))
+
+
+@dataclass(frozen=True)
+class _Program:
+    """A cache key that stands for a text, which is then read only on a miss."""
+
+    text: TextId | None
+    texts: Texts = field(compare=False)
+
+
+@lru_cache(maxsize=256)
+def _stored_shape(program: _Program) -> Shape:
+    return shape_of(program.texts[program.text])
 
 
 def distance(one: Shape, other: Shape) -> float:
@@ -33,7 +55,8 @@ def distance(one: Shape, other: Shape) -> float:
 
 
 def distances(run: State, candidate: int, others: list[int]) -> list[float]:
-    own, *shapes = (shape_of(run.texts[run.candidates[each].code]) for each in (candidate, *others))
+    texts, candidates = run.texts, run.candidates
+    own, *shapes = (_stored_shape(_Program(candidates[each].code, texts)) for each in (candidate, *others))
     return [distance(own, shape) for shape in shapes]
 
 

@@ -13,7 +13,7 @@ from ....prompts.templates import render
 from ....state.state import INITIAL, Candidate, State
 from ...policy import Action
 from ...routing.router import TACTIC
-from ..method import SearchMethod, fresh_start
+from ..method import SearchMethod, fresh_start, is_gain
 from .archive import FIRST_PRESET, PRESETS, Archive
 from .island import AdaEvolveOptions, Island, next_island
 from .tactics import Tactic, Tactics
@@ -105,17 +105,18 @@ class AdaEvolve(SearchMethod):
         merit = None if candidate.score is None else run.merit(candidate.score)
         own = self.open.pop(candidate.id, None)
         island = self.islands[candidate.id % len(self.islands) if own is None else own]
+        gained = merit if _beats_merit(run, candidate, island.best) else None
         if own is not None:
             self.since_migration += 1
-            self.unproductive = 0 if island.improves(merit) else self.unproductive + 1
-            island.credit(merit, self.best, options.decay)
+            self.unproductive = self.unproductive + 1 if gained is None else 0
+            island.credit(gained, self.best, options.decay)
             self._note_outcome(candidate)
-        island.step(merit, options.decay)
+        island.step(gained, options.decay)
         if merit is not None:
             for each in self.islands:
                 if each is island or not each.archive.members:
                     self._receive(run, each, [candidate.id])
-        is_new_best = merit is not None and (self.best is None or merit > self.best)
+        is_new_best = _beats_merit(run, candidate, self.best)
         if is_new_best:
             self.best = merit
         if candidate.operator != INITIAL:
@@ -168,7 +169,7 @@ class AdaEvolve(SearchMethod):
         for each in candidates:
             if (score := run.candidates[each].score) is not None:
                 island.archive.offer(run, each, self.options.size)
-                if island.improves(run.merit(score)):
+                if _beats_merit(run, run.candidates[each], island.best):
                     island.step(run.merit(score), self.options.decay)
 
     def _migration(self) -> ev.PolicyChanged | None:
@@ -197,6 +198,10 @@ class AdaEvolve(SearchMethod):
         spawn = Spawn(len(self.islands), preset, [each.id for each in run.top(SEED_PROGRAMS)])
         reason = f"No island improved in {self.unproductive} candidates, so island {spawn.island} ({preset}) is added."
         return ev.PolicyChanged(self.name, "island", reason, msgspec.to_builtins(spawn))
+
+
+def _beats_merit(run: State, candidate: Candidate, merit: float | None) -> bool:
+    return is_gain(run, candidate, None if merit is None else run.merit(merit))
 
 
 def _context(run: State, island: Island, parent: int) -> tuple[int, ...]:

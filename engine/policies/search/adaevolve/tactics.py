@@ -11,6 +11,7 @@ from ....prompts.calls import Ask, Pieces, text_of
 from ....prompts.templates import render
 from ....state.state import Candidate, State
 from ..guide import TRIES, GuideUsage, ask_guide, open_evaluator
+from ..method import is_gain
 from .island import AdaEvolveOptions
 
 HISTORY_SIZE = 10
@@ -43,7 +44,7 @@ class Tactic(msgspec.Struct):
         """A verdict from its own candidates alone, and the reason. Each had the best program of its time as parent."""
         scored = [run.candidates[each] for each in self.results if run.candidates[each].score is not None]
         for child in scored:
-            if child.parent is not None and run.beats(child.score, run.candidates[child.parent].score):
+            if child.parent is not None and is_gain(run, child, run.candidates[child.parent].score):
                 return "succeeded", f"candidate {child.id} beat the best program that it started from"
         if scored:
             return "failed", "none of its candidates beat the best program"

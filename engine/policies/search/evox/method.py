@@ -16,7 +16,7 @@ from ....settings import Count, Share
 from ....state.state import Candidate, State
 from ...policy import Action, Options
 from ..guide import TRIES, GuideUsage
-from ..method import SearchMethod, fresh_start
+from ..method import SearchMethod, fresh_start, is_gain
 from ..sampling import scaled
 from . import initial, rewriting
 from .population import Population
@@ -127,7 +127,7 @@ class EvoX(SearchMethod):
 
     def settled(self, run: State, candidate: Candidate) -> None:
         choice, former = self.open.pop(candidate.id, None), self.best
-        is_new_best = run.beats(candidate.score, former)
+        is_new_best = is_gain(run, candidate, former)
         if is_new_best:
             self.best, self.picks = candidate.score, []
         self.population.add(run, candidate, list(choice.context) if choice else [], is_new_best)

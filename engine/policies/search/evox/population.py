@@ -9,6 +9,7 @@ import msgspec
 
 from ....state.state import Candidate, State
 from ..adaevolve.distance import distances
+from ..method import is_gain
 
 BEST, LATEST, OTHERS = 25, 15, 10
 TRACE = 20
@@ -35,7 +36,7 @@ class Population(msgspec.Struct):
 
     def add(self, run: State, candidate: Candidate, context: list[int], is_new_best: bool) -> None:
         parent, outcome = candidate.parent, "failed" if candidate.score is None else "no better"
-        if parent is not None and run.beats(candidate.score, run.candidates[parent].score):
+        if parent is not None and is_gain(run, candidate, run.candidates[parent].score):
             self.better_children[parent] = self.better_children.get(parent, 0) + 1
             outcome = "better"
         variation = str(candidate.tags.get("variation", "free"))

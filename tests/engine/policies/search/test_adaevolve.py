@@ -91,11 +91,11 @@ def test_migrants_raise_an_islands_best_and_earn_it_no_reward(db):
 
 def test_failures_count_as_a_stall_and_a_new_island_earns_nothing_for_a_poor_child(db):
     def early_luck(trial):
-        calls.append(trial)
+        calls.add(trial.code)
         return float(len(calls)) if len(calls) <= 11 else None if len(calls) % 2 else 0.0
 
-    calls = []
-    run = Simulation(early_luck, stuck()).run(db, search="adaevolve", budget=135, **NO_TACTICS)
+    calls = set()
+    run = Simulation(early_luck, stuck()).run(db, search="adaevolve", budget=135, noise_repeats=0, **NO_TACTICS)
     spawns = changes(db, "island")
     assert [each["island"] for each in spawns] == [2, 3, 4]
     assert len({each["preset"] for each in spawns}) == 3

@@ -89,8 +89,8 @@ def test_the_elite_score_mixes_percentiles_and_ties_rank_equally():
 def filled(programs, size, preset="fitness"):
     """An archive that has been offered each (code, score) in turn."""
     run = SimpleNamespace(
-        candidates=[SimpleNamespace(code=number) for number in range(len(programs))],
-        texts=[code for code, _ in programs],
+        candidates=[SimpleNamespace(code=code) for code, _ in programs],
+        texts={code: code for code, _ in programs},
         rank=lambda number: (programs[number][1], -number),
     )
     archive = Archive(preset)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+import evolog
 from evolog.eventlog import events as ev
 from evolog.eventlog import locks, writer
 from evolog.eventlog.errors import LogError, WrongLog
@@ -168,3 +169,18 @@ def test_a_copy_beside_an_idle_engine_is_current_and_known_as_unfinished(db, cap
     caplog.clear()
     count_events(shutil.copy(db, db.with_name("whole.db")))
     assert not caplog.text
+
+
+def ask_everything(db):
+    with evolog.History(db) as history:
+        return history.grep("x = "), history.blame(), history.costs(), history.diff("x", "y"), history.best().code
+
+
+def test_a_read_only_log_answers_every_question_and_gets_no_side_file(common):
+    for name in "xy":
+        world().run(source := common.with_name("first.db"), name, budget=4)
+    (folder := common.with_name("archive")).mkdir(0o755)
+    Path(shutil.copy(source, folder)).chmod(0o444)
+    right = ask_everything(source)
+    assert as_user(GUEST, ask_everything, folder / source.name) == right
+    assert [path.name for path in folder.iterdir()] == [source.name]

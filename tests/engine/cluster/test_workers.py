@@ -88,7 +88,7 @@ async def test_results_are_those_of_this_machine(dask, tmp_path):
         assert cluster.slots == 4
         for code in (program(2), program("1 / 0", "print('é')\n")):
             remote, local = await cluster.score(code), await score_once(loaded, code)
-            assert remote.seconds > 0 and vars(remote) | {"seconds": None} == vars(local)
+            assert remote.seconds > 0 and remote == local
         part = await cluster.score(program(2), cases=(1,))
         assert part.cases == (None, 3, None)
         assert (await cluster.score(program(5), earlier=part)).cases == (5, 3, 7)

@@ -32,10 +32,10 @@ from support.story import story
 from support.tui import watching
 
 MONKEYS, STEPS = int(os.environ.get("MONKEYS", "2")), int(os.environ.get("MONKEY_STEPS", "60"))
-SCREENS = "0123456789[]"
+SCREENS = "0123456789[]A$"
 TIME = [*",.<>{}(((())L+-", "space"]
 OTHERS = [*"jjkkgGlhazbpocemfsrxyvnNJK?", "tab", "tab", "shift+tab", "enter", "enter", "escape", "pageup", "ctrl+r"]
-DIALOGS = ["/", "/", ":", "t", "w", "B", "F", "R", "ctrl+p", "ctrl+s"]
+DIALOGS = ["/", "/", ":", "t", "w", "B", "F", "R", "ctrl+p", "ctrl+s", "ctrl+f", "D"]
 WORDS = ["", "3", "#7", "40", "crashed", "!e", ">2", "back", "study", "[/b]", "e"]
 SIZES = [(80, 24), (80, 24), (160, 48), (120, 36), (119, 35), (200, 12), (40, 50), (12, 5)]
 

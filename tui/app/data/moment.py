@@ -32,6 +32,9 @@ class Moment:
         """The event to show, or None to keep up with the latest."""
         self.selected: int | None = None
         self.marked: int | None = None
+        self.blamed: int | None = None
+        self.highlight: tuple[str, str] | None = None
+        """A tab of the Candidate screen, and a text to find in it when it is next shown."""
         self.events = EventIndex(name)
         """The run's own. Their numbers have gaps where another run wrote to the log."""
         self.improvements = EventIndex.of_type(name, ev.BestChanged)
@@ -118,6 +121,11 @@ class Moment:
     def log_end(self) -> int:
         """The last event of any run."""
         return int(self.log.rows("SELECT max(seq) FROM events")[0][0])
+
+    def counterpart(self) -> str:
+        """What the run is most likely to be compared with: its source, or else the latest other run."""
+        forked, others = self.latest(ev.RunForked), [each for each in self.log.run_names() if each != self.name]
+        return forked.source if isinstance(forked, ev.RunForked) else others[-1] if others else f"{self.name}:0"
 
     def shifted(self, seq: int, steps: int) -> int:
         """The run's event that many after `seq`, or before it. It stops at either end."""

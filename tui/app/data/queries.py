@@ -35,12 +35,12 @@ async def user_query(log: Log, sql: str, run: str, until: int | None, limit: int
             return query.Table([column[0] for column in cursor.description or ()], list(map(tuple, rows)))
 
 
-async def in_thread(log: Log, report: Callable[[Log], T]) -> T:
-    """For the reports that the command line shares, which take a `Log`."""
+async def in_thread(log: Log, report: Callable[[Log], T], until: int | None = None) -> T:
+    """For the reports that the command line shares, which take a `Log`. It ends at event `until`."""
     cancelled = Event()
 
     def read() -> T:
-        with Log(log.path) as own:
+        with Log(log.path, until) as own:
             own.connection.set_progress_handler(cancelled.is_set, _STEPS)
             return report(own)
 

@@ -75,6 +75,9 @@ class CandidateView(CandidateKeys):
         self.result.show(describe.results(run, found), candidate.id)
         self.picture.show(describe.picture_of(found))
 
+        highlight = moment.highlight if candidate.id == moment.selected else None
+        if highlight:
+            self._tab, moment.highlight = highlight[0], None
         tabs = self._tabs_of(candidate, found)
         self._tabs = list(tabs)
         tab = self._shown_tab()
@@ -85,6 +88,8 @@ class CandidateView(CandidateKeys):
         self.body.note = f"against #{base}, {'its parent' if base == candidate.parent else 'marked'}" * (tab == "Diff")
         self.body.picture = describe.picture_of(found) if tab == "Picture" else None
         self.body.show(self._made[1], (candidate.id, tab))
+        if highlight:
+            self.body.find(highlight[1])
 
     def _tabs_of(self, candidate: Candidate, found: Dossier) -> dict[str, Callable[[], list[Line]]]:
         """Those that have something to show."""

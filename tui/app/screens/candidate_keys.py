@@ -37,6 +37,10 @@ class CandidateKeys(View):
         usable = marked is not None and marked != candidate.id and marked < len(self.moment.run.candidates)
         return marked if usable else candidate.parent
 
+    def to_compare(self) -> tuple[str, str]:
+        name, candidate = self.moment.name, self.moment.candidate
+        return (f"{name}:{self.base_of(candidate) or 0}", f"{name}:{candidate.id}") if candidate else (name, name)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         candidate = self.moment.candidate
         if candidate is None:

@@ -75,6 +75,10 @@ class Runs(View):
         self.table.show(rows, None if self.table.rows else shown)
         self._preview(self.table.current)
 
+    def to_compare(self) -> tuple[str, str]:
+        row = self.table.current
+        return (row.info.run, self.moment.name) if row and row.info.run != self.moment.name else super().to_compare()
+
     def _cells(self, row: RunRow) -> Sequence[Cell]:
         info, shown = row.info, row.info.run == self.moment.name
         cost = text.dollars(row.cost, row.unpriced_calls, row.estimated) if row.calls else "-"

@@ -24,6 +24,8 @@ class View(Widget):
     """The key that opens it, and its place among the tabs."""
     whole_log: ClassVar[bool] = False
     """It shows other runs too, so it is kept when the run changes, and redrawn about once a second."""
+    tabbed: ClassVar[bool] = True
+    """If not, it has a tab only while it is open."""
 
     def __init__(self, frame: "Frame") -> None:
         super().__init__()
@@ -53,6 +55,10 @@ class View(Widget):
     def idle(self, moment: Moment) -> None:
         """Use an idle moment to prefetch what the next key may need."""
 
+    def to_compare(self) -> tuple[str, str]:
+        """The two runs or candidates that `D` offers to compare."""
+        return self.moment.counterpart(), self.moment.name
+
     def first_pane(self) -> Widget | None:
         """The one that has the focus at first."""
         return next(iter(self.frame.focus_chain), None)
@@ -61,7 +67,7 @@ class View(Widget):
         self.call_later(self.frame.enter, self)
 
     def refill(self, *_: object) -> None:
-        if self.frame.view is self:
+        if self.frame.view is self and self.is_mounted:
             self.show(self.moment)
 
     def opener(self, candidate_of: Callable[..., int | None]) -> Callable[[object], None]:

@@ -16,12 +16,13 @@ from ..widgets.dialogs import Question
 from ..widgets.keys import key
 from ..widgets.theme import THEME, WARN
 from .help import Help
+from .questions import Questions
 from .steering import Steering
 from .travel import Travel
 from .typeahead import TypeaheadApp
 
 
-class Main(Help, Steering, Travel):
+class Main(Help, Questions, Steering, Travel):
     BINDINGS: ClassVar[list[BindingType]] = [key("q,ctrl+c", "quit", "quit", "Quit", show=False, group="Screens")]
     _quitting = False
 

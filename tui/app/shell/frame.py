@@ -148,8 +148,11 @@ class Frame(Screen[None]):
 
     # Screens
 
-    def tabs(self) -> list[type[View]]:
+    def available(self) -> list[type[View]]:
         return [kind for kind in self.view_types if kind is type(self.view) or kind.applies(self.moment)]
+
+    def tabs(self) -> list[type[View]]:
+        return [kind for kind in self.available() if kind.tabbed or kind is type(self.view)]
 
     def _view_type(self, name: str) -> type[View] | None:
         return next((kind for kind in self.view_types if name.lower() in (kind.title.lower(), kind.digit)), None)
@@ -176,16 +179,20 @@ class Frame(Screen[None]):
             self.redraw()
             self.set_focus(view.last_focused if view.last_focused in self.focus_chain else view.first_pane())
 
-    def inspect(self, candidate: int | None) -> None:
-        """Open the Candidate screen on it."""
-        if candidate is not None and 0 <= candidate < len(self.moment.run.candidates):
-            self.moment.selected = candidate
-            self.open("candidate")
-            self.redraw()
+    def inspect(self, candidate: int | None, run: str | None = None, find: tuple[str, str] | None = None) -> None:
+        """Open the Candidate screen on it. A result that names its `run` is of the log as it is now."""
+        if candidate is None:
+            return
+        self.switch(run or self.moment.name, "candidate")
+        self.moment.selected, self.moment.highlight = candidate, find
+        if candidate >= len(self.moment.run.candidates):
+            self.moment.poll()
+            self.travel(None)
+        self.redraw()
 
     def action_open(self, name: str) -> None:
         kind = self._view_type(name)
-        if kind in self.tabs():
+        if kind in self.available():
             self.open(name)
         elif kind:
             self.flash(f"The {kind.title} screen has nothing to show of this run.", WARN)

@@ -46,7 +46,7 @@ class Help(Frame):
         self.app.push_screen(Picker("Go to", self._screens(), self._numbered, "A screen's name, or a number"))
 
     def _screens(self) -> list[Option]:
-        return [Option(kind.title, partial(self.open, kind.title), (kind.digit, KEY)) for kind in self.tabs()]
+        return [Option(kind.title, partial(self.open, kind.title), (kind.digit, KEY)) for kind in self.available()]
 
     def _numbered(self, typed: str) -> list[Option]:
         if typed in ("q", "quit"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from os.path import commonprefix
 from typing import NamedTuple
 
 from rich.text import Text
@@ -118,6 +119,12 @@ def diff(old: str, new: str, context: int = 2) -> list[Line]:
     return [*(drawn(*row) for row in rows[:MAX_LINES]), *left_out(len(rows) - MAX_LINES)]
 
 
+def patch(unified: str) -> list[Line]:
+    """A unified diff that is already made."""
+    rows = plain(unified) if unified else []
+    return [line((row.plain, {"+": GOOD, "-": BAD, "@": FAINT}.get(row.plain[:1], ""))) for row in rows]
+
+
 def _differences(before: list[str], after: list[str], context: int) -> Iterator[tuple[int, str, str, str]]:
     """Each row's number, sign and text, and the text that it replaces or is replaced by. A gap has no sign."""
     for group in Matcher(before, after).get_grouped_opcodes(context):
@@ -149,13 +156,8 @@ def _highlighted(rows: list[str], language: str) -> list[Text]:
 
 def _edited(row: str, other: str, style: str) -> Text:
     body = Text(row, style)
-    start = _shared(row, other)
-    end = _shared(row[start:][::-1], other[start:][::-1])
+    start = len(commonprefix([row, other]))  # noqa: RUF071
+    end = len(commonprefix([row[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
     if row[:start].strip() or end:
         body.stylize("bold underline", start, len(row) - end)
     return body
-
-
-def _shared(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -9,9 +9,7 @@ from textual.binding import BindingType
 from .keys import key
 from .lines import Labelled, Line, Part, joined, line, plain
 from .panes import Scrolling
-from .theme import WARN
-
-_FOUND = f"reverse {WARN}"
+from .theme import FOUND, WARN
 
 
 class TextPane(Scrolling):
@@ -28,6 +26,8 @@ class TextPane(Scrolling):
     _search = ""
     _matches: Sequence[int] = ()
     _match = -1
+    _step = 0
+    """The direction of a move to the next match, which is made once the lines are laid out."""
 
     def __init__(
         self,
@@ -54,14 +54,17 @@ class TextPane(Scrolling):
         if width != self._wrapped_to:
             self._wrapped, self._wrapped_to = [row for each in self.lines for row in self._wrap(each, width)], width
             rows = enumerate(self._wrapped if self._search else ())
-            self._matches = [index for index, row in rows if any(span.style == _FOUND for span in row.spans)]
+            self._matches = [index for index, row in rows if any(span.style == FOUND for span in row.spans)]
         return len(self._wrapped)
 
     def draw(self, width: int, height: int) -> list[Text]:
         self.length, self.page = self._rows_at(width), height
         if self.max_rows:
             self.styles.height = 2 + max(1, min(self.length, self.max_rows))
-        self.top = max(0, min(self.top, self.length - height))
+        if self._step and (matches := self._matches[:: self._step]):
+            self._match = next((each for each in matches if (each - self._match) * self._step > 0), matches[0])
+            self.top = self._match - height // 3
+        self._step, self.top = 0, max(0, min(self.top, self.length - height))
         return list(self._wrapped[self.top : self.top + height])
 
     def _wrap(self, content: Line, width: int) -> Iterator[Text]:
@@ -75,7 +78,7 @@ class TextPane(Scrolling):
         """Before it is wrapped, so that a match may run over the end of a row."""
         if self._search:
             content = content.copy()
-            content.highlight_words([self._search], _FOUND, case_sensitive=False)
+            content.highlight_words([self._search], FOUND, case_sensitive=False)
         return content
 
     def footnote(self) -> Text:
@@ -92,20 +95,16 @@ class TextPane(Scrolling):
     def action_find(self) -> None:
         from .dialogs import ask  # Dialogs are made of these panes.
 
-        ask(self, "Find", self._find, self._search)
+        ask(self, "Find", self.find, self._search)
 
     def action_clear(self) -> None:
-        self._find("")
+        self.find("")
 
-    def _find(self, words: str) -> None:
-        self._search, self._match = words, self.top - 1
-        width, self._wrapped_to = self._wrapped_to, 0
-        self._rows_at(width)
+    def find(self, words: str) -> None:
+        self._search, self._match, self._wrapped_to = words, self.top - 1, 0
         self.action_next(1)
         self.refresh_bindings()
 
     def action_next(self, direction: int) -> None:
-        if matches := self._matches[::direction]:
-            self._match = next((each for each in matches if (each - self._match) * direction > 0), matches[0])
-            self.top = self._match - self.page // 3
+        self._step = direction
         self.redraw()

@@ -10,6 +10,7 @@ FAINT = "dim"
 STRONG = "bold"
 KEY = "bold cyan"
 CURSOR = "reverse cyan"
+FOUND = "reverse yellow"
 SERIES = ("cyan", "magenta", "yellow", "green", "blue", "red")
 """For things that need only be told apart, such as islands or models."""
 

@@ -1,5 +1,7 @@
 """The Diagnosis screen, and the regime in the header."""
 
+import re
+
 import pytest
 
 from evolog.engine.experiments.diagnosis.probe import is_probing
@@ -37,7 +39,11 @@ async def test_a_small_terminal_shows_each_view_in_turn_and_the_past_as_it_was(s
     async with watching(stalled, "run", start="diagnosis") as tui:
         await tui.until("generator-limited (provisional)")
         assert "evolog diagnose run --probe" in tui.text and "Of 24 candidates" in tui.text
-        assert "undetermined ·" in tui.text and "the header's regime is older, from event" in tui.text
+        assert "stalled ·" in tui.text and "the header's regime is older, from event" in tui.text
+        chance = re.search(r"further gain in the next (\d+) candidates: (about \d+%)", tui.text)
+        await tui.press("1")
+        assert re.search(f"gain in next {chance[1]} +{chance[2]}", tui.text)
+        await tui.press("9")
         for words in ("no change", "this configuration", "History"):
             assert words not in tui.text
             await tui.press("v")

@@ -22,6 +22,7 @@ def compare(log: Log, pair: tuple[str, str]) -> Comparison:
         Side(run, candidate, score, what)
         for run in found.runs
         for what, candidate in (("where they part", parting), ("its best", list_runs(log, run)[0].best_candidate))
+        if candidate is not None
         for (score,) in log.rows(select, (run, candidate))
     ]
     return Comparison(found, sides)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ....eventlog import events as ev
+from ....eventlog.events.diagnoses import UNEXPLAINED
 from ....eventlog.reader import Log
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class Findings:
 
 
 def regime_label(regime: str, provisional: bool) -> str:
-    return regime + "?" * (provisional and regime != "undetermined")
+    return regime + "?" * (provisional and regime not in UNEXPLAINED)
 
 
 def read_findings(log: Log, run: str, until: int) -> Findings:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import aiosqlite
 
 from ....eventlog import query
-from ....eventlog.reader import Log, explained
+from ....eventlog.reader import Log, sqlite_errors
 
 T = TypeVar("T")
 _STEPS = 10_000
@@ -21,7 +21,7 @@ _STEPS = 10_000
 
 
 async def fetch(log: Log, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-    with explained(log.path):
+    with sqlite_errors(log.path):
         async with _connected(lambda: Log(log.path).connection) as connection:
             return list(await connection.execute_fetchall(sql, parameters))
 

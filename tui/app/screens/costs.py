@@ -73,7 +73,7 @@ def _totals(found: report.Costs) -> list[Line]:
     since = "" if found.since_last_gain is None else f"{text.dollars(found.since_last_gain)} in "
     return fields([
         ("spent", f"{_dollars(found.spending)} in {text.counted(int(_sum(found.spending, 'calls')), 'call')}"),
-        ("estimated", f"{text.dollars(found.estimated)} of it" if found.estimated else None),
+        ("estimated", f"{text.dollars(found.estimated_cost)} of it" if found.estimated_cost else None),
         ("before the fork", f"{text.dollars(found.inherited)} of it" if found.inherited else None),
         ("since the last gain", since + text.counted(found.calls_since_last_gain, "call")),
         ("cached", None if found.cached_share is None else f"{found.cached_share:.0%} of the input tokens"),

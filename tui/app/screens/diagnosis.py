@@ -59,7 +59,7 @@ class Diagnosis(View):
 
     def compose(self) -> ComposeResult:
         self._loader = Loader[Findings](self)
-        self.verdict = TextPane("Regime", max_rows=7, empty="Reading the runs of this task…")
+        self.verdict = TextPane("Regime", max_rows=9, empty="Reading the runs of this task…")
         self.evidence = TextPane("Evidence", id="evidence")
         self.landscape = Plot("Landscape: child's score by parent's", empty="No child has a score yet.", id="landscape")
         self.basins = StripPlot("Basins: final scores", empty="No run has a score yet.", id="basins")
@@ -102,8 +102,9 @@ class Diagnosis(View):
         differs = bool(self.badge(self.moment)) and recorded.rstrip("?") not in ("", report.regime)
         older = f"the header's regime is older, from event {seq}" * differs
         self.verdict.note = joined([self._loader.note, ("a probe is running" * probing, WARN), (older, FAINT)])
+        forecast = [shown.forecast_sentence(report.forecast)] if report.forecast else []
         advice: list[Line] = [report.next_step, line((report.advice, ACCENT))] * self._may_act
-        self.verdict.show([report.summary, *advice])
+        self.verdict.show([report.summary, *forecast, *advice])
         rivals = [("rival", shown.rival_sentence(each)) for each in evidence.contrasts[:MAX_LISTED]]
         generators = [("generator", shown.generator_sentence(each)) for each in evidence.landscapes[:MAX_LISTED]]
         self.evidence.show(fields([*report.findings.items(), *rivals, *generators]))

@@ -50,7 +50,8 @@ _FAILURES = (Column("#", right=True), Column("status"), Column("cause", flexible
 
 class Overview(View):
     """How the search is going. Each dot is a candidate's score, and the line is the best so far. The plot leaves
-    out scores that are far worse than the rest, and says how many.
+    out scores that are far worse than the rest, and says how many. `gain in next N` is the chance of a new best
+    within N more candidates.
 
     Where scores are noisy, the plot gives the standard deviation of one measurement. A best has its 95% interval,
     and ✓ says that so many fresh measurements confirmed its gain.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from ....engine.policies.diagnosis.watch import Watch
 from ....engine.reports.outcome import outcome
 from ....engine.state.state import CONFIRM, RECHECK, State
 from ... import text
@@ -105,6 +106,9 @@ class Budget(Gauge):
             yield spread(
                 line(("cached", FAINT)), line(f"{usage.cached_tokens / usage.input_tokens:.0%} of input"), width
             )
+        watch = moment.fold.policies.get("diagnosis")
+        if isinstance(watch, Watch) and (forecast := watch.forecast):
+            yield spread(line((f"gain in next {forecast.candidates:,}", FAINT)), line(forecast.in_words), width)
         if run.settings.target is not None:
             yield spread(line(("target", FAINT)), line(text.score(run.settings.target)), width)
 

@@ -31,7 +31,7 @@ class Costs(View):
     estimates, for calls whose bill never came. Enter on a new best opens it.
     """
 
-    title = "Costs"
+    title, tabbed = "Costs", False
     DEFAULT_CSS = "Costs #curve { width: 36%; max-width: 40; }"
 
     @classmethod

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from ..screens.costs import Costs
 from ..screens.diff import Diff
 from ..screens.grep import Grep
 from ..widgets.dialogs import Field, Form
@@ -18,8 +19,13 @@ class Questions(Frame):
         key("ctrl+f", "grep", "grep", "Find where a text was tried, in every run", group=_ASK),
         key("A", "blame", "blame", "Show which step wrote each line of the candidate", group=_ASK),
         key("D", "diff", "diff", "Compare two runs, or two candidates of any runs", group=_ASK),
-        key("dollar_sign", "open('costs')", "costs", "Show where the money went", show=False, group=_ASK),
+        key("dollar_sign", "open('costs')", "costs", "Show where the money went", group=_ASK),
     ]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if (action, parameters) == ("open", ("costs",)):
+            return Costs.applies(self.moment) or None
+        return super().check_action(action, parameters)
 
     def action_grep(self) -> None:
         def search(text: str) -> None:

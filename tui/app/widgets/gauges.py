@@ -108,7 +108,9 @@ class Budget(Gauge):
             )
         watch = moment.fold.policies.get("diagnosis")
         if isinstance(watch, Watch) and (forecast := watch.forecast):
-            yield spread(line((f"gain in next {forecast.candidates:,}", FAINT)), line(forecast.in_words), width)
+            yield spread(
+                line((f"gain in next {forecast.candidates:,}", FAINT)), line(text.chance(forecast.chance)), width
+            )
         if run.settings.target is not None:
             yield spread(line(("target", FAINT)), line(text.score(run.settings.target)), width)
 

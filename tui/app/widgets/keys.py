@@ -7,7 +7,7 @@ from textual.dom import DOMNode
 from textual.keys import key_to_character
 from textual.screen import Screen
 
-GROUPS = ("Here", "Candidate", "Steer", "Time travel", "Ask the log", "Screens", "Move")
+GROUPS = ("Here", "Candidate", "Steer", "Time travel", "Screens", "Ask the log", "Move")
 _NAMES = {
     "escape": "esc",
     "pageup": "pgup",

@@ -3,9 +3,10 @@
 import ast
 import re
 from collections import Counter
+from functools import lru_cache
 from itertools import accumulate
 
-from .regions import Region, bodies, fixed_parts, join_lines, marker, with_bodies
+from .regions import Region, bodies, fixed_parts, join_lines, unmarked, with_bodies
 from .replies import EditError, check_indenting
 from .statements import is_code, is_python, margin_of, parse
 
@@ -18,9 +19,9 @@ def align(parent: list[str], regions: list[Region], new: list[str], language: st
     python = is_python(language)
     key = _python_key if python else _key
     keys = list(map(key, new))
-    in_parent, in_new = Counter(map(key, parent)), Counter(keys)
+    in_parent, in_new = Counter(map(key, unmarked(parent))), Counter(keys)
     anchors = {k: i for i, k in enumerate(keys) if in_new[k] == in_parent[k] == 1 and re.search(r"\w", k)}
-    fixed = [[k for line in part if not marker(line) and (k := key(line))] for part in fixed_parts(parent, regions)]
+    fixed = [[k for line in unmarked(part) if (k := key(line))] for part in fixed_parts(parent, regions)]
     placed = []
     reached = 0
     for index, old in enumerate(bodies(parent, regions)):
@@ -38,7 +39,7 @@ def align(parent: list[str], regions: list[Region], new: list[str], language: st
     heads -= {_head(line) for body in bodies(parent, regions) for line in body}
     if any(_head(line) in heads for body in placed for line in body):
         raise EditError("The reply changes a signature outside the EVOLVE-BLOCK markers, which is fixed.")
-    if python and parse(join_lines(new)) and not parse(join_lines(with_bodies(parent, regions, placed))):
+    if python and not parse(join_lines(with_bodies(parent, regions, placed))) and parse(join_lines(new)):
         raise EditError(_UNCLEAR)
     return placed
 
@@ -49,10 +50,14 @@ def _key(line: str) -> str:
 
 def _python_key(line: str) -> str:
     """A signature is the same whatever its annotations and defaults."""
-    if line.lstrip().startswith("def ") and (tree := parse(f"{line.strip()}\n pass")):
-        names = [node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)]
-        return f"{_head(line)}{names}"
-    return _key(line)
+    return _signature(line) if line.lstrip().startswith("def ") else _key(line)
+
+
+@lru_cache(maxsize=4096)
+def _signature(line: str) -> str:
+    tree = parse(f"{line.strip()}\n pass")
+    names = tree and [node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)]
+    return f"{_head(line)}{names}" if tree else _key(line)
 
 
 def _head(line: str) -> str | None:

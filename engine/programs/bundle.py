@@ -56,9 +56,11 @@ def pair_files(parent: list[str], rewrite: list[str]) -> list[tuple[list[str], l
 
     Text without headers makes one pair. Raises `BundleError` for a file that the parent does not have.
     """
+    if not parent or not _HEADER.fullmatch(parent[0]):
+        return [(parent, rewrite)]
     names = [header[1] for header in map(_HEADER.fullmatch, parent) if header]
     start = next((i for i, line in enumerate(rewrite) if _HEADER.fullmatch(line)), None)
-    if len(names) < 2 or start is None or not _HEADER.fullmatch(parent[0]):
+    if len(names) < 2 or start is None:
         return [(parent, rewrite)]
     old, new = _sections(parent, names), _sections(rewrite[start:], names)
     if names[0] not in new and "".join(rewrite[:start]).strip():

@@ -1,19 +1,24 @@
 """Fit Python code to a parent's regions by the names that it defines."""
 
+import re
 from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
-from .regions import Region, bodies, fixed_parts, marker, with_bodies
+from .regions import Region, bodies, fixed_parts, unmarked, with_bodies
 from .replies import EditError, check_indenting
 from .statements import Statement, bound, margin_of, text_of, top_level, used
 
 
 def place_by_name(parent: list[str], regions: list[Region], new: list[str]) -> list[list[str]] | None:
-    """The regions' new text. None unless both programs parse and the regions hold whole statements."""
+    """The regions' new text. None unless the reply and the regions hold whole statements."""
     old = [top_level(body) for body in bodies(parent, regions)]
     fixed = [top_level(part) for part in fixed_parts(parent, regions)]
     proposed = top_level(new)
     if proposed is None or None in old or None in fixed:
+        return None
+    if any(part and part[-1].code.endswith(":") for part in fixed):  # the region is a function's whole body
         return None
     inside = [part or [] for part in old]
     own = _without_fixed(proposed, [part or [] for part in fixed], [s for part in inside for s in part])
@@ -39,6 +44,18 @@ def place_by_name(parent: list[str], regions: list[Region], new: list[str]) -> l
     ]
 
 
+def merge_by_name(old: list[str], new: list[str]) -> list[str] | None:
+    """`old` with the definitions of `new` in the place of its own. None unless names settle where all of it goes."""
+    was, now = top_level(old), top_level(new)
+    if not was or not now:
+        return None
+    texts = {statement.text for statement in was}
+    now = [s for s in now if s.kind in ("definition", "assignment") or s.text not in texts]
+    if any(s.kind in ("main", "other") for s in now) or not _defined(now) & _defined(was):
+        return None
+    return _trimmed(text_of(_merged(was, now)), old)
+
+
 def _defined(statements: list[Statement]) -> set[str]:
     return bound([statement for statement in statements if statement.kind != "import"])
 
@@ -46,6 +63,8 @@ def _defined(statements: list[Statement]) -> set[str]:
 def _without_fixed(proposed: list[Statement], fixed: list[list[Statement]], inside: list[Statement]) -> list[Statement]:
     """Leave out the reply's copies of the fixed text, whether faithful or changed."""
     everything = [statement for part in fixed for statement in part]
+    if not everything:
+        return proposed
     texts = {statement.text for statement in everything} - {statement.text for statement in inside}
     names = _defined([s for s in everything if s.kind in ("definition", "assignment")]) - _defined(inside)
     kinds = {statement.kind for statement in everything} & {"main", "docstring"}
@@ -65,10 +84,17 @@ def _is_fragment(new: list[Statement], old: list[Statement]) -> bool:
     """Whether `new` redefines some helpers of `old` and leaves out the code that calls them."""
     if not _defined(new) & _defined(old) or any(s.kind in ("main", "other") for s in new):
         return False
+    if any(s.kind in ("main", "other") for s in old):
+        return True
     definitions = [statement for statement in old if statement.kind == "definition"]
-    called = {name for statement in definitions for name in statement.uses - statement.binds}
-    entries = bound(definitions) - called
-    return any(s.kind in ("main", "other") for s in old) or bool(entries and not entries & bound(new))
+    kept = bound(definitions) & bound(new)
+    if kept == bound(definitions):
+        return False
+    mentions = Counter(word for statement in definitions for word in statement.words & kept)
+    if 1 in mentions.values():  # an entry is kept, as no other definition names it
+        return False
+    entries = bound(definitions) - {name for statement in definitions for name in statement.uses - statement.binds}
+    return bool(entries and not entries & kept)
 
 
 def _merged(old: list[Statement], new: list[Statement]) -> list[Statement]:
@@ -103,34 +129,34 @@ def _trimmed(lines: list[str], like: list[str]) -> list[str]:
 
 
 def supply_names(
-    parent: list[str], regions: list[Region], placed: list[list[str]], sources: list[list[str]]
+    parent: list[str], regions: list[Region], placed: list[list[str]], new: list[str], spare: list[str]
 ) -> list[list[str]]:
-    """Add the imports and definitions that the program uses but lacks, from the first source with them."""
+    """Add the imports and definitions that the program uses but lacks, from `new` or else from `spare`."""
     lines = with_bodies(parent, regions, placed)
     program = top_level(lines)
     if program is None:
         return placed
-    needed = _needed(program, [statement for source in sources for statement in top_level(source) or []])
+    # Most replies leave the fixed text alone, and then have nothing that the program lacks.
+    extra = [] if set(new) <= set(lines) and len(new) <= len(lines) else new
+    sources = [_absent(source, program) for source in (extra, spare)]
+    edges = [(at, at + len(body)) for at, body in zip(_starts(parent, regions, placed), placed, strict=True)]
+    own = [s for s in program if s.kind == "assignment" and any(start <= s.line < end for start, end in edges)]
+    needed = _needed(program, sources, bound(own) if sources[0] else set())
     if not needed:
         return placed
-    parts = [part or [] for part in map(top_level, placed)]
-    starts, at = [], 0
-    for fixed, body in zip(fixed_parts(parent, regions), placed, strict=False):
-        starts.append(at + len(fixed))
-        at += len(fixed) + len(body)
     placed = list(placed)
     margins = [margin_of(body) for body in placed]
     if not margins[0]:
-        before, after = _around(needed, parts[0])
+        before, after = _around(needed, [s for s in program if edges[0][0] <= s.line < edges[0][1]])
         placed[0] = [*_text(before, ""), *placed[0], *_text(after, "")]
     else:  # each function with a block in it gets its own copy
         check_indenting(len(text_of(needed)), "".join(f" {margin}" for margin in margins))
         firsts = [statement.line for statement in program]
-        for index, (start, margin) in enumerate(zip(starts, margins, strict=True)):
+        for index, ((start, _), margin) in enumerate(zip(edges, margins, strict=True)):
             if program[bisect_right(firsts, start) - 1].uses & bound(needed) or not margin:
                 placed[index] = _text(needed, margin) + placed[index]
     result = top_level(with_bodies(parent, regions, placed))
-    if result is None or (used(result) - bound(result)) & bound(needed) or _has_local_star(needed, margins):
+    if result is None or used(result, bound(needed) - bound(result)) or _has_local_star(needed, margins):
         raise EditError(
             f"The code needs {', '.join(sorted(bound(needed))) or 'an import'}, which the reply puts outside "
             "the EVOLVE-BLOCK markers, where the text is fixed. Define or import it inside the block."
@@ -142,25 +168,62 @@ def _has_local_star(needed: list[Statement], margins: list[str]) -> bool:
     return bool(margins[0]) and any(s.kind == "import" and not s.binds for s in needed)
 
 
-def _needed(program: list[Statement], offered: list[Statement]) -> list[Statement]:
-    """The offered statements that bind missing names, and those that they need in turn."""
-    present, uses = bound(program), used(program)
-    texts = {statement.text for statement in program}
-    offered = [s for s in offered if s.text not in texts and s.kind not in ("main", "docstring")]
-    providers = {name: statement for statement in reversed(offered) for name in statement.binds}
-    imports = {s.text: s for s in offered if s.kind == "import"}
+def _starts(parent: list[str], regions: list[Region], placed: list[list[str]]) -> Iterator[int]:
+    at = 0
+    for fixed, body in zip(fixed_parts(parent, regions), placed, strict=False):
+        yield at + len(fixed)
+        at += len(fixed) + len(body)
+
+
+def _absent(source: list[str], program: list[Statement]) -> list[Statement]:
+    """The statements of a source that the program lacks. One that only redefines a name of its own is no loss."""
+    names = {statement.name for statement in program} - {None}
+    offered = [s for s in top_level(source) or [] if s.kind not in ("main", "docstring") and s.name not in names]
+    kinds = {statement.kind for statement in offered}
+    texts = {statement.text for statement in program if statement.kind in kinds and not statement.name}
+    return [statement for statement in offered if statement.text not in texts]
+
+
+def _needed(program: list[Statement], sources: list[list[Statement]], tables: set[str]) -> list[Statement]:
+    """The statements that give missing names their values, and those that they need in turn.
+
+    `tables` are the regions' own variables, which the first source may fill from outside.
+    """
+    if not any(sources):
+        return []
+    present, offered = bound(program), [statement for source in sources for statement in source]
+    providers: dict[str, list[Statement]] = {}
+    for source in sources:
+        open_names = bound(source) - present - providers.keys() | (tables if source is sources[0] else set())
+        for statement, names in _effects(source):
+            for name in names & open_names:
+                if name not in tables or statement.kind != "import":
+                    providers.setdefault(name, []).append(statement)
     # Names cannot tell whether "from a import *" or "import a.b" is needed.
-    chosen = {
-        statement
-        for text, statement in imports.items()
-        if (uses - present if text.endswith("*") else _is_submodule(statement) and statement.binds & uses)
-    }
-    missing = sorted(uses - present)
+    imports = {s.text: s for s in offered if s.kind == "import"}.values()
+    chosen = {s for s in imports if s.text.endswith("*") or (_is_submodule(s) and used(program, s.binds))}
+    missing = sorted(used(program, providers))
     while missing:
-        if (statement := providers.get(missing.pop())) and statement not in chosen:
+        for statement in providers.pop(missing.pop(), ()):
             chosen.add(statement)
-            missing += sorted(statement.uses - present)
+            missing += sorted(statement.uses)
     return sorted((s for s in offered if s in chosen), key=lambda statement: statement.kind != "import")
+
+
+def _effects(source: list[Statement]) -> Iterator[tuple[Statement, frozenset[str]]]:
+    """Each statement with the names whose values it may set: by binding them, or by code that runs at once."""
+    functions = {statement.name: statement for statement in source if statement.kind == "definition"}
+    modules = bound(statement for statement in source if statement.kind == "import")
+    for statement in source:
+        names, first = statement.binds, set(re.findall(r"^@?(\w+)", statement.code))
+        decorated = statement.code.startswith("@")  # which may enter it in a registry
+        runs = statement.kind == "other" or (statement.kind == "assignment" and not names)
+        if decorated or (runs and not statement.code.startswith(("print(", "assert "))):
+            uses = frozenset(first - modules) if decorated else statement.uses
+            reached = uses.union(*(functions[name].words for name in uses if name in functions))
+            names |= reached - functions.keys() - modules
+            names |= set() if decorated else first & modules  # as in random.seed(0)
+        yield statement, names
 
 
 def _is_submodule(statement: Statement) -> bool:
@@ -184,6 +247,6 @@ def _around(needed: list[Statement], body: list[Statement]) -> tuple[list[Statem
 def _text(statements: list[Statement], margin: str) -> list[str]:
     lines = []
     for statement in statements:
-        code = [line for line in _trimmed(statement.lines, ["."]) if not marker(line)]
+        code = _trimmed(unmarked(statement.lines), ["."])
         lines += [*code, ""] if statement.kind == "definition" else code
     return [margin + line if line.strip() else line for line in lines]

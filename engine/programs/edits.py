@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from .bundle import BundleError, pair_files
+from .elisions import restore_elided
 from .patches import apply_patches
 from .regions import join_lines, split_lines
 from .replies import MAX_PROGRAM, EditError, choose_program, read_reply, summary
@@ -33,13 +34,13 @@ def apply_reply(parent: str | None, reply: str, language: str) -> Edit:
     """
     _check_reply(reply)
     language = language.lower().lstrip(".")
-    parts = read_reply(reply)
     old = split_lines(parent or "")
+    parts = read_reply(reply, language, old)
     if parts.patches:
         new, dropped = confine(old, apply_patches(old, parts.patches), language)
     else:
         new, dropped = _fit_files(old, choose_program(parts, old, language), language)
-    code = join_lines(new)
+    code = join_lines(restore_elided(old, new, language))
     _check_size("program", code, MAX_PROGRAM)
     if not code.strip():
         raise EditError("The reply leaves the program empty.")
@@ -51,7 +52,7 @@ def apply_reply(parent: str | None, reply: str, language: str) -> Edit:
 
 def fingerprint(code: str) -> str:
     """A short hash that ignores line ends and trailing blanks."""
-    text = "\n".join(line.rstrip(" \t") for line in split_lines(code)).rstrip("\n")
+    text = "\n".join([line.rstrip(" \t") for line in split_lines(code)]).rstrip("\n")
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
 
 

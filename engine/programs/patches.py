@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate, islice, pairwise
 
-from .regions import Region, RegionError, marked_regions, marker
+from .regions import Region, RegionError, marked_regions, markers
 from .replies import MAX_BLOCKS, EditError, Patch, check_indenting
 from .statements import indentation
 
@@ -28,8 +28,8 @@ def apply_patches(lines: list[str], patches: list[Patch]) -> list[str]:
             continue
         try:
             search, replace = _halves(patch, lines)
-            (start, end), replace = _locate(lines, regions, search, replace)
-            moves_markers = any(map(marker, lines[start:end] + replace))
+            (start, end), replace = _locate(lines, _below(patch.heading, lines, search) or regions, search, replace)
+            moves_markers = markers(lines[start:end] + replace)
             lines[start:end] = replace
             shift = len(replace) - (end - start)
             regions = marked_regions(lines) if moves_markers else _shifted(regions, start, shift)
@@ -53,6 +53,14 @@ def _halves(patch: Patch, lines: list[str]) -> tuple[list[str], list[str]]:
     if len(dividers) != 1:
         raise _Misfit("needs exactly one ======= line between the old text and the new.")
     return _unfenced(patch.lines[: dividers[0]]), _unfenced(patch.lines[dividers[0] + 1 :])
+
+
+def _below(heading: str, lines: list[str], search: list[str]) -> list[Region]:
+    """The first place below a hunk's heading, such as the function that it names, where its old text occurs."""
+    starts = [at for at, line in enumerate(lines) if line.strip().startswith(heading)] if heading else []
+    if len(starts) != 1 or not any(map(str.strip, search)):
+        return []
+    return list(islice((found for found in _matches(lines, search, str.strip) if found.start >= starts[0]), 1))
 
 
 def _unfenced(lines: list[str]) -> list[str]:

@@ -1,10 +1,15 @@
 """The parts of a program that may change: the lines between EVOLVE-BLOCK markers."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
 
-# A marker is a comment of its own line, in any language's style.
+# A marker is a comment in any language's style, on a line of its own or after code.
 _MARKER = re.compile(r"(\W*+)(?:(?:rem|dnl|c)\s++)?EVOLVE-BLOCK-(START|END)\b(.*)", re.I)
+_AFTER_CODE = re.compile(r"(?:#|//|/\*|<!--|--|\(\*|[%!;])[#/*!; \t]{0,9}EVOLVE-BLOCK-(?:START|END)[\s*/)>-]*$", re.I)
+_HINT = re.compile(r"-(?i:block)-.*")
+MAX_MARKED_LINE = 1000
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 
 
 class RegionError(ValueError):
@@ -25,12 +30,12 @@ def split_lines(code: str) -> list[str]:
 
 
 def join_lines(lines: list[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)
+    return "\n".join(lines) + "\n" if lines else ""
 
 
 def marker(line: str) -> str | None:
-    """Which marker this line is: "START", "END" or None."""
-    found = _MARKER.match(line)
+    """Which marker this line is or ends in: "START", "END" or None."""
+    found = "-" in line and _MARKER.match(line[len(code_before_marker(line)) :])
     if not found:
         return None
     before, kind, after = found.groups()
@@ -38,12 +43,38 @@ def marker(line: str) -> str | None:
     return None if only_mentioned else kind.upper()
 
 
+def code_before_marker(line: str) -> str:
+    """The code on a line that ends in a marker. It is fixed, as the marker is."""
+    found = len(line) < MAX_MARKED_LINE and _HINT.search(line) and not _MARKER.match(line) and _AFTER_CODE.search(line)
+    code = line[: found.start()].rstrip() if found else ""
+    mentioned = re.search(r"""["`]|(?<![\w&<)\]])'|#(?!\w)|^\s*//|EVOLVE-BLOCK-""", _STRING.sub("", code), re.I)
+    return "" if mentioned else code
+
+
+def markers(lines: list[str]) -> list[tuple[int, str]]:
+    """The index and the kind of each."""
+    text, found = "\n".join(lines), []
+    index = counted = 0
+    while hint := _HINT.search(text, counted):
+        index += text.count("\n", counted, hint.start())
+        counted = hint.end()
+        found += [(index, kind)] if (kind := marker(lines[index])) else []
+    return found
+
+
+def unmarked(lines: list[str]) -> list[str]:
+    kept = list(lines)
+    for index, _ in reversed(markers(lines)):
+        kept[index : index + 1] = filter(None, [code_before_marker(lines[index])])
+    return kept
+
+
 def marked_regions(lines: list[str]) -> list[Region]:
     """The marked blocks in order; none if there are no markers."""
     regions = []
     start = None
-    for number, line in enumerate(lines, 1):
-        kind = marker(line)
+    for index, kind in markers(lines):
+        number = index + 1
         if kind == "START":
             if start is not None:
                 raise RegionError(
@@ -51,7 +82,7 @@ def marked_regions(lines: list[str]) -> list[Region]:
                     "Blocks cannot nest: close the first with EVOLVE-BLOCK-END."
                 )
             start = number
-        elif kind == "END":
+        else:
             if start is None:
                 raise RegionError(
                     f"EVOLVE-BLOCK-END on line {number} closes no block. Add an EVOLVE-BLOCK-START above it."
@@ -70,7 +101,7 @@ def find_regions(code: str) -> list[Region]:
 
 
 def has_markers(code: str) -> bool:
-    return any(map(marker, split_lines(code)))
+    return bool(markers(split_lines(code)))
 
 
 def bodies(lines: list[str], regions: list[Region]) -> list[list[str]]:
@@ -86,4 +117,4 @@ def fixed_parts(lines: list[str], regions: list[Region]) -> list[list[str]]:
 def with_bodies(lines: list[str], regions: list[Region], new: list[list[str]]) -> list[str]:
     """`lines` with each region's text replaced."""
     parts = zip(fixed_parts(lines, regions), [*new, []], strict=True)
-    return [line for fixed, body in parts for line in (*fixed, *body)]
+    return list(chain.from_iterable(chain.from_iterable(parts)))

@@ -4,7 +4,17 @@ import re
 
 from .alignment import align
 from .definitions import place_by_name, supply_names
-from .regions import Region, RegionError, bodies, fixed_parts, marked_regions, marker, with_bodies
+from .regions import (
+    Region,
+    RegionError,
+    bodies,
+    code_before_marker,
+    fixed_parts,
+    marked_regions,
+    markers,
+    unmarked,
+    with_bodies,
+)
 from .replies import EditError
 from .statements import is_python, margin_of
 
@@ -15,8 +25,8 @@ _IMPORTS_COME_FIRST = {"go", "java", "kotlin", "kt", "haskell", "hs", "csharp", 
 def confine(parent: list[str], new: list[str], language: str) -> tuple[list[str], bool]:
     """`parent` with the blocks of `new`, and whether a change outside them was dropped."""
     regions, blocks = marked_regions(parent), _blocks(new)
-    if not regions:
-        return _unmarked(new), False
+    if not regions:  # Markers of a model's own making would freeze the rest of the program for its descendants.
+        return unmarked(new), False
     if len(blocks) != len(regions):
         raise EditError(f"The program must keep its {len(regions)} EVOLVE-BLOCK(s) and their markers.")
     if fixed_parts(new, blocks) == fixed_parts(parent, regions):  # so there is nothing to drop or to move in
@@ -27,11 +37,12 @@ def confine(parent: list[str], new: list[str], language: str) -> tuple[list[str]
 def fit_rewrite(parent: list[str], new: list[str], language: str) -> tuple[list[str], bool]:
     """Like `confine`, for a rewrite that may leave out the markers, the fixed text or unchanged functions."""
     if not any(map(str.strip, parent)):
-        return _unmarked(new), False
+        return unmarked(new), False
+    new = _markers_apart(new, parent)
     regions, blocks = marked_regions(parent), _blocks(new)
     if regions and len(blocks) == len(regions):
         return _assemble(parent, regions, bodies(new, blocks), new, language, parent)
-    new = _unmarked(new)
+    new = unmarked(new)
     whole = [Region(0, len(parent))]
     placed = place_by_name(parent, regions or whole, new) if is_python(language) else None
     if placed is None:
@@ -46,9 +57,15 @@ def _blocks(lines: list[str]) -> list[Region]:
         return []
 
 
-def _unmarked(lines: list[str]) -> list[str]:
-    """Markers of a model's own making would freeze the rest of the program for its descendants."""
-    return [line for line in lines if not marker(line)]
+def _markers_apart(new: list[str], parent: list[str]) -> list[str]:
+    """A reply that puts a marker after code means that code as its own, unless the parent does so too."""
+    if any(code_before_marker(parent[index]) for index, _ in markers(parent)):
+        return new
+    apart = list(new)
+    for index, _ in reversed(markers(new)):
+        if code := code_before_marker(new[index]):
+            apart[index : index + 1] = code, new[index].removeprefix(code).strip()
+    return apart
 
 
 def _assemble(
@@ -61,12 +78,11 @@ def _assemble(
 ) -> tuple[list[str], bool]:
     """Fill the regions, and move in what their code needs from the rest of `new`, or else from `spare`."""
     if is_python(language):
-        placed = supply_names(parent, regions, placed, [_unmarked(new), _unmarked(spare)])
+        placed = supply_names(parent, regions, placed, new, spare)
     else:
         placed = _supply_imports(parent, regions, placed, new, language)
     result = with_bodies(parent, regions, placed)
-    kept = set(map(str.strip, result))
-    return result, any(line.strip() not in kept for line in _unmarked(new) if line.strip())
+    return result, bool(set(map(str.strip, unmarked(new))).difference(map(str.strip, unmarked(result)), [""]))
 
 
 def _supply_imports(

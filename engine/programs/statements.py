@@ -1,29 +1,67 @@
-"""Python source as top-level statements, each with the global names that it binds and uses."""
+"""Python source as top-level statements, each with the global names that it binds and uses.
+
+Parsing a long program takes far longer than the rest of a candidate's turn. So statements are told apart by their
+indentation and brackets, and one is parsed only when its text cannot answer a question about it.
+"""
 
 import ast
+import re
 import symtable
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
-from .regions import join_lines
-
 Kind = Literal["import", "definition", "assignment", "docstring", "main", "other"]
-_MOST_FUNCTIONS = 500
+MAX_FUNCTIONS = 500
+
+_STRING_OR_COMMENT = re.compile(
+    r'''#[^\n]*+|"""(?:[^"\\]++|\\.|"(?!""))*+(?:""")?|"(?:[^"\\\n]++|\\.)*+"?'''
+    r"""|'''(?:[^'\\]++|\\.|'(?!''))*+(?:''')?|'(?:[^'\\\n]++|\\.)*+'?""",
+    re.DOTALL,
+)
+_NEW_STATEMENT = re.compile(r"(?<!\\)\n(?=[^\s)\]}])(?!(?:else|elif|except|finally)\b)")
+_START = re.compile(
+    r"(?:async\s++)?(?:def|class)\s++(?P<definition>\w+)"
+    r"|(?P<import>import|from)\b|(?P<main>if\s*+__name__)|(?P<docstring>[a-zA-Z]{0,2}\"\s*+\Z)"
+    r"|(?!(?:if|for|while|with|try|match|assert|del|raise|lambda)\b)"
+    r"(?P<assignment>[\w.,*\s]++|\(.*?\)\s*+|\w[\w.]*+\[.*?\]\s*+)(?:=(?!=)|:)"
+)
+_WORD = re.compile(r"[^\W\d]\w*+")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Statement:
     kind: Kind
     line: int
     """The index of its first line of code."""
     lines: list[str]
     """Its text, with the comments and blank lines above it."""
-    text: str
-    """Its code without white space, for comparing."""
-    binds: frozenset[str]
-    uses: frozenset[str]
+    code: str
+    name: str | None
+    """The one name that it binds, if that is plain to see."""
+
+    @cached_property
+    def text(self) -> str:
+        """Its code without white space, for comparing."""
+        return "".join(self.code.split()).replace("'", '"')
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(_WORD.findall(self.code))
+
+    @cached_property
+    def binds(self) -> frozenset[str]:
+        return frozenset({self.name}) if self.name else self._names[0]
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return self._names[1]
+
+    @cached_property
+    def _names(self) -> tuple[frozenset[str], frozenset[str]]:
+        return global_names(self.code)
 
 
 def is_python(language: str) -> bool:
@@ -53,41 +91,60 @@ def parse(code: str) -> ast.Module | None:
 
 
 def top_level(lines: list[str]) -> list[Statement] | None:
-    """Statements whose `lines` add up to the whole text; None if it does not parse."""
-    statements = _top_level(tuple(lines))
-    return None if statements is None else list(statements)
+    """Statements whose `lines` add up to the whole text. None if it starts indented, or leaves a bracket open."""
+    return None if margin_of(lines) else _top_level(tuple(lines))
 
 
 @lru_cache(maxsize=8)  # Fitting one reply looks at the same few texts several times.
 def _top_level(frozen: tuple[str, ...]) -> list[Statement] | None:
-    lines = list(frozen)
-    tree = parse(join_lines(lines))
-    if tree is None:
-        return None
-    nodes = {node.end_lineno or 0: node for node in reversed(tree.body)}  # one for "a; b"
-    statements = []
-    start = 0
-    for end, node in sorted(nodes.items()):
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1
-        code = join_lines(lines[first:end])
-        end = len(lines) if end == tree.body[-1].end_lineno else end
-        text = "".join(code.split()).replace("'", '"')
-        statements.append(Statement(_kind(node, text), first, lines[start:end], text, *global_names(code)))
+    lines, statements = list(frozen), []
+    pending: list[str] = []
+    start = at = depth = 0
+    for piece in _NEW_STATEMENT.split("\n" + _STRING_OR_COMMENT.sub(_blanked, "\n".join(lines))):
+        if at == 0:  # the comments and blank lines at the top
+            at = piece.count("\n") + 1
+            continue
+        pending.append(piece)
+        depth += sum(map(piece.count, "([{")) - sum(map(piece.count, ")]}"))
+        if depth > 0 or (pending[0][0] == "@" and not piece.startswith(("def", "class", "async"))):
+            continue
+        if depth < 0:
+            return None
+        bare, pending = "\n".join(pending), []
+        first, at = at - 1, at + bare.count("\n") + 1
+        last = end = first + bare.rstrip().count("\n") + 1
+        for number in range(last, at - 1):  # indented comments below it are its own
+            if lines[number].strip():
+                if not lines[number][0].isspace():
+                    break
+                end = number + 1
+        end = len(lines) if at > len(lines) else end
+        kind, name = _classified(bare)
+        statements.append(Statement(kind, first, lines[start:end], "\n".join(lines[first:last]), name))
         start = end
-    return statements
+    return None if pending else statements
 
 
-def _kind(node: ast.stmt, text: str) -> Kind:
-    match node:
-        case ast.Import() | ast.ImportFrom():
-            return "import"
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return "definition"
-        case ast.Assign() | ast.AnnAssign():
-            return "assignment"
-        case ast.Expr(ast.Constant()):
-            return "docstring"
-    return "main" if text.startswith("if__name__") else "other"
+def _blanked(found: re.Match[str]) -> str:
+    """Nothing for a comment, and for a string one quote with as many lines as it had."""
+    text = found[0]
+    return "" if text[0] == "#" else '"' if "\n" not in text else "\\\n" * text.count("\n") + '"'
+
+
+def _classified(bare: str) -> tuple[Kind, str | None]:
+    if bare[0] == "@":
+        named = re.search(r"^(?:async\s++)?(?:def|class)\s++(\w+)", bare, re.MULTILINE)
+        return "definition", named[1] if named else None
+    found = _START.match(bare.replace("\\\n", ""))
+    match found and found.lastgroup:
+        case "definition" if found:
+            return "definition", found["definition"]
+        case "assignment" if found:
+            target, rest = found["assignment"].strip(), found.string[found.end() :]
+            return "assignment", target if target.isidentifier() and "=" not in rest else None
+        case "import" | "main" | "docstring" as kind:
+            return kind, None
+    return "other", None
 
 
 def global_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
@@ -95,7 +152,7 @@ def global_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = symtable.symtable(code, "program", "exec")
-    except (SyntaxError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return frozenset(), frozenset()
     binds: set[str] = set()
     uses: set[str] = set()
@@ -104,7 +161,7 @@ def global_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
         table = tables.pop()
         inner = table.get_children()
         # symtable goes through all of a scope's functions for each of its names, so a crowded one is passed over.
-        symbols = table.get_symbols() if len(inner) <= _MOST_FUNCTIONS else []
+        symbols = table.get_symbols() if len(inner) <= MAX_FUNCTIONS else []
         if table is module:
             binds.update(each.get_name() for each in symbols if each.is_assigned() or each.is_imported())
         uses.update(each.get_name() for each in symbols if each.is_global() and each.is_referenced())
@@ -112,12 +169,21 @@ def global_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(binds), frozenset(uses)
 
 
-def bound(statements: list[Statement]) -> set[str]:
+def bound(statements: Iterable[Statement]) -> set[str]:
     return {name for statement in statements if statement.kind != "main" for name in statement.binds}
 
 
-def used(statements: list[Statement]) -> set[str]:
-    return {name for statement in statements for name in statement.uses}
+def used(statements: Iterable[Statement], names: Iterable[str]) -> set[str]:
+    """Those of the names that the statements use."""
+    wanted = set(names)
+    unseen = set(wanted)
+    for statement in statements:
+        if not unseen:
+            break
+        mentioned = len(unseen) > 10 or any(name in statement.code for name in unseen)
+        if mentioned and not unseen.isdisjoint(statement.words):
+            unseen -= statement.uses
+    return wanted - unseen
 
 
 def text_of(statements: list[Statement]) -> list[str]:

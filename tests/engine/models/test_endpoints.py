@@ -177,13 +177,24 @@ def test_an_unknown_price_is_not_zero(keys):
 def test_redact_removes_keys(monkeypatch):
     monkeypatch.setenv("MY_SERVICE_TOKEN", '"opensesame-please"')  # as `docker --env-file` leaves it
     body = "aB3dE6gH9" * 8
-    for key in ("opensesame-please", f"sk-proj-{body}", f"AIza{body[:35]}", f"hf_{body[:34]}", f"gsk_{body}"):
+    monkeypatch.setenv("MY_KEY", "0b7e51c9d2a4")
+    monkeypatch.setenv("SECRET_KEY", "plain-words-here")
+    for key in (
+        "opensesame-please",
+        "0b7e51c9d2a4",
+        "plain-words-here",
+        f"sk-proj-{body}",
+        f"AIza{body[:35]}",
+        f"hf_{body[:34]}",
+        f"gsk_{body}",
+    ):
         assert redact(f'api_key: "{key}"\n') == 'api_key: "[redacted]"\n'
     assert body not in redact(f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----")
 
 
 def test_redact_spares_ordinary_text(monkeypatch):
     variables = {"OPENAI_API_KEY": "EMPTY", "SSH_KEY": "/data/set12", "MAX_TOKEN": "10000000", "MONKEY": "capuchin22"}
+    variables |= {"PARTITION_KEY": "customer_number", "S3_KEY": "runs/2027/part1.csv", "EOS_TOKEN": "<|endoftext|>"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     text = f"{variables} sk-learn-is-not-a-key-in-2024 task-0123456789abcdef0123456789 api_key = get_key()"

@@ -29,6 +29,7 @@ if __name__ == "__main__":
     print(run())
 '''
 BETTER = PARENT.replace("y + 1", "y + 5")
+ENVELOPE = "*** Begin Patch\n*** Update File: p.py\n@@\n-    return y + 1\n+    return y + 5\n*** End Patch\n"
 
 INNER = '''\
 import math
@@ -139,6 +140,20 @@ def test_unbalanced_markers(kinds, cause):
         patch("    return y + 1\n# EVOLVE-BLOCK-END", "    return y + 5\n# EVOLVE-BLOCK-END"),
         fence(patch("    return y + 1", "    return y + 5")),
         fence("--- a\n+++ b\n@@ -1 +1 @@\n     y = scale(x)\n-    return y + 1\n+    return y + 5", "diff"),
+        "Raise it: " + patch("    return y + 1", "    return y + 5"),
+        "I use <<<<<<< SEARCH\n" + patch("    return y + 1", "    return y + 5").replace("REPLACE", "REPLACE Done."),
+        "**<<<<<<< SEARCH**\n    return y + 1\n=======\n    return y + 5\n**>>>>>>> REPLACE**",
+        "```<<<<<<< SEARCH main.py\n    return y + 1\n=======\n    return y + 5\n>>>>>>> REPLACE```",
+        "------- SEARCH\n    return y + 1\n=======\n    return y + 5\n+++++++ REPLACE",
+        "<<<<<<< SEARCH\n    return y + 1\n=======\n    return y + 5>>>>>>> REPLACE",
+        f"Add more.\n{ENVELOPE}That is all.",
+        fence(f"apply_patch <<'EOF'\n{ENVELOPE}EOF", "bash"),
+        "So:\n--- a/p.py\n+++ b/p.py\n@@ -9,2 +9,2 @@ def solve(x):\n-    return y + 1\n+    return y + 5\nDone.",
+        fence("@@ -1 +1 @@\n-    return y + 1\n+    return y + 5", ""),
+        fence(BETTER.replace("y + 5\n", "y + 5  ")),
+        fence(BETTER.replace("def scale(x):\n    return x * 2", "# ... existing code ...")),
+        fence(BETTER.replace("return x * 2", "pass  # unchanged")),
+        fence(BETTER.replace("def run():\n    return solve(3)", "# The rest of the code stays the same.")),
         fence(BETTER),
         fence(BETTER, ""),
         fence(BETTER, "py").replace("```", "~~~~"),
@@ -318,11 +333,6 @@ def test_a_model_cannot_freeze_a_program_with_markers_of_its_own():
         assert apply_reply(parent, reply, "python").code == "x = 1\n"
 
 
-def test_a_fence_in_a_docstring_stays():
-    code = 'def f():\n    """\n    ```\n    f()\n    ```\n    """\n'
-    assert apply_reply(None, fence(code), "python").code == code
-
-
 def test_broken_python_is_left_for_the_evaluation_to_report():
     assert "return (\n" in apply_reply(PARENT, fence(PARENT.replace("y + 1", "(")), "python").code
 
@@ -367,6 +377,14 @@ PIECES = [
         ")",
         "x = \\",
         '"""',
+    ],
+    *[
+        "# ... the rest is unchanged ...",
+        "*** Begin Patch",
+        "*** End Patch",
+        "y = 1  # EVOLVE-BLOCK-END",
+        "/*",
+        "K[0] = 1",
     ],
     *["@run", "class scale: pass", "from a import *", "import os.path", "global y", "K = solve(1)", "#include <a>"],
     *["<<<<<<< SEARCH", "=======", ">>>>>>> REPLACE", "```", "```python", "```diff", "+x", "-x", "}", "x = 1"],

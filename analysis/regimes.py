@@ -154,7 +154,8 @@ def _replicated(evidence: Evidence) -> bool:
 
 def _noisy(evidence: Evidence) -> Verdict | None:
     signal = evidence.signal
-    climbing = signal.drift > signal.noise or evidence.gain > 4 * signal.noise
+    shown = 2 * signal.confirmed > evidence.reach.runs
+    climbing = shown or signal.drift > signal.noise or evidence.gain > 4 * signal.noise
     if not signal.noise or signal.noise < NOISE_SHARE * signal.spread or climbing:
         return None
     summary = (

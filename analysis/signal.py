@@ -34,6 +34,8 @@ class Signal(msgspec.Struct, frozen=True):
     """Between measurements of one candidate."""
     measured: int
     """Candidates that were measured more than once."""
+    confirmed: int
+    """Runs with a gain that fresh measurements have confirmed."""
     drift: float
     """How much better the typical score is in the last third of a run than in the first."""
 
@@ -64,6 +66,7 @@ def signal_of(traces: Sequence[Trace], text: Callable[[TextId], str]) -> Signal:
         spread=1.4826 * median(abs(score - middle) for score in scores) if scores else 0.0,
         noise=noise(traces),
         measured=sum(step.spread is not None for step in steps) + sum(len(trace.rechecks) for trace in traces),
+        confirmed=sum(any(step.confirmed for step in trace.improvements()[1:]) for trace in traces),
         drift=median(map(_drift, traces)),
     )
 

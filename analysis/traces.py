@@ -41,6 +41,8 @@ class Step(msgspec.Struct, frozen=True, gc=False):
     spread: float | None = None
     digest: str | None = None
     code: ev.TextId | None = None
+    confirmed: bool = False
+    """Its score is the mean of fresh measurements."""
     passed_over: bool = False
     """It showed no gain when it was measured again."""
     inherited: bool = False

@@ -20,10 +20,9 @@ def headline(diagnosis: Diagnosis) -> str:
 
 
 def forecast_sentence(forecast: Forecast) -> str:
-    """A fitted chance is never certainty, so only the task's maximum makes it none."""
-    chance = f"about {min(95, max(5, 5 * round(20 * forecast.chance)))}%" if forecast.chance else "none"
     size = f" Its latest gains were about {forecast.recent_gain:.2g} each." if forecast.recent_gain else ""
-    return f"Chance of a further gain in the next {counted(forecast.candidates, 'candidate')}: {chance}.{size}"
+    ahead = counted(forecast.candidates, "candidate")
+    return f"Chance of a further gain in the next {ahead}: {forecast.in_words}.{size}"
 
 
 def rival_row(contrast: Contrast) -> tuple[str, ...]:

@@ -74,6 +74,7 @@ def _trace(log: Log, info: RunInfo, until: int) -> Trace:
                 spread=candidate.spread and bounded(candidate.spread),
                 digest=digests.get(number),
                 code=candidate.code,
+                confirmed=candidate.repeats > 0,
                 passed_over=candidate.passed_over,
                 inherited=seq < forked_at,
                 proposed=proposed,

@@ -13,6 +13,7 @@ from ....engine.policies.allocation.ledger import Account, Ledger
 from ....engine.state.state import State
 from ....eventlog import events as ev
 from ... import text
+from ..data.candidates import DetailsCache
 from ..data.moment import Moment
 from ..data.policies import recent_changes
 from ..data.queries import in_thread
@@ -62,6 +63,7 @@ class Allocator(View):
 
     def compose(self) -> ComposeResult:
         self._ledger, self._loader, self._partials = Ledger(), Loader[None](self), False
+        self._details = DetailsCache()
         self.savings = TextPane("Savings", max_rows=7)
         self.table = Table(
             "Decisions",
@@ -114,8 +116,7 @@ class Allocator(View):
         self.steps.set_class(seq is None, "hidden")
         if seq is not None:
             number, moment = self._decision(seq).candidate, self.moment
-            events = [record.event for record in moment.log.about(moment.name, number, moment.run.seq)]
-            steps = [event for event in events if isinstance(event, ev.Allocated)]
+            steps = self._details.of(moment, moment.run.candidates[number]).allocations
             self.steps.title = f"Candidate {number}"
             self.steps.show(fields((step.decided, step.reason + _dissent(step)) for step in steps), number)
 

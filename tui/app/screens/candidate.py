@@ -1,32 +1,36 @@
 """The Candidate screen."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from ....engine.reports.dossier import Dossier
 from ....engine.state.state import Candidate
-from ..data.candidates import DossierCache
+from ..data.candidates import Details, DetailsCache
 from ..data.moment import Moment
 from ..widgets import describe, lines
 from ..widgets.keys import key
 from ..widgets.lines import Line, joined
-from ..widgets.picture import PicturePane, draw_picture
+from ..widgets.panes import Pane
+from ..widgets.picture import PicturePane
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import CURSOR, STRONG
 from .candidate_keys import CandidateKeys
 
 
 class _Body(TextPane):
-    picture: Any = None
+    figure: Pane | None = None
+    """A pane whose drawing is shown in place of the text."""
 
     def draw(self, width: int, height: int) -> list[Text]:
         rows = super().draw(width, height)
-        return draw_picture(self.picture, width, height) if self.picture else rows
+        return list(self.figure.draw(width, height)) if self.figure else rows
+
+    def footnote(self) -> Text:
+        return self.figure.footnote() if self.figure else super().footnote()
 
 
 class CandidateView(CandidateKeys):
@@ -48,7 +52,7 @@ class CandidateView(CandidateKeys):
     _made: tuple[object, list[Line]] = (None, [])
 
     def compose(self) -> ComposeResult:
-        self.dossiers = DossierCache()
+        self.details = DetailsCache()
         self.about = TextPane("Candidate", empty="The run has no candidate yet.", max_rows=6)
         self.body = _Body(empty="Nothing more is known of it yet.")
         self.result = TextPane("Result", empty="It has not been evaluated.")
@@ -65,15 +69,15 @@ class CandidateView(CandidateKeys):
         run, candidate = moment.run, moment.candidate
         self._shown = candidate.id if candidate else None
         if candidate is None:
-            self.about.title, self.body.title, self.body.picture = "Candidate", "", None
+            self.about.title, self.body.title, self.body.figure = "Candidate", "", None
             for pane in (self.about, self.body, self.result, self.picture):
                 pane.show([])
             return
-        found = self.dossiers.of(moment, candidate)
+        found = self.details.of(moment, candidate)
         self.about.title = f"Candidate #{candidate.id}" + " (marked)" * (moment.marked == candidate.id)
         self.about.show(describe.summary(run, candidate, found), candidate.id)
         self.result.show(describe.results(run, found), candidate.id)
-        self.picture.show(describe.picture_of(found))
+        self.picture.show(found.picture)
 
         highlight = moment.highlight if candidate.id == moment.selected else None
         if highlight:
@@ -86,12 +90,12 @@ class CandidateView(CandidateKeys):
             self._made = (found, tab, base), tabs[tab]()
         self.body.title = joined(((f" {each} ", f"{CURSOR} {STRONG}" * (each == tab)) for each in tabs), "")
         self.body.note = f"against #{base}, {'its parent' if base == candidate.parent else 'marked'}" * (tab == "Diff")
-        self.body.picture = describe.picture_of(found) if tab == "Picture" else None
+        self.body.figure = {"Picture": self.picture}.get(tab)
         self.body.show(self._made[1], (candidate.id, tab))
         if highlight:
             self.body.find(highlight[1])
 
-    def _tabs_of(self, candidate: Candidate, found: Dossier) -> dict[str, Callable[[], list[Line]]]:
+    def _tabs_of(self, candidate: Candidate, found: Details) -> dict[str, Callable[[], list[Line]]]:
         """Those that have something to show."""
         run, base = self.moment.run, self.base_of(candidate)
         tabs: dict[str, Callable[[], list[Line]]] = {}
@@ -102,7 +106,7 @@ class CandidateView(CandidateKeys):
         tabs["Result"] = lambda: describe.results(run, found)
         if found.calls:
             tabs |= {"Prompt": lambda: describe.prompts(found), "Reply": lambda: describe.replies(found)}
-        if describe.picture_of(found):
+        if found.picture:
             tabs["Picture"] = list
         return tabs
 

@@ -11,7 +11,7 @@ from textual.containers import Horizontal, Vertical
 
 from ....engine.state.state import Candidate
 from ....eventlog.events import NO_PROGRAM
-from ..data.candidates import DossierCache
+from ..data.candidates import DetailsCache
 from ..data.moment import Moment
 from ..data.scores import Scores, axes, confirmed
 from ..widgets import describe, lines
@@ -79,7 +79,7 @@ class Overview(View):
     reach = "most"
 
     def compose(self) -> ComposeResult:
-        self.scores, self.dossiers = Scores(), DossierCache()
+        self.scores, self.details = Scores(), DetailsCache()
         self.plot = Plot(empty="Nothing has a score yet.")
         self.notes = TextPane("Notes", max_rows=3, classes="hidden")
         self.improvements = Rows(
@@ -120,8 +120,9 @@ class Overview(View):
         notes = _notes(moment)
         self.notes.set_class(not notes, "hidden")
         self.notes.show(notes)
-        self.picture.title = f"The best, #{run.best.id}" if run.best else ""
-        self.picture.show(run.best and describe.picture_of(self.dossiers.of(moment, run.best)))
+        best = self.details.of(moment, run.best) if run.best else None
+        self.picture.title = f"The best, #{best.candidate}" if best else ""
+        self.picture.show(best and best.picture)
 
     def idle(self, moment: Moment) -> None:
         self.scores.prefetch(moment.run)

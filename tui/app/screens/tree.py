@@ -9,7 +9,7 @@ from textual.containers import Vertical
 
 from ....engine.state.state import ROOT
 from ... import text
-from ..data.candidates import DossierCache
+from ..data.candidates import DetailsCache
 from ..data.filter import CandidateFilter
 from ..data.moment import Moment
 from ..data.outline import Row, Trunk, outline
@@ -73,7 +73,7 @@ class TreeView(CandidateKeys):
     def compose(self) -> ComposeResult:
         self.pinned: set[int] = set()
         self.closed: set[int] = set()
-        self.trunk, self.dossiers = Trunk(), DossierCache()
+        self.trunk, self.details = Trunk(), DetailsCache()
         self.table = Rows("Tree", _COLUMNS, cells=self._cells, moved=self._moved, chosen=self._chosen)
         self.about, self.change = TextPane(id="about"), TextPane(classes="wide-only")
         yield self.table
@@ -164,7 +164,7 @@ class TreeView(CandidateKeys):
             self.about.show([])
             self.change.show([])
             return
-        found, base = self.dossiers.of(self.moment, candidate), self.base_of(candidate)
+        found, base = self.details.of(self.moment, candidate), self.base_of(candidate)
         self.about.title = f"Candidate #{candidate.id}"
         self.about.show(describe.summary(run, candidate, found), candidate.id)
         if self.app.size.width >= WIDE:

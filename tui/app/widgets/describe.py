@@ -4,14 +4,14 @@ import math
 from bisect import bisect_left
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
 from rich.text import Text
 
-from ....engine.reports.dossier import Dossier, Evaluation, Exchange
+from ....engine.reports.dossier import Evaluation, Exchange
 from ....engine.state.state import CONFIRM, RECHECK, Candidate, State
 from ....eventlog.events import WinnerChecked
 from ... import text
+from ..data.candidates import Details
 from ..data.scores import confirmed, gained
 from . import lines
 from .lines import Line, Part, fields, heading, joined, line, plain
@@ -49,7 +49,7 @@ def brief(run: State, candidate: Candidate) -> str:
     return run.texts[candidate.plan]
 
 
-def summary(run: State, candidate: Candidate, found: Dossier) -> list[Line]:
+def summary(run: State, candidate: Candidate, found: Details) -> list[Line]:
     parents = " and ".join(f"#{each}" for each in candidate.parents)
     made = [
         candidate.operator + f" of {parents}" * bool(parents),
@@ -114,7 +114,7 @@ def difference(run: State, old: int, new: Candidate) -> list[Line]:
     return lines.diff(run.texts[before], run.texts[new.code]) or [line(("The two programs are the same.", FAINT))]
 
 
-def results(run: State, found: Dossier) -> list[Line]:
+def results(run: State, found: Details) -> list[Line]:
     """Each evaluation, with what allocated it and what the checker and the program had to say."""
     again = [each for each in found.evaluations if each.reason in (CONFIRM, RECHECK) and each.score is not None]
     sections = [_evaluation(each) for each in found.evaluations if each not in again]
@@ -155,14 +155,14 @@ def _evaluation(result: Evaluation) -> list[Line]:
     ]  # fmt: skip
 
 
-def prompts(found: Dossier) -> list[Line]:
+def prompts(found: Details) -> list[Line]:
     sections: list[list[Line]] = [
         [_call(each), *_titled("System", each.system), *_titled("User", each.user)] for each in found.calls
     ]
     return _spaced(sections)
 
 
-def replies(found: Dossier) -> list[Line]:
+def replies(found: Details) -> list[Line]:
     sections: list[list[Line]] = []
     for each in found.calls:
         tokens = f"{each.input_tokens:,} tokens in, {each.output_tokens or 0:,} out" if each.input_tokens else ""
@@ -172,10 +172,6 @@ def replies(found: Dossier) -> list[Line]:
         reply = _titled("Reply", each.reply or "") or plain(missing, WARN if each.failure else FAINT)
         sections.append([_call(each, *facts), *_titled("Reasoning", each.reasoning), *reply])
     return _spaced(sections)
-
-
-def picture_of(found: Dossier) -> Any:
-    return next((each.picture for each in found.evaluations if each.picture), None)
 
 
 def _call(call: Exchange, *facts: str) -> Text:

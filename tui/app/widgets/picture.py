@@ -22,7 +22,7 @@ class Picture(msgspec.Struct, frozen=True):
     lines: list[_Four] = []
 
 
-def draw_picture(given: Any, width: int, height: int) -> list[Text]:
+def _draw(given: Any, width: int, height: int) -> list[Text]:
     """As large as fits, undistorted: a character is about twice as high as it is wide."""
     try:
         picture = msgspec.convert(given, Picture)
@@ -63,5 +63,5 @@ class PicturePane(Pane):
 
     def draw(self, width: int, height: int) -> list[Text]:
         if self._drawn[0] != (wanted := (self._picture, width, height)):
-            self._drawn = wanted, draw_picture(*wanted) if self._picture else []
+            self._drawn = wanted, _draw(*wanted) if self._picture else []
         return self._drawn[1]

@@ -132,6 +132,7 @@ class Effects:
             picture=texts.put_any(outcome.picture),
             fault=storable(outcome.fault),
             hidden=_finite(outcome.hidden),
+            pairs=outcome.pairs,
         )
         for topic in sorted(outcome.warnings.keys() - self._warned):
             self._warned.add(topic)

@@ -28,6 +28,8 @@ class Summary(msgspec.Struct, frozen=True):
     best_spread: float | None
     best_interval: Interval | None
     """Of a noisy best score."""
+    speedup: Interval | None
+    """The best score, where evolog times the program."""
     noise: float | None
     """The standard deviation of one measurement of the best program, if the task is noisy."""
     gain: Interval | None
@@ -59,6 +61,14 @@ def interval_of(candidate: Candidate) -> Interval | None:
     return None if score is None or margin is None else Interval(score, score - margin, score + margin)
 
 
+def speedup_of(run: State) -> Interval | None:
+    best = run.best
+    if run.task.baseline is None or best is None or best.score is None:
+        return None
+    margin = best.margin or 0.0
+    return Interval(best.score, max(0.0, best.score - margin), best.score + margin)
+
+
 def summarise(run: State, status: str | None = None) -> Summary:
     best, usage = run.best, final_usage(run, status or run.status)
     check = run.checks.get(best.id) if best else None
@@ -79,6 +89,7 @@ def summarise(run: State, status: str | None = None) -> Summary:
         best_score=run.best_score,
         best_spread=best.spread if best else None,
         best_interval=interval_of(best) if best else None,
+        speedup=speedup_of(run),
         noise=run.judge.noise if run.noisy else None,
         gain=check.gain if check else None,
         outcome=outcome(run),

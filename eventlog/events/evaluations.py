@@ -47,6 +47,8 @@ class EvaluationFinished(Event, frozen=True):
     fault: str = ""
     hidden: dict[str, float] = {}
     """Scores on held-out data. The fold drops them, so no prompt or policy can see them."""
+    pairs: tuple[tuple[float, float], ...] = ()
+    """The seconds of the initial program and of the candidate, where evolog timed them."""
 
     def texts(self) -> Iterable[TextId | None]:
         return (self.feedback, self.output, self.picture)

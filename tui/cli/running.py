@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -17,16 +17,16 @@ if TYPE_CHECKING:
     from ...engine.loop.engine import Engine
     from ...engine.runs.task_changes import TaskPolicy
 
-_detach = click.option("--detach", is_flag=True, help="Leave it running in the background.")
-_name = click.option("--name", metavar="NAME", help="The new run's name.")
+detach_option = click.option("--detach", is_flag=True, help="Leave it running in the background.")
+name_option = click.option("--name", metavar="NAME", help="The new run's name.")
 
 
 @click.command()
 @options.task_arguments
 @options.run_options
-@_name
+@name_option
 @plain_option
-@_detach
+@detach_option
 @options.common
 def run(
     task: str,
@@ -47,7 +47,7 @@ def run(
 
     given = options.overrides(flags)
     launching = launch.start(task, given, db=db, name=name, evaluator=evaluator, config=config)
-    _carry_out(_noting(launching, given), db, plain, detach, as_json)
+    carry_out(noting(launching, given), db, plain, detach, as_json)
 
 
 @click.command()
@@ -55,7 +55,7 @@ def run(
 @options.run_options
 @options.changed_task
 @plain_option
-@_detach
+@detach_option
 @options.common
 def resume(
     run: str | None,
@@ -73,7 +73,7 @@ def resume(
 
     given, policy = options.overrides(flags), _task_policy(rescore, keep_task)
     if not resume_in_place(db, run, given, rescore, as_json):
-        _carry_out(_noting(launch.resume(run, given, db=db, changed_task=policy), given), db, plain, detach, as_json)
+        carry_out(noting(launch.resume(run, given, db=db, changed_task=policy), given), db, plain, detach, as_json)
 
 
 @click.command()
@@ -83,9 +83,9 @@ def resume(
 )
 @options.run_options
 @options.changed_task
-@_name
+@name_option
 @plain_option
-@_detach
+@detach_option
 @options.common
 def fork(
     run: str | None,
@@ -104,11 +104,11 @@ def fork(
 
     given, policy = options.overrides(flags), _task_policy(rescore, keep_task)
     launching = launch.fork(run, at, given, db=db, name=name, changed_task=policy)
-    _carry_out(_noting(launching, given), db, plain, detach, as_json)
+    carry_out(noting(launching, given), db, plain, detach, as_json)
 
 
 @asynccontextmanager
-async def _noting(launching: "AbstractAsyncContextManager[Engine]", given: "Overrides") -> "AsyncIterator[Engine]":
+async def noting(launching: "AbstractAsyncContextManager[Engine]", given: "Overrides") -> "AsyncIterator[Engine]":
     from ...engine.config.overrides import without_effect
 
     async with launching as engine:
@@ -116,9 +116,9 @@ async def _noting(launching: "AbstractAsyncContextManager[Engine]", given: "Over
         yield engine
 
 
-def _carry_out(
+def carry_out(
     launching: "AbstractAsyncContextManager[Engine]", db: Path | None, plain: bool, detach: bool, as_json: bool
-) -> None:
+) -> NoReturn:
     """With the TUI, the engine runs apart from it, so that nothing that befalls the terminal can end the run."""
     from ...eventlog.reader import Log
     from . import foreground, next_steps

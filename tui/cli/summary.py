@@ -1,7 +1,7 @@
 """A run's result, as the commands print it."""
 
 from ...engine.reports.holdout import is_self_reported
-from ...engine.reports.summary import summarise
+from ...engine.reports.summary import speedup_of, summarise
 from ...engine.state.money import final_usage
 from ...engine.state.state import State
 from .. import text
@@ -42,6 +42,8 @@ def _best(run: State) -> str:
     best, initial = run.best, run.initial
     if best is None or best.score is None:
         return "nothing has a score"
+    if (found := speedup_of(run)) and best is not initial:
+        return f"{found.estimate:.3f}x as fast (95%: {found.low:.3f} to {found.high:.3f}), candidate {best.id}"
     line = text.score(best.score) + (f" ± {best.margin:.2g}" if best.margin else "")
     line += " (self-reported)" * is_self_reported(run.task)
     if best is initial:

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .engine.api import History, fork, resume, run, run_async
+    from .engine.api import History, ask, evolve, fork, resume, run, run_async, tell
     from .engine.errors import InputError, SetupError
     from .engine.policies.policy import Options
     from .engine.policies.search.method import SearchMethod, fresh_start
@@ -23,15 +23,18 @@ __all__ = [
     "SearchMethod",
     "SetupError",
     "State",
+    "ask",
+    "evolve",
     "fork",
     "fresh_start",
     "resume",
     "run",
     "run_async",
+    "tell",
 ]
 
 _HOMES = {
-    "engine.api": ("History", "fork", "resume", "run", "run_async"),
+    "engine.api": ("History", "ask", "evolve", "tell", "fork", "resume", "run", "run_async"),
     "engine.errors": ("InputError", "SetupError"),
     "engine.policies.policy": ("Options",),
     "engine.policies.search.method": ("SearchMethod", "fresh_start"),

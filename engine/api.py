@@ -1,11 +1,13 @@
 """The Python API. docs/python.md describes it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self, TypeVar, get_args
 
+from ..eventlog.events import Direction
 from ..eventlog.listing import RunInfo, list_runs, status_of
 from ..eventlog.query import query
 from ..eventlog.reader import END, Log
@@ -19,12 +21,17 @@ from .reports.costs import Costs, costs
 from .reports.differences import CandidateDiff, RunDiff, diff
 from .reports.dossier import Dossier, dossier
 from .reports.grep import Match, grep
-from .reports.summary import Summary, summarise
-from .runs import launch
+from .reports.summary import FrontEntry, Summary, front_entries, summarise
+from .runs import ask_tell, launch
+from .runs import evolve as evolving
 from .runs.ablation import Ablation, ablate
+from .runs.ask_tell import Offer, Verdict
+from .runs.evolve import Evolved
 from .runs.task_changes import TaskPolicy
 from .state.state import State
+from .tasks.function import Checker
 
+_T = TypeVar("_T")
 _Path = str | Path | None
 
 
@@ -48,15 +55,70 @@ def run(task: str | Path, **options: Any) -> Summary:
     return asyncio.run(run_async(task, **options))
 
 
+def evolve(
+    text: str,
+    evaluate: Callable[..., Any],
+    *,
+    description: str = "",
+    direction: Direction = "maximize",
+    language: str = "text",
+    examples: Iterable[Any] = (),
+    holdout: Iterable[Any] = (),
+    progress: bool = True,
+    db: _Path = None,
+    name: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Evolved:
+    """Search for a text that `evaluate` scores better. With `examples`, it is called as `evaluate(text, example)`."""
+    if not isinstance(text, str) or not text.strip():
+        raise InputError("`evolve` needs a text to start from.")
+    if direction not in get_args(Direction):
+        raise unknown("direction", str(direction), get_args(Direction))
+    checker = Checker(evaluate, list(examples), list(holdout))
+    loaded = checker.task(text, description, direction, language)
+    return evolving.finish(
+        evolving.starting(loaded, checker, _given(settings, options), _path(db), name), checker, progress
+    )
+
+
+def ask(run: str | None = None, *, db: _Path = None) -> Offer:
+    return _wait(ask_tell.ask(run, _path(db)))
+
+
+def tell(
+    path: _Path = None,
+    run: str | None = None,
+    *,
+    code: str | None = None,
+    candidate: int | None = None,
+    parent: int | None = None,
+    note: str = "",
+    db: _Path = None,
+) -> Verdict:
+    """Score a file, a patch or a work tree at `path`, or the text in `code`."""
+    source = _path(path) if code is None else code
+    if source is None or (path is not None and code is not None):
+        raise InputError("Give `tell` either a path or `code`.")
+    return _wait(ask_tell.tell(source, run, _path(db), candidate, note, parent))
+
+
 def resume(
     run: str | None = None,
     *,
+    evaluate: Callable[..., Any] | None = None,
+    examples: Iterable[Any] = (),
+    holdout: Iterable[Any] = (),
+    progress: bool = True,
     db: _Path = None,
     changed_task: TaskPolicy = "refuse",
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Summary:
     given, policy = _given(settings, options), _checked(changed_task)
+    if evaluate is not None:
+        checker = Checker(evaluate, list(examples), list(holdout))
+        return evolving.finish(evolving.resuming(run, checker, given, _path(db), policy), checker, progress)
     return asyncio.run(_finish(launch.resume(run, given, db=_path(db), changed_task=policy)))
 
 
@@ -124,11 +186,26 @@ class History:
     def costs(self, run: str | None = None) -> Costs:
         return costs(self._log, run)
 
+    def front(self, run: str | None = None) -> list[FrontEntry]:
+        return front_entries(self.state(run))
+
     def events(self, run: str | None = None) -> list[Record]:
         return list(self._log.records(self._log.find_run(run)))
 
     def sql(self, statement: str, parameters: Sequence[object] | dict[str, object] = ()) -> list[dict[str, Any]]:
         return query(self._log, statement, parameters).as_dicts()
+
+
+def _wait(work: Coroutine[Any, Any, _T]) -> _T:
+    """On a thread of its own where this one has an event loop, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 async def _finish(launching: AbstractAsyncContextManager[Engine]) -> Summary:
@@ -137,7 +214,7 @@ async def _finish(launching: AbstractAsyncContextManager[Engine]) -> Summary:
 
 
 def _given(settings: Mapping[str, Any] | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    keys = {"model": "models", "base_url": "model.base_url"}
+    keys = {"model": "models", "base_url": "model.base_url", "objective": "objectives", "gpu": "task.gpu"}
     given = {key: value for key, value in options.items() if value is not None or key not in ("model", "seed")}
     return {keys.get(key, key): _plain(value) for key, value in {**(settings or {}), **given}.items()}
 

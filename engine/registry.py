@@ -13,7 +13,10 @@ class Entry(NamedTuple):
 
 
 DEFAULT_GENERATOR = "mutate"
+ON_DEMAND = "external"
+"""The generator of whatever is written outside evolog, and comes through `tell`."""
 GENERATORS = {
+    ON_DEMAND: Entry("evolog.engine.generators.external:External", reads_prompts=True),
     DEFAULT_GENERATOR: Entry("evolog.engine.generators.mutate.generator:Mutate", reads_prompts=False),
 }
 

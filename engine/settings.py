@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from ..analysis.pareto import Objective, Requirement
 from .models.model import ModelOptions
-from .registry import DEFAULT_GENERATOR, is_model, reads_prompts
+from .registry import DEFAULT_GENERATOR, ON_DEMAND, is_model, reads_prompts
 
 DEFAULT_BUDGET = 100
 DEFAULT_UNPROMPTED_SECONDS = 55
@@ -60,6 +61,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     min_gain: Annotated[float, Meta(ge=0)] | None = None
     """The least gain that counts, as a share of the best score. By default it follows rounding and noise."""
 
+    objectives: tuple[str, ...] = ()
+    """Metrics that form a front beside the score, each as `NAME:min` or `NAME:max`. They break its ties, in order."""
+    require: tuple[str, ...] = ()
+    """Bounds on metrics, such as `memory<=100`. A candidate that misses one is invalid."""
+
     workers: _Slots = msgspec.field(default_factory=cores)
     model_calls: _Slots | None = None
     seed: Annotated[int, Meta(ge=-_LARGEST, le=_LARGEST)] = 0
@@ -100,6 +106,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         for rule in ("max_cost", "max_time", "target", "min_gain", "recheck_tolerance"):
             if not math.isfinite(getattr(self, rule) or 0):
                 raise ValueError(f"{rule} must be a finite number")
+        if self.on_demand and len(self.models) > 1:
+            raise ValueError(f"{ON_DEMAND} must be the only model. `evolog tell` adds your own programs to any run")
+        for text in self.objectives:
+            Objective.parse(text)
+        for text in self.require:
+            Requirement.parse(text)
 
     def model_options(self, name: str) -> ModelOptions:
         return msgspec.convert(self.model | self.per_model.get(name, {}), ModelOptions)
@@ -117,6 +129,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def prompted(self) -> bool:
         """Whether any of its generators reads prompts."""
         return any(map(reads_prompts, self.models))
+
+    @property
+    def on_demand(self) -> bool:
+        """Whether a candidate is chosen only when someone asks for one."""
+        return ON_DEMAND in self.models
 
     @property
     def sequential(self) -> bool:

@@ -16,7 +16,7 @@ from ..policies.search.plugin_errors import source_files, with_error_reports, wi
 
 ENTRY_POINTS = "evolog.search"
 _NAME = re.compile(r"[\w-]+")
-_TAKEN = ("model", "task", "initial", "gene-trial", *BUILT_IN)
+_TAKEN = ("model", "task", "initial", "gene-trial", "told", *BUILT_IN)
 
 
 def locate(search: str) -> str:

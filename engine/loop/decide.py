@@ -17,9 +17,9 @@ from ..programs.edits import EditError
 from ..prompts import calls
 from ..prompts.calls import Ask
 from ..state import limits, money
-from ..state.state import ANALYZE, CLEANUP, FULL_DOUBT, INITIAL, RECHECK, State, Work
+from ..state.state import ANALYZE, CLEANUP, FULL_DOUBT, INITIAL, RECHECK, TOLD, State, Work
 from ..state.view import read_only
-from . import ending, evaluating, validation
+from . import ending, evaluating, inbox, validation
 from .fold import Fold
 from .warnings import warning
 
@@ -40,7 +40,9 @@ def decide(fold: Fold) -> ev.Event | None:
         return None if isinstance(event, ev.RunFinished) and run.flight.calls else event
     if event := limits.must_end(run):
         return event
-    if run.status == "paused" or (run.settings.sequential and run.flight):
+    if run.status == "paused" or run.inbox.interlude:
+        return _score_told(fold)
+    if run.settings.sequential and run.flight:
         return None
     if not run.candidates and run.task.initial:
         return ev.CandidateChosen(0, INITIAL, None, ev.Choice(operator=INITIAL, reason="the task's own program"))
@@ -67,7 +69,7 @@ def _take_stock(run: State) -> ev.Event | None:
             event = _conclude(run, work)
         if event:
             return event
-    return evaluating.overturn(run) or warning(run)
+    return evaluating.overturn(run) or warning(run) or inbox.admit_idea(run)
 
 
 def _conclude(run: State, work: Work) -> ev.Event | None:
@@ -97,6 +99,15 @@ def _advance_work(fold: Fold) -> ev.Event | None:
     return None
 
 
+def _score_told(fold: Fold) -> ev.Event | None:
+    """What the user tells is scored though the search stands still."""
+    run = fold.run
+    for work in inbox.told_work(run) if len(run.flight.evaluations) < run.settings.workers else ():
+        if work.candidate not in run.flight.evaluations and (event := _evaluate(fold, work)):
+            return event
+    return None if run.flight.evaluations or run.status == "paused" else run.inbox.interlude
+
+
 def _call(fold: Fold, work: Work) -> ev.Event | None:
     run = fold.run
     assert work.chosen
@@ -114,6 +125,8 @@ def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
         return in_full(work, "the initial program is always evaluated", "warm-up")
     if work.chosen is None:
         return in_full(work, "the checker has changed", RECHECK)
+    if work.told and (work.chosen.method == TOLD or run.inbox.interlude):
+        return in_full(work, "the user told it")
     for contributor in fold.contributors:
         if required := contributor.allocate(fold.view, read_only(work)):
             return required
@@ -139,12 +152,17 @@ def _search(fold: Fold) -> ev.Event | None:
                 if request := _carry_out(run, policy, action):
                     return request
                 short_of_money = True
-        if not spent and _has_room(run) and (chosen := _propose(fold)):
+        if run.settings.on_demand:
+            if event := inbox.answer_ask(run, lambda: _propose(fold)):
+                return event
+        elif not spent and _has_room(run) and (chosen := _propose(fold)):
             if generator_named(chosen.model).affordable(run, chosen):
                 return chosen
             short_of_money = True
     if run.flight:
         return None
+    if inbox.waits(run):
+        return inbox.WAITING
     if spent is None and (short_of_money or run.work):
         return money.out_of_money(run)
     return spent or ev.SearchEnded("search", "The search method has nothing more to try.")

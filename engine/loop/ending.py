@@ -2,10 +2,11 @@
 
 import sys
 
-from ...analysis.noise import Estimate, is_hopeless, mean
+from ...analysis.noise import Estimate, is_hopeless, mean, spread
 from ...eventlog import events as ev
 from ..state.limits import evaluations_left, out_of_time, reached_target
-from ..state.state import RECHECK, Candidate, Sample, State
+from ..state.objectives import wins_on_objectives
+from ..state.state import RECHECK, TOLD, Candidate, Sample, State
 from ..state.steps.best import exact_judge, successor
 from . import confirming
 from .evaluating import seed_for
@@ -34,12 +35,14 @@ def finish(run: State, ending: ev.SearchEnded) -> ev.Event | None:
 
 
 def is_cut_short(run: State, ending: ev.SearchEnded) -> bool:
-    return ending.status == "failed" or run.stops > (ending.rule == "stop") or out_of_time(run)
+    return (
+        ending.status == "failed" or run.stops > (ending.rule == "stop") or (out_of_time(run) and ending.rule != TOLD)
+    )
 
 
 def may_clean_up(run: State, ending: ev.SearchEnded) -> bool:
     """Only before the re-check, and only where the user has not asked for the end to come by a certain time."""
-    return not (run.final or run.stops or is_cut_short(run, ending) or ending.rule == "max_time")
+    return not (run.final or run.stops or is_cut_short(run, ending) or ending.rule in ("max_time", TOLD))
 
 
 def _check_winner(run: State, cut_short: bool) -> ev.Event | None:
@@ -89,7 +92,9 @@ def _next_to_measure(run: State, best: Candidate) -> int | None:
 def _checked(run: State, best: Candidate, complete: bool) -> ev.WinnerChecked:
     assert best.score is not None and run.recheck
     scores, initial = _final(run, best.id).scores, _rival(run, best)
-    tolerance = max(run.settings.recheck_tolerance * abs(best.score), 3 * (best.spread or 0))
+    tolerance = max(
+        run.settings.recheck_tolerance * abs(best.score), 3 * max(best.spread or 0, spread(scores)), best.margin or 0
+    )
     tolerance = min(tolerance, sys.float_info.max)
     if _failure(run, best) or not scores:
         return ev.WinnerChecked(best.id, False, best.score, run.recheck.status, None, tolerance)
@@ -103,8 +108,8 @@ def _checked(run: State, best: Candidate, complete: bool) -> ev.WinnerChecked:
 
 def _is_shown(run: State, best: Candidate, initial: Candidate, gain: Estimate, complete: bool) -> bool:
     assert initial.score is not None
-    if gain.value <= exact_judge(run).least_gain(initial.score):
-        return False
+    if gain.value <= (least := exact_judge(run).least_gain(initial.score)):
+        return gain.value >= -least and not run.noisy and wins_on_objectives(run, best.metrics, initial.metrics)
     if not run.noisy or gain.exceeds(0, RISK if run.settings.noise_repeats is None else confirming.RISK_IN_ONE_STEP):
         return True
     if complete and len(_final(run, best.id).scores) >= MIN_MEASUREMENTS:

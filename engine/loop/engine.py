@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Literal
 
 from ...eventlog import events as ev
 from ...eventlog.errors import LogError
@@ -38,9 +39,9 @@ class Engine:
         self._interruption: ev.RunInterrupted | None = None
         self._abandoning = False
 
-    def interrupt(self, reason: str) -> None:
+    def interrupt(self, reason: str, status: Literal["interrupted", "waiting"] = "interrupted") -> None:
         """Leave once the calls in flight, which are paid for, have ended. The run can be resumed."""
-        self._interruption = self._interruption or ev.RunInterrupted("interrupted", reason)
+        self._interruption = self._interruption or ev.RunInterrupted(status, reason)
         self._wake.set()
 
     def abandon(self, reason: str) -> None:

@@ -3,6 +3,7 @@
 from random import Random
 
 from ...eventlog import events as ev
+from ..state import objectives
 from ..state.limits import evaluations_left, spare_evaluations
 from ..state.state import CLEANUP, CONFIRM, INITIAL, RECHECK, Sample, State, Work
 from ..state.steps.best import exact_judge, measurements, unselected
@@ -20,19 +21,22 @@ def verdict(run: State, work: Work) -> ev.CandidateSettled | None:
     if not work.results:
         return None
     last, scores, initial = work.results[-1], measurements(work), candidate.operator == INITIAL
-    if last.fault and initial:
+    if initial and (last.fault or objectives.unknown_metric(run, last)):
         return None  # The set-up is to blame, and the run stops.
     if last.status != "scored" and (not scores or (confirming.is_failure(last) and not initial)):
         return ev.CandidateSettled(candidate.id, last.status, feedback=last.feedback)
+    if last.kind == "full" and last.status == "scored" and (why := objectives.unmet(run, last)):
+        feedback = run.texts.put(f"{why}\n{run.texts[last.feedback]}".strip())
+        return ev.CandidateSettled(candidate.id, "invalid", feedback=feedback)
     if last.kind == "partial" or to_measure_again(run, work) is not None:
         return None
-    feedback = next(result.feedback for result in reversed(work.results) if result.status == "scored")
+    said = next(result.feedback for result in reversed(work.results) if result.status == "scored")
     if not run.noisy:
-        return ev.CandidateSettled(candidate.id, "scored", scores[0], None, feedback, new_best=_wins_tie(run, work))
+        return ev.CandidateSettled(candidate.id, "scored", scores[0], None, said, new_best=_wins_tie(run, work))
     new_best = run.best is None or confirming.finding(run, work) == "gain"
     if fresh := unselected(candidate, work):
-        return confirming.scored(run, candidate.id, fresh, feedback, new_best)
-    return ev.CandidateSettled(candidate.id, "scored", scores[0], None, feedback, new_best=new_best)
+        return confirming.scored(run, candidate.id, fresh, said, new_best)
+    return ev.CandidateSettled(candidate.id, "scored", scores[0], None, said, new_best=new_best)
 
 
 def to_measure_again(run: State, work: Work) -> int | None:
@@ -83,10 +87,14 @@ def seed_for(run: State, candidate: int, measurement: int | str) -> int:
 
 
 def _wins_tie(run: State, work: Work) -> bool | None:
-    """Between equals the earlier program stays, unless the later is that one cleaned up."""
+    """Between equals the earlier program stays, unless the later is better on an objective, or is it cleaned up."""
     candidate, best = run.candidates[work.candidate], run.best
-    if best is None or CLEANUP not in candidate.tags or candidate.parent != best.id:
+    if best is None or not (CLEANUP in candidate.tags or run.settings.objectives):
         return None
-    # Against the highest score, so that a series of clean-ups cannot lose a little each.
-    top = run.candidates[run.ranking[-1]].score
-    return True if not exact_judge(run).improves(top, measurements(work)[0]) else None
+    # Against the highest score, so that a series of ties cannot lose a little each.
+    if exact_judge(run).improves(run.candidates[run.ranking[-1]].score, min(measurements(work), key=run.merit)):
+        return None
+    ours, theirs = work.results[-1].metrics, best.metrics
+    cleaned = CLEANUP in candidate.tags and candidate.parent == best.id
+    wins = objectives.wins_on_objectives(run, ours, theirs)
+    return True if wins or (cleaned and not objectives.wins_on_objectives(run, theirs, ours)) else None

@@ -17,6 +17,7 @@ SEARCH_METHODS = {
     "map-elites": "search.map_elites:MapElites",
     "adaevolve": "search.adaevolve.method:AdaEvolve",
     "evox": "search.evox.method:EvoX",
+    "pareto": "search.pareto:Pareto",
     "auto": "search.auto.method:Auto",
     "independent": "search.independent:Independent",
 }

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from ...eventlog.events import CandidateChosen, Choice, Quote
 from ..programs.bundle import program_files
 from ..programs.regions import has_markers
+from ..state import objectives
 from ..state.state import State
 from . import sections
 from .caching import cache_lasts, parent_recurs
@@ -50,7 +51,7 @@ def about_task(run: State, template: str) -> list[str | Quote]:
 
 
 def goal(run: State) -> str:
-    return f"A {'lower' if run.task.direction == 'minimize' else 'higher'} score is better."
+    return f"A {'lower' if run.task.direction == 'minimize' else 'higher'} score is better.{objectives.describe(run)}"
 
 
 def _fullest_first(run: State, chosen: CandidateChosen, form: Pieces) -> Iterator[Pieces]:

@@ -40,7 +40,10 @@ def held_out(log: Log, run: State, candidate: int) -> dict[str, float]:
     """The hidden scores of the measurements that gave the candidate its score, as of the event `run` has reached."""
     if run.candidates[candidate].score is None:
         return {}
-    return hidden_scores(results_behind_verdicts(log.about(run.name, candidate, run.seq)).get(candidate, []))
+    records = list(log.about(run.name, candidate, run.seq))
+    latest = [each.event for each in records if isinstance(each.event, ev.EvaluationFinished)][-1:]
+    # Where held-out data is dear, only the winner's re-check is scored on it.
+    return hidden_scores(results_behind_verdicts(records).get(candidate, [])) or hidden_scores(latest)
 
 
 def results_behind_verdicts(records: Iterable[Record]) -> dict[int, list[ev.EvaluationFinished]]:

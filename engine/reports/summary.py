@@ -4,6 +4,7 @@ import msgspec
 
 from ...eventlog.events import Interval, WinnerChecked
 from ..state.money import final_usage
+from ..state.objectives import front
 from ..state.state import Candidate, State
 from .outcome import outcome, saving
 
@@ -54,6 +55,16 @@ class Summary(msgspec.Struct, frozen=True):
     gene_cost: float
     seconds: float
     warnings: list[str]
+
+
+class FrontEntry(msgspec.Struct, frozen=True):
+    candidate: int
+    score: float | None
+    metrics: dict[str, float]
+
+
+def front_entries(run: State) -> list[FrontEntry]:
+    return [FrontEntry(each.id, each.score, each.metrics) for each in front(run)]
 
 
 def interval_of(candidate: Candidate) -> Interval | None:

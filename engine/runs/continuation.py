@@ -46,6 +46,9 @@ def continuation(log: Log, state: State, given: Overrides, changed_task: TaskPol
         unpriced = counted(state.usage.unpriced_calls, "earlier call")
         notes.append(f"--max-cost leaves out {unpriced} whose cost is unknown.")
 
+    if settings.require != state.settings.require and changed_task != "rescore" and state.ranking:
+        raise InputError("Earlier candidates were judged by another --require. Add --rescore to judge them again.")
+
     plan = Plan(state.task, settings, plugins, notes, preflight=changed_task == "rescore" or not state.ranking)
     if changes := differences(state.settings, settings):
         plan.changes.append(ev.SettingsChanged(msgspec.to_builtins(settings), changes))

@@ -106,17 +106,19 @@ async def resume(
     db: Path | None = None,
     changed_task: TaskPolicy = "refuse",
     outside: Outside = REAL,
+    told_only: bool = False,
 ) -> AsyncIterator[Engine]:
+    """With `told_only`, the search does not go on, and no model is needed."""
     async with AsyncExitStack() as stack:
         log, run = _existing(stack, db, run)
         stack.enter_context(hold_run(log.path, run))
         snapshots = Snapshots(log, run)
         state = catch_up(log, snapshots).run
         plan = continuation(log, state, given, changed_task)
-        models, terms = _connect(stack, plan, outside)
+        models, terms = ({}, {}) if told_only else _connect(stack, plan, outside)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
-            _record(log, run, plan, *abandoned(state), _started(scorer, terms), *plan.changes)
+            _record(log, run, plan, *abandoned(state), _started(scorer, terms, told_only), *plan.changes)
         yield _engine(log, snapshots, plan, models, scorer)
 
 
@@ -201,14 +203,14 @@ def _free_name(log: Log, name: str | None, stem: str) -> str:
     return name
 
 
-def _started(scorer: Evaluator, terms: dict[str, ev.ModelTerms]) -> ev.EngineStarted:
+def _started(scorer: Evaluator, terms: dict[str, ev.ModelTerms], told_only: bool = False) -> ev.EngineStarted:
     versions = {
         "evolog": metadata.version("evolog"),
         "python": platform.python_version(),
         "sqlite": sqlite3.sqlite_version,
         "kernel": platform.release(),
     }
-    return ev.EngineStarted(versions, scorer.sandbox, terms, platform.node(), os.getpid())
+    return ev.EngineStarted(versions, scorer.sandbox, terms, platform.node(), os.getpid(), told_only)
 
 
 def _record(log: Writer, run: str, plan: Plan, *events: ev.Event) -> None:

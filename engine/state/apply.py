@@ -9,7 +9,7 @@ _OFF_THE_CLOCK = frozenset({ev.RunStarted, ev.RunForked, ev.EngineStarted, ev.Pr
 # Neither a crash nor a raised budget may change what the search does next, so these take no decision number.
 # Nor do the allocator's decisions, so that runs with one seed compare in pairs across allocators.
 _UNNUMBERED = frozenset({
-    *(ev.CallRequested, ev.EvaluationRequested, ev.ScriptRequested),
+    *(ev.PromptOffered, ev.CallRequested, ev.EvaluationRequested, ev.ScriptRequested),
     *(ev.Allocated, ev.Diagnosed, ev.GeneMeasured, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
 })  # fmt: skip
 _NUMBERED = frozenset(kind for kind in ev.EVENT_TYPES.values() if kind.decision) - _UNNUMBERED

@@ -2,6 +2,7 @@
 
 from ...eventlog.events import SearchEnded
 from ...words import counted, plural
+from .objectives import unknown_metric
 from .state import State
 
 MOST_REFUSALS = 5
@@ -15,12 +16,17 @@ FINAL_EVALUATIONS = 12
 def must_end(run: State) -> SearchEnded | None:
     """A rule that ends the search at once, whatever is in flight."""
     settings = run.settings
-    if (first := run.work.get(0)) and run.initial and first.results and (fault := first.results[-1].fault):
-        return SearchEnded("setup", f"The initial program could not be scored: {fault}", "failed")
+    if (first := run.work.get(0)) and run.initial and first.results:
+        if fault := first.results[-1].fault:
+            return SearchEnded("setup", f"The initial program could not be scored: {fault}", "failed")
+        if mistake := unknown_metric(run, first.results[-1]):
+            return SearchEnded("setup", mistake, "failed")
     if run.failure:
         return SearchEnded("failure", run.failure, "failed")
     if run.stops:
         return SearchEnded("stop", "Stopped on request.", "stopped")
+    if run.inbox.interlude:
+        return None
     if reached_target(run) and not _rescoring(run):
         return SearchEnded("target", f"Reached the target of {settings.target:g}.")
     if (end := _end_of_search(run)) is not None and run.elapsed >= end:
@@ -81,7 +87,7 @@ def out_of_time(run: State) -> bool:
 
 def next_deadline(run: State) -> float | None:
     """The value of `run.elapsed` at which a decision falls due even if nothing else happens."""
-    if run.status != "running" or run.interrupted or (run.ending and out_of_time(run)):
+    if run.status != "running" or run.interrupted or run.inbox.interlude or (run.ending and out_of_time(run)):
         return None
     return run.settings.max_time if run.ending else _end_of_search(run)
 

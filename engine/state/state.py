@@ -28,10 +28,12 @@ FULL_DOUBT = 4
 GENES = "genes"
 GENE_TRIAL = "gene-trial"
 """The method of a candidate that tests a gene."""
+TOLD = "told"
+"""The method of a candidate that is the user's own idea."""
 BUGGY = frozenset({"invalid", "crashed", "timeout", "out_of_memory"})
 
 Request = ev.CallRequested | ev.EvaluationRequested | ev.ScriptRequested
-RunStatus = Literal["running", "paused", "finished", "stopped", "failed", "interrupted"]
+RunStatus = Literal["running", "paused", "finished", "stopped", "failed", "interrupted", "waiting"]
 
 
 class Candidate(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -95,6 +97,9 @@ class Work(msgspec.Struct):
     replies: list[tuple[ev.CallRequested, ev.CallAnswered]] = []
     refusal: tuple[ev.CallRequested, ev.CallFailed] | None = None
     """The last call, if the model turned it down."""
+    offered: bool = False
+    """Its prompt has gone to someone outside."""
+    told: ev.ProgramTold | None = None
     twin: int | None = None
     """An earlier candidate with the same program."""
     allocation: ev.Allocated | None = None
@@ -112,6 +117,15 @@ class Sample(msgspec.Struct):
     @property
     def tries(self) -> int:
         return len(self.scores) + self.lost
+
+
+class Inbox(msgspec.Struct):
+    """What `ask` and `tell` have brought and the engine has not yet taken up, by the event that brought it."""
+
+    asks: list[int] = []
+    ideas: dict[int, ev.ProgramTold] = {}
+    interlude: ev.SearchEnded | None = None
+    """How the run ends again, if its engine came only for what was told."""
 
 
 class Flight(msgspec.Struct):
@@ -224,6 +238,7 @@ class State(msgspec.Struct):
     """Old programs that wait to be scored by a new checker, last first."""
 
     flight: Flight = msgspec.field(default_factory=Flight)
+    inbox: Inbox = msgspec.field(default_factory=Inbox)
     usage: Usage = msgspec.field(default_factory=Usage)
     cluster: ClusterState = msgspec.field(default_factory=ClusterState)
     requests: int = 0

@@ -17,6 +17,7 @@ from .formats.native_scorer import NativeScorer
 from .formats.native_spec import NativeSpec
 from .formats.openevolve_scorer import OpenEvolveScorer
 from .formats.shinka import ShinkaScorer
+from .function import FORMAT as FUNCTION
 from .imports import strings_in
 from .runner import Runner, allowed_paths
 from .spec import Spec, recorded_spec
@@ -81,6 +82,8 @@ class _Evaluator:
 
 
 def spec_of(task: Task) -> Spec:
+    if task.format == FUNCTION:
+        raise InputError("This run's checker is a Python function. Give it again: evolog.resume(evaluate=...)")
     if task.format not in _FORMATS:
         raise InputError(f"Task '{task.name}' ({task.format}) has no checker that evolog can run.")
     return recorded_spec(_FORMATS[task.format][0], task.spec)

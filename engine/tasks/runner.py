@@ -146,9 +146,7 @@ class Runner:
         return [self._relative(result, job.cwd) for result in results]
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
-        files = {"program.py": code.encode(errors="replace")}
-        result = await self.run(Job(Call("program.py", function, args), files, limits=CALL_LIMITS, seed=seed))
-        return (result.value, "") if result.status == "ok" else (None, result.error or result.status)
+        return await call_untrusted(self.run, code, function, args, seed)
 
     @asynccontextmanager
     async def gpu(self, held: int | None) -> AsyncIterator[int | None]:
@@ -224,3 +222,11 @@ def count_gpus() -> int:
     if not (count := visible_gpus()):
         raise SetupError("This task needs a GPU, and none is visible. To try without: --set task.gpu=false")
     return count
+
+
+async def call_untrusted(
+    run: Callable[[Job], Awaitable[Result]], code: str, function: str, args: list[Any], seed: int
+) -> tuple[Any, str]:
+    files = {"program.py": code.encode(errors="replace")}
+    result = await run(Job(Call("program.py", function, args), files, limits=CALL_LIMITS, seed=seed))
+    return (result.value, "") if result.status == "ok" else (None, result.error or result.status)

@@ -50,6 +50,7 @@ from .genes import (
     Standing,
     Tally,
 )
+from .outside import ProgramTold, PromptOffered, PromptWanted
 from .policies import PolicyChanged
 from .run import (
     ClockTicked,
@@ -131,7 +132,10 @@ __all__ = [
     "PauseRequested",
     "PolicyChanged",
     "ProbeFinished",
+    "ProgramTold",
     "Prompt",
+    "PromptOffered",
+    "PromptWanted",
     "Quote",
     "Regime",
     "ResumeRequested",

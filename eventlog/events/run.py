@@ -31,6 +31,8 @@ class EngineStarted(Event, frozen=True):
     terms: dict[str, ModelTerms]
     host: str
     pid: int
+    told_only: bool = False
+    """It came to score programs that were told, and does not go on with the search."""
 
 
 class SettingsChanged(Event, frozen=True):
@@ -111,12 +113,12 @@ class SearchReopened(Event, frozen=True):
 
 class RunFinished(Event, frozen=True):
     decision = True
-    status: Literal["finished", "stopped", "failed"]
+    status: Literal["finished", "stopped", "failed", "waiting"]
     reason: str
 
 
 class RunInterrupted(Event, frozen=True):
     """The engine left because of something outside the search: a signal, or a broken sandbox."""
 
-    status: Literal["interrupted", "failed"]
+    status: Literal["interrupted", "failed", "waiting"]
     reason: str

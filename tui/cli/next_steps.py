@@ -37,5 +37,7 @@ def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None
         return
     elif status in ("running", "paused"):
         say(f"\nIt is {status} in the background.\nTo watch it: {watch}\nTo end it: {stop}")
+    elif status == "waiting":
+        say(f"\nThe next prompt: {command(db, 'ask', run.name)}")
     elif run.best and run.best.code:
         say(f"\nThe best program: {best}")

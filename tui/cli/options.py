@@ -63,7 +63,11 @@ stop_rules = _all_of(
 )
 run_options = _all_of(
     click.option(
-        "--model", "models", multiple=True, metavar="NAME", help="mutate, PROVIDER/NAME or command:… Repeatable."
+        "--model",
+        "models",
+        multiple=True,
+        metavar="NAME",
+        help="mutate, external, PROVIDER/NAME or command:… Repeatable.",
     ),
     click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for the models."),
     click.option("--guide", metavar="NAME", help="The model for guidance and reflection. Default: the first."),
@@ -81,6 +85,8 @@ run_options = _all_of(
     ),
     click.option("--genes", metavar="MODE", help="off, use (the default), or evolve, which spends part of the budget."),
     stop_rules,
+    click.option("--objective", "objectives", multiple=True, metavar="NAME:min", help="Or NAME:max. Repeatable."),
+    click.option("--require", multiple=True, metavar="NAME<=X", help="A bound on a metric. Repeatable."),
     click.option("--min-gain", metavar="X", help="The least gain that counts, as a share of the best score."),
     click.option("--workers", metavar="N", help="Evaluations in flight. Default: one a core. 1 is sequential."),
     click.option("--model-calls", metavar="N", help="Model calls in flight. Default: as many as workers."),

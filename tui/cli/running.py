@@ -123,7 +123,7 @@ def carry_out(
     from ...eventlog.reader import Log
     from . import foreground, next_steps
 
-    if not detach and not wants_screen(plain, as_json):
+    if not detach and (not wants_screen(plain, as_json)):
         foreground.run_to_end(launching, db, as_json)
     started = foreground.detach(launching)
     with Log(db) as log:

@@ -21,10 +21,10 @@ def _best_changed(run: State, event: ev.BestChanged) -> None:
 
 def first_verdict(run: State, event: ev.CandidateSettled, work: Work) -> None:
     candidate = run.candidates[event.candidate]
-    run.stall += event.counted and work.chosen is not None and run.is_paid(candidate)
     if event.score is not None and candidate.operator == INITIAL:
         run.samples[candidate.id] = Sample(measurements(work))
     if event.score is None or not (_leads(run, candidate) if event.new_best is None else event.new_best):
+        run.stall += event.counted and work.chosen is not None and run.is_paid(candidate)
         return
     run.samples[candidate.id] = Sample(unselected(candidate, work))
     run.stall, run.longest_stall = 0, max(run.stall, run.longest_stall)

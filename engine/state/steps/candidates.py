@@ -5,7 +5,7 @@ from bisect import bisect_left, insort
 from msgspec.structs import replace
 
 from ....eventlog import events as ev
-from ..state import GENE_TRIAL, INITIAL, ROOT, Candidate, State, Work
+from ..state import GENE_TRIAL, INITIAL, ROOT, TOLD, Candidate, State, Work
 from .best import first_verdict, later_verdict
 from .registry import step
 
@@ -35,7 +35,9 @@ def _candidate_chosen(run: State, event: ev.CandidateChosen) -> None:
     run.children.setdefault(parent, []).append(event.candidate)
     run.statuses["pending"] = run.statuses.get("pending", 0) + 1
     run.work[event.candidate] = Work(event.candidate, event)
-    run.usage.proposed += choice.operator != INITIAL
+    if event.method == TOLD:
+        run.work[event.candidate].told = run.inbox.ideas.pop(int(choice.tags[TOLD]))
+    run.usage.proposed += event.method != TOLD and choice.operator != INITIAL
     run.usage.gene_trials += event.method == GENE_TRIAL
 
 

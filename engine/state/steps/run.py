@@ -7,7 +7,7 @@ from ....eventlog import events as ev
 from ...settings import HOST_SETTINGS, Settings
 from ..cluster import ClusterState
 from ..money import charge
-from ..state import FULL_DOUBT, Flight, State
+from ..state import FULL_DOUBT, TOLD, Flight, State
 from .best import update_judge
 from .candidates import change, recount, take_from_backlog
 from .registry import step
@@ -23,6 +23,7 @@ def _engine_started(run: State, event: ev.EngineStarted) -> None:
     drop_flight(run)
     moved = run.engine is not None and run.engine.host != event.host
     run.doubt = FULL_DOUBT if moved or run.doubt >= FULL_DOUBT else 1
+    run.inbox.interlude = (run.inbox.interlude or _as_it_stood(run)) if event.told_only else None
     run.engine, run.status, run.reason = event, "running", ""
     run.cluster = ClusterState()
     run.stops, run.failure, run.winding_down_since, run.ending = 0, "", None, None
@@ -132,6 +133,7 @@ def _search_reopened(run: State, event: ev.SearchReopened) -> None:
 
 @step
 def _run_finished(run: State, event: ev.RunFinished) -> None:
+    run.inbox.asks, run.inbox.interlude = [], None
     drop_flight(run)
     run.status, run.reason = event.status, event.reason
 
@@ -164,3 +166,11 @@ def drop_flight(run: State) -> None:
     charge(run.usage, sum(call.reserved for call in run.flight.calls.values()), estimated=True)
     run.flight = Flight()
     run.cluster.placed.clear()
+
+
+def _as_it_stood(run: State) -> ev.SearchEnded:
+    if run.status == "finished":
+        return ev.SearchEnded(TOLD, run.reason)
+    return ev.SearchEnded(
+        TOLD, run.reason if run.status == "stopped" else "The search has not been resumed.", "stopped"
+    )

@@ -39,7 +39,7 @@ def test_every_proposal_is_listed_with_its_outcome_and_duplicates_cost_no_evalua
         result = run(task, db, server, budget=10)
     expected = ["scored", "scored", "unparsable", "duplicate", "unparsable", "timeout", *["scored"] * 5]
     assert column(db, "SELECT status FROM candidates ORDER BY candidate") == expected
-    assert column(db, "SELECT candidate FROM evaluations") == [0, 1, 5, 6, 7, 8, 9, 10, 10]
+    assert column(db, "SELECT candidate FROM evaluations") == [0, 0, 1, 5, 6, 7, 8, 9, 10, 10]
     assert "return 77" in column(db, "SELECT feedback FROM candidates WHERE candidate = 4")[0]
     assert (result.status, result.candidates, result.best_candidate, result.best_score) == ("finished", 11, 10, 7)
     assert_sound(db)

@@ -70,7 +70,7 @@ class Calls:
             return
         call.task = asyncio.current_task()
         try:
-            reply, _ = await model.complete(prompt, delayed)
+            reply = await model.complete(prompt, delayed)
         except ModelError as error:
             if call in self._open:
                 call.failed(error)

@@ -8,7 +8,7 @@ from .model import Model, ModelOptions
 
 def connect(name: str, options: ModelOptions) -> Model:
     """A client for `name`, without touching the network. Raises ModelError("config") if there can be none."""
-    # Clients are imported late, so that commands which call no model never load httpx.
+    # Clients are imported late, so that commands which call no model never load aiohttp.
     name = name.strip()
     if name.startswith("command:"):
         from .command import CommandModel

@@ -109,11 +109,14 @@ class Reader(ABC):
 
     def _dispatch(self) -> None:
         data, self._data, self._data_size = self._data, [], 0
-        self.done |= bool(data) and data[-1].strip() == b"[DONE]"
-        # Some servers leave out the blank line between events.
-        joined = decode(b"\n".join(data).decode(errors="replace"))
-        for event in [joined] if joined is not None else (decode(line.decode(errors="replace")) for line in data):
-            self.error = self.error or error_in(event)
+        joined = b"\n".join(data).strip()
+        if joined in (b"", b"[DONE]"):
+            self.done |= bool(joined)
+            return
+        whole = decode(joined)
+        for event in map(decode, data) if whole is None else [whole]:  # some servers put no blank line between events
+            if b"error" in joined:
+                self.error = self.error or error_in(event)
             self._read_event(event)
 
     def _add(self, text: str = "", thought: str = "", hidden: bool = False) -> None:
@@ -160,7 +163,13 @@ class ChatReader(Reader):
     _refused = False
 
     def _read_event(self, event: Any) -> None:
-        self._read_choice(event, "delta")
+        choice = dig(event, "choices", 0)
+        delta = dig(choice, "delta")
+        plain = type(delta) is dict and len(delta) == 1 and type(delta.get("content")) is str
+        if plain and self.begun and not choice.get("finish_reason") and not event.get("usage"):
+            self._add(delta["content"])  # as nearly all events are
+        else:
+            self._read_choice(event, "delta")
 
     def _read_whole(self, body: Any) -> None:
         self._read_choice(body, "message", "stop" if isinstance(dig(body, "choices", 0, "message"), dict) else "")

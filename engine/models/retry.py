@@ -24,9 +24,7 @@ class RetryingModel:
         self._hold: tuple[float, str] = 0.0, ""
         """Until when new calls wait after a lost one, and why."""
 
-    async def complete(
-        self, request: Request, delayed: Callable[[str, float], None], capped: bool = True
-    ) -> tuple[Reply, float]:
+    async def complete(self, request: Request, delayed: Callable[[str, float], None]) -> Reply:
         """Try until there is a reply. `delayed` hears the cause and the length of each wait.
 
         An attempt that may have been billed is never repeated here. Its error goes to the engine, which records its
@@ -56,7 +54,7 @@ class RetryingModel:
             else:
                 self._last_success = max(self._last_success, began)
                 self._lost, self._hold = 0, (0.0, "")
-                return reply, time.monotonic() - began
+                return reply
 
     def _hold_back(self, error: ModelError, began: float) -> None:
         """Only a few tries are paid for, so their back-off is steep. Calls that were lost together count once."""

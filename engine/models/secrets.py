@@ -26,6 +26,7 @@ _KEY_SHAPE = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+_KEY_TAIL = re.compile(r"[-_][\w-]{20}|Iza", re.ASCII)
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{16}")
 _PRIVATE_KEY = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]{60,}+(?=-----END )")
 
@@ -36,7 +37,8 @@ def redact(text: str, key: str | None = None) -> str:
     values = {value for name, value in named.items() if not _ANY_KEY.search(name) or _RANDOM.search(value)}
     for value in sorted(filter(_could_be_key, values | {key or ""}), key=lambda value: (-len(value), value)):
         text = text.replace(value, REDACTED)
-    text = _KEY_SHAPE.sub(lambda found: REDACTED if _RANDOM_RUN.search(found[0]) else found[0], text)
+    if _KEY_TAIL.search(text):  # which every key has, and is far quicker to look for
+        text = _KEY_SHAPE.sub(lambda found: REDACTED if _RANDOM_RUN.search(found[0]) else found[0], text)
     return _PRIVATE_KEY.sub(rf"\1{REDACTED}", text)
 
 

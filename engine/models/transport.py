@@ -1,18 +1,22 @@
 """POST JSON and read the answer as it comes, from any number of calls at once."""
 
-import asyncio
+import os
 import ssl
+import urllib.request
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import cache
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-import httpx
+import aiohttp
+import certifi
 import msgspec
 
 from .model import ModelError
 
 CONNECT_TIMEOUT = 15.0
+KEEP_ALIVE = 4.0
+"""Seconds. Many servers close an idle connection at 5, and a request that meets the close counts as lost."""
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "gzip", "User-Agent": "evolog"}
 
 
@@ -23,66 +27,71 @@ class Answer(NamedTuple):
 
 
 class Transport:
-    """Each call in flight has a client of its own, as one shared pool slows down with its size squared."""
-
-    BROKEN = (httpx.HTTPError, OSError)
+    BROKEN = (aiohttp.ClientError, OSError)
 
     def __init__(self, headers: dict[str, str]) -> None:
         self._headers = _HEADERS | headers
-        self._clients: list[httpx.AsyncClient] = []
-        self._idle: list[httpx.AsyncClient] = []
+        self._session: aiohttp.ClientSession | None = None
 
     @asynccontextmanager
     async def post(self, url: str, body: dict[str, Any]) -> AsyncIterator[Answer]:
         try:
-            client = self._idle.pop() if self._idle else self._new_client(url)
-        except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:
-            advice = "Check the URL, and the HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE variables."
-            raise ModelError("config", f"Cannot set up a connection to {url}: {error}. {advice}") from None
+            self._session = self._session or self._open(url)
+        except (ValueError, OSError) as error:
+            raise _misconfigured(url, str(error)) from None
         try:
-            async with client.stream("POST", url, content=msgspec.json.encode(body)) as response:
-                _require_bounded(url, response.headers.get("content-encoding", "").lower())
-                yield Answer(response.status_code, response.headers, response.aiter_bytes())
+            async with self._session.post(url, data=msgspec.json.encode(body), allow_redirects=False) as response:
+                yield Answer(response.status, response.headers, response.content.iter_any())
         except self.BROKEN as error:
             raise _unreachable(url, error) from None
-        finally:
-            self._idle.append(client)
 
     async def aclose(self) -> None:
-        clients, self._clients, self._idle = self._clients, [], []
-        await asyncio.gather(*(client.aclose() for client in clients))
+        if self._session:
+            await self._session.close()
 
-    def _new_client(self, url: str) -> httpx.AsyncClient:
-        client = httpx.AsyncClient(
+    def _open(self, url: str) -> aiohttp.ClientSession:
+        proxy, tls = _proxy_for(url), _tls() if url.startswith("https:") else True
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE),
             headers=self._headers,
-            verify=_tls(),
-            timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT),
-            follow_redirects=False,
-            trust_env=httpx.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # no proxy for these
+            proxy=proxy,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT),
+            max_field_size=2**16,
         )
-        self._clients.append(client)
-        return client
 
 
-def _require_bounded(url: str, packing: str) -> None:
-    """Each piece is unpacked whole. Gzip makes it a thousand times larger at most, but these know no bound."""
-    if "," in packing or packing in ("br", "zstd"):
-        message = f"{url} packed its answer as {packing!r:.40}, and only gzip was asked for. Check any proxy."
-        raise ModelError("config", message, maybe_billed=True)
+def _proxy_for(url: str) -> str | None:
+    """Not by aiohttp's `trust_env`, which would also send the passwords in ~/.netrc."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or parts.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    if proxy.startswith("socks"):
+        raise ValueError("a SOCKS proxy is not supported")
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _misconfigured(url: str, cause: str) -> ModelError:
+    advice = "Check the URL, and the HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE variables."
+    return ModelError("config", f"Cannot set up a connection to {url}: {cause}. {advice}")
 
 
 def _unreachable(url: str, error: Exception) -> ModelError:
-    cause = str(error).rstrip(".") or type(error).__name__
-    unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
-    if unsent and ("CERTIFICATE_VERIFY_FAILED" in cause or "WRONG_VERSION_NUMBER" in cause or "RECORD_LAYER" in cause):
+    if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):  # its text may hold a proxy's password
+        return _misconfigured(url, "an address is malformed")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return ModelError("retry", f"The proxy answered {error.status} for {url}. Check HTTPS_PROXY.")
+    cause = str(getattr(error, "os_error", error)).rstrip(".") or type(error).__name__
+    if isinstance(error, aiohttp.ClientSSLError):
+        cause = str(getattr(error, "certificate_error", cause))
         advice = "Check http against https in the URL; for a private certificate, set SSL_CERT_FILE."
         return ModelError("config", f"No secure connection to {url}: {cause}. {advice}")
-    message = (
-        f"No {'answer' if unsent else 'whole answer'} from {url}: {cause}. Check the URL and that the server is up."
-    )
-    return ModelError("retry", message, maybe_billed=not unsent)
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return ModelError("retry", f"No answer from {url}: {cause}. Check the URL and that the server is up.")
+    return ModelError("retry", f"The connection to {url} broke: {cause:.200}.", maybe_billed=True)
 
 
-@cache
 def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    return ssl.create_default_context(cafile=file or (None if folder else certifi.where()), capath=folder or None)

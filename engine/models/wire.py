@@ -4,20 +4,28 @@ import json
 import math
 from typing import Any
 
+import msgspec
 
-def decode(text: str) -> Any:
+
+def decode(text: str | bytes) -> Any:
     """JSON data, or None."""
     try:
-        return json.loads(text)
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        pass
+    try:  # slower, but it takes half a surrogate pair and bytes that are not UTF-8
+        return json.loads(text if isinstance(text, str) else text.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
 
 
 def dig(data: Any, *path: str | int) -> Any:
     for step in path:
-        try:
-            data = None if isinstance(data, str) else data[step]
-        except (LookupError, TypeError):
+        if type(data) is dict:
+            data = data.get(step)
+        elif type(data) is list and type(step) is int and step < len(data):
+            data = data[step]
+        else:
             return None
     return data
 

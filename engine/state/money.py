@@ -47,16 +47,17 @@ def reply_limit(run: State, model: str, size: int, most: int) -> int | None:
         return None if spare < 0 else most
     seen, limit = _seen(run, model), most
     if run.settings.model_options(model).max_tokens is None:
-        needed = max(REPLY_TOKENS, 4 * seen.longest) if seen.count else 2 * REPLY_TOKENS
+        affordable = _unspent(run) / per_token
+        needed = max(REPLY_TOKENS, 4 * seen.longest if seen.count else min(2 * REPLY_TOKENS, affordable / 2))
         shares = max(10, 2 * run.settings.call_slots) if seen.count else 3
-        share = 0 if seen.bill_unknown else _unspent(run) / shares / per_token
+        share = 0 if seen.bill_unknown else affordable / shares
         limit = math.floor(min(most, max(needed, share)))
     if limit * per_token <= spare:
         return limit
     # With nothing in flight to free money, a lower limit is better than no call, if a usual reply fits twice.
-    affordable = math.floor(spare / per_token)
-    enough = affordable >= max(MIN_REPLY_TOKENS, 2 * seen.tokens // max(1, seen.count))
-    return affordable if enough and not run.flight.calls else None
+    limit = math.floor(spare / per_token)
+    enough = limit >= max(MIN_REPLY_TOKENS, 2 * seen.tokens // max(1, seen.count))
+    return limit if enough and not run.flight.calls else None
 
 
 class Estimate:

@@ -169,7 +169,6 @@ class Usage(msgspec.Struct):
     """The part of `cost` that stands in for bills that are unknown."""
     unpriced_calls: int = 0
     """Calls, lost ones included, whose cost is unknown."""
-    assumed_cost: float = 0.0
     gene_trials: int = 0
     """Candidates that tested a gene."""
     gene_calls: int = 0
@@ -260,7 +259,6 @@ class State(msgspec.Struct):
     """Requests to stop, a signal included."""
     interrupted: bool = False
     failure: str = ""
-    winding_down_since: float | None = None
     ending: ev.SearchEnded | None = None
     recheck: ev.EvaluationFinished | None = None
     """The latest measurement of a candidate that already had its verdict."""

@@ -34,7 +34,7 @@ class Progress:
     _no_signal: bool = False
     _last_delay: float = -HEARTBEAT
     _last_progress: float = -HEARTBEAT
-    _said_waiting: bool = False
+    _said_waiting: str = ""
 
     def begin(self, run: State, notes: list[str]) -> None:
         settings = run.settings
@@ -73,10 +73,10 @@ class Progress:
             self._line(run, f"best {text.score(run.best_score)}; {counts}{cost}")
 
     def _say_waiting(self, run: State) -> None:
-        if not self._said_waiting:
-            self._said_waiting = True
+        how = "Ctrl-C again." if run.interrupted else f"`evolog stop` {'again' if run.stops else 'twice'}."
+        if how != self._said_waiting:
+            self._said_waiting = how
             replies = text.counted(len(run.flight.calls.keys() - run.flight.delays.keys()), "call")
-            how = "Ctrl-C again." if run.interrupted else f"`evolog stop` {'again' if run.stops else 'twice'}."
             self._line(run, f"Waiting for {replies} in flight, to keep what is paid for. To leave at once: {how}")
 
     def _news(self, run: State, event: ev.Event) -> str | None:

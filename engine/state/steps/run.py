@@ -26,7 +26,7 @@ def _engine_started(run: State, event: ev.EngineStarted) -> None:
     run.inbox.interlude = (run.inbox.interlude or _as_it_stood(run)) if event.told_only else None
     run.engine, run.status, run.reason = event, "running", ""
     run.cluster = ClusterState()
-    run.stops, run.failure, run.winding_down_since, run.ending = 0, "", None, None
+    run.stops, run.failure, run.ending = 0, "", None
     run.refusals, run.barren, run.interrupted = 0, 0, False
     for seen in run.replies.values():
         seen.wasted, seen.tiered = 0, True
@@ -95,14 +95,12 @@ def _resume_requested(run: State, event: ev.ResumeRequested) -> None:
 def _stop_requested(run: State, event: ev.StopRequested) -> None:
     run.status = "running"
     run.stops += 1
-    wind_down(run)
 
 
 @step
 def _interrupt_requested(run: State, event: ev.InterruptRequested) -> None:
     drop_jobs(run)  # The signal may have reached them too.
-    run.stops += 1
-    run.interrupted = True
+    run.stops, run.interrupted = max(run.stops, 1), True
 
 
 @step
@@ -146,12 +144,6 @@ def _run_interrupted(run: State, event: ev.RunInterrupted) -> None:
 
 def fail(run: State, cause: str) -> None:
     run.failure = run.failure or cause
-    wind_down(run)
-
-
-def wind_down(run: State) -> None:
-    if run.winding_down_since is None:
-        run.winding_down_since = run.elapsed
 
 
 def drop_jobs(run: State) -> None:

@@ -1,10 +1,13 @@
 import asyncio
+import gzip
 import json
+import ssl
 import threading
 import time
 from email.utils import formatdate
 
 import pytest
+import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -253,6 +256,40 @@ async def test_a_server_that_is_down_costs_nothing(call):
     error = await call("hi", base_url=closed.url)
     closed.server_close()
     assert (error.kind, error.maybe_billed) == ("retry", False)
+
+
+async def test_a_packed_answer_is_unpacked_within_the_limit(call):
+    body = json.dumps(completion("hi").body).encode()
+    assert (await call(Response(200, gzip.compress(body), {"Content-Encoding": "gzip"}))).text == "hi"
+    bomb = Response(200, gzip.compress(b"x" * 2**25, 1), {"Content-Encoding": "gzip"})
+    assert "more than 16 MiB" in str(await call(bomb))
+
+
+async def test_a_proxy_is_used_but_not_for_this_machine(call, server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1").replace("//", "//me:pw@"))
+    await call("hi", base_url="http://models.invalid/v1")
+    await call("hi")
+    proxied, direct = server.requests
+    assert (proxied.path, direct.path) == ("http://models.invalid/v1/chat/completions", "/v1/chat/completions")
+    assert "proxy-authorization" in proxied.headers.keys() - direct.headers.keys()
+    monkeypatch.setenv("http_proxy", "socks5://me:pw@localhost:1")
+    error = await call("hi", base_url="http://models.invalid/v1")
+    assert (error.kind, "pw" in str(error)) == ("config", False)
+
+
+async def test_a_certificate_is_checked(call, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    secure = ModelServer(lambda _: "hi")
+    secure.socket = context.wrap_socket(secure.socket, server_side=True)
+    with secure:
+        error = await call("hi", base_url=secure.url.replace("http", "https"))
+        assert (error.kind, error.maybe_billed, "SSL_CERT_FILE" in str(error)) == ("config", False, True)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert (await call("hi", base_url=secure.url.replace("http", "https"))).text == "hi"
 
 
 async def test_many_calls_in_flight_reuse_their_connections():

@@ -163,7 +163,7 @@ def test_bad_options_are_named_and_secrets_are_not(options):
 def test_the_interface_loads_nothing_heavy():
     code = (
         "import sys, evolog.engine.models.providers, evolog.engine.generators.mutate\n"
-        "assert not {'httpx', 'genai_prices', 'numpy'} & set(sys.modules)"
+        "assert not {'aiohttp', 'genai_prices', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -239,7 +239,7 @@ def test_headless_commands_load_nothing_heavy(finished, tmp_path, arguments):
     shutil.copy(finished, tmp_path)
     command = [sys.executable, "-X", "importtime", "-m", "evolog", *arguments]
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    assert re.findall(r"\| +(textual|numpy|scipy|httpx|genai_prices|matplotlib|distributed)$", imports, re.M) == []
+    assert re.findall(r"\| +(textual|numpy|scipy|aiohttp|genai_prices|matplotlib|distributed)$", imports, re.M) == []
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def task_update(
         raise InputError(
             f"The task has changed since run '{run.name}' was scored ({', '.join(edited[:5]) or 'its settings'})."
             " Add --rescore to evaluate every program again with the task as it is now,"
-            " or --keep-task to go on with the recorded one."
+            " or --keep-task to go on with the recorded one. A file that decides no score can go in .evologignore."
         )
     task = _with_files_of(recorded, task)
     now, then = ((msgspec.structs.replace(each, spec={}), spec_of(each)) for each in (task, recorded))
@@ -56,24 +56,24 @@ def task_update(
 def _edited(recorded: ev.Task, task: ev.Task) -> list[str]:
     """What decided the recorded scores and is different now. New files, such as an exported program, do not count."""
     then, now = identities(recorded), identities(task)
-    edited = [name for name in then if then[name] != now.get(name)]
-    if "identities" in recorded.spec:
-        return edited
 
-    # A format 1 log does not say which files decide no score, and has text without byte order marks and CRs.
     def is_same(name: str) -> bool:
         path = Path(task.source, name)
-        if name not in now or (name in task.spec["identities"] and not name.endswith(".py")):
-            return path.exists()
-        return name in recorded.files and path.is_file() and then[name] == text_id(without_crs(path.read_bytes()))
+        if name not in now:  # If it is still there, it has been declared not to matter.
+            return name in task.files or path.exists()
+        if "identities" in recorded.spec or name not in recorded.files:
+            return False
+        # A format 1 log has text without byte order marks and CRs, and all of a config where only some keys count.
+        is_config = name in task.spec["identities"] and not name.endswith(".py")
+        return is_config or (path.is_file() and then[name] == text_id(without_crs(path.read_bytes())))
 
-    return [name for name in edited if not is_same(name)]
+    return [name for name in then if then[name] != now.get(name) and not is_same(name)]
 
 
 def _with_files_of(recorded: ev.Task, task: ev.Task) -> ev.Task:
     """The task's present description and limits, among the files that the recorded scores came from."""
-    then, now = identities(recorded), identities(task)
-    data = {name: file for name, file in recorded.data.items() if name in then}
+    now = identities(task)
+    data = {name: file for name, file in recorded.data.items() if name in now}
     data |= {name: file for name, file in task.data.items() if name not in now and name not in recorded.files}
     kept = ("fingerprint", "files", "links", "executables", "empty_folders", "allowed")
     spec = {key: value for key, value in task.spec.items() if key != "identities"}

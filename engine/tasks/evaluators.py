@@ -58,7 +58,7 @@ class _Evaluator:
         async with self.runner.gpu(trial.gpu) as gpu:
             with self.runner.measuring(trial.watch) as usage:
                 outcome = await self.scorer.score(trial, files, gpu)
-        self.runner.workspace.watch.check()
+        await self.runner.workspace.watch.check()
         feedback, fault, limit = outcome.feedback, outcome.fault, self.runner.limits.seconds
         if outcome.status == "scored" and usage.slowest > limit / 2:
             feedback = f"{feedback}\nThe program ran for {usage.slowest:.3g} s of its limit of {limit:g} s.".strip()

@@ -39,6 +39,7 @@ _OUTPUT_FOLDER = re.compile(
 _OUTPUT_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "programs.sqlite", "best/best_program_info.json")
 
 _SECRET_NAME = r"(?:api[_-]?key|access[_-]?key|private[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|token)"
+_LIKE_A_KEY = re.compile(r"key|token|secret|passw", re.I)
 _SECRET_VALUE = re.compile(
     rf"""(?:{_SECRET_NAME}["']?[ \t]*+[:=][ \t]*+(?P<quote>["']?)|://[^\s:/@]{{1,80}}:(?=[^\s/@]{{8,200}}@))"""
     r"""(?!your|dummy|example|placeholder)(?P<value>[\w+/=~!%^&*.-]{8,200}+)(?<!\.\.\.)(?![(\[])""",
@@ -66,8 +67,11 @@ def exclusion(entry: os.DirEntry[str], siblings: Collection[str]) -> str | None:
         return OUTPUT
     if status.st_size >= 4096 and status.st_size % 512 == 0 and _is_log(path):
         return LOG
-    if status.st_size <= MAX_CONFIG_BYTES and _CONFIG.fullmatch(name) and holds_key(_text(path), is_config=True):
-        return CREDENTIALS
+    is_named = _LIKE_A_KEY.search(name)
+    if status.st_size <= MAX_CONFIG_BYTES and (is_named or _CONFIG.fullmatch(name)):
+        text = path.read_text(encoding="utf-8", errors="replace")
+        if (is_named and _is_one_key(text)) or (_CONFIG.fullmatch(name) and holds_key(text, is_config=True)):
+            return CREDENTIALS
     return None
 
 
@@ -77,14 +81,29 @@ def is_named_like_credentials(name: str) -> bool:
 
 def holds_key(text: str, is_config: bool = False) -> bool:
     """True for a key of a known shape, or for a random-looking value under a name such as `token`."""
-    values = (found["value"] for found in _SECRET_VALUE.finditer(text) if is_config or found["quote"] != "")
-    return any(map(_looks_random, values)) or bool(_PRIVATE_KEY.search(text)) or redact(text) != text
+    return (
+        any(map(_looks_random, _secret_values(text, is_config)))
+        or bool(_PRIVATE_KEY.search(text))
+        or redact(text) != text
+    )
 
 
 def may_hold_secret(name: str, content: bytes) -> bool:
     """A doubt is enough to keep a file out of the log: the task can still read it."""
     text, is_config = content.decode(errors="replace"), bool(_CONFIG.fullmatch(Path(name).name))
-    return any(is_config or found["quote"] != "" for found in _SECRET_VALUE.finditer(text)) or holds_key(text)
+    return bool(_secret_values(text, is_config)) or _is_one_key(text) or holds_key(text)
+
+
+def _secret_values(text: str, is_config: bool) -> list[str]:
+    """Outside a config, a value without quotes is code."""
+    lower = text.lower()
+    if not any(word in lower for word in ("key", "token", "secret", "passw", "://")):  # Far quicker than the pattern.
+        return []
+    return [found["value"] for found in _SECRET_VALUE.finditer(text) if is_config or found["quote"] != ""]
+
+
+def _is_one_key(text: str) -> bool:
+    return bool(re.fullmatch(r"\s*[\w+/=.:-]{1,2000}\s*", text)) and _looks_random(text)
 
 
 def _looks_random(value: str) -> bool:
@@ -104,10 +123,6 @@ def _is_log(path: Path) -> bool:
         header = file.read(72)
     is_marked = header.startswith(b"SQLite format 3") and int.from_bytes(header[68:]) == APPLICATION_ID
     return is_marked or path.with_name(f"{path.name}-locks").is_dir()
-
-
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
 
 
 @cache

@@ -18,6 +18,7 @@ MAX_TEXT_BYTES = 1 << 20
 MAX_WILDCARDS = 100
 IGNORE_FILE = ".evologignore"
 
+_FOR_TOOLS = re.compile(r"\.\w+ignore|\.git(keep|attributes)|\.editorconfig|\.python-version")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -35,7 +36,7 @@ class Folder:
     links: dict[str, str] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
     private: set[str] = field(default_factory=set)
-    """Files that are hidden or that git ignores. A task may read them, but the log does not keep them."""
+    """Untracked files that are hidden or ignored. A task may read them, but the log does not keep them."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Files and folders that are no part of the project's copy, each with the reason."""
     _ignored: GitRules | None = None
@@ -127,7 +128,8 @@ class Folder:
             if reason := self._exclusion(entry, entries):
                 self.left_out[name if name.isprintable() else ascii(name)] = reason
                 continue
-            hidden = is_private or short.startswith(".") or bool(rules and rules.ignores(path))
+            is_dotted = short[0] == "." and not _FOR_TOOLS.fullmatch(short) and not (rules and rules.tracks(path))
+            hidden = is_private or is_dotted or bool(rules and rules.ignores(path))
             if entry.is_symlink():
                 self.links[name] = self._target(name)
             elif entry.is_dir():

@@ -59,7 +59,10 @@ class GitRules:
         return replace(self, specs=(*self.specs, (folder, spec)))
 
     def ignores(self, path: Path) -> bool:
-        return self._matches(path) and bytes(path.relative_to(self.top)) not in self.tracked
+        return self._matches(path) and not self.tracks(path)
+
+    def tracks(self, path: Path) -> bool:
+        return bytes(path.relative_to(self.top)) in self.tracked
 
     def _matches(self, path: Path) -> bool:
         for base, spec in reversed(self.specs):

@@ -1,5 +1,7 @@
 """Files that are not in the log and not the task's own, or too large to copy: their hashes, and changes to them."""
 
+import asyncio
+import math
 import os
 import shutil
 import time
@@ -15,7 +17,7 @@ from ...paths import expanded
 from ..errors import SetupError
 from .contract import LoadedTask
 from .exclusions import CREDENTIALS, LOG, is_named_like_credentials
-from .folder import MAX_FILES, MAX_TEXT_BYTES, Folder, TooManyFilesError, list_folder
+from .folder import MAX_TEXT_BYTES, Folder, TooManyFilesError, list_folder
 from .recording import hash_of, sha256
 
 MAX_COPIED_BYTES = 256 << 20
@@ -74,18 +76,24 @@ class Watch:
     def add(self, path: Path) -> None:
         self._stamps[path] = _stamps(path)
 
-    def check(self) -> None:
+    async def check(self) -> None:
         began = time.monotonic()
-        if began >= self._next_look:
-            for path, before in self._stamps.items():
-                if differing := before.items() ^ _stamps(path).items():
-                    self._changed = min(differing)[0]
-            self._next_look = began + (time.monotonic() - began) / WATCHING_SHARE
+        if self._stamps and began >= self._next_look:
+            self._next_look = math.inf
+            try:
+                await asyncio.to_thread(self._look)
+            finally:
+                self._next_look = began + (time.monotonic() - began) / WATCHING_SHARE
         if self._changed:
             raise SetupError(
                 f"{self._changed} changed during the run, so new scores would not compare with the old. "
                 "Put it back and resume, or resume with --rescore."
             )
+
+    def _look(self) -> None:
+        for path, before in self._stamps.items():
+            if differing := before.items() ^ _stamps(path).items():
+                self._changed = min(differing)[0]
 
 
 class Neighbours:
@@ -181,7 +189,7 @@ def _identity(path: Path) -> str | list[int]:
 def _stamps(path: Path) -> dict[Path, tuple[int, int]]:
     stamps = {}
     with suppress(OSError, TooManyFilesError):  # What has gone is missing from the result, and so is a change.
-        names = _watched(list_folder(path, obey_git=False, max_files=MAX_FILES)) if path.is_dir() else [""]
+        names = _watched(list_folder(path, obey_git=False)) if path.is_dir() else [""]
         for file in (path / name for name in names):
             status = file.stat()
             stamps[file] = status.st_size, status.st_mtime_ns

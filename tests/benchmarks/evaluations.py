@@ -1,5 +1,7 @@
 """What one evaluation of a short numpy program costs, in the native format and in OpenEvolve's.
 
+The last task lies in a project of 200 MB in 5,000 files.
+
 python tests/benchmarks/evaluations.py [BACKEND ...]
 """
 
@@ -41,6 +43,7 @@ TASKS = {
     "native": {"task.toml": 'entry = "solve"', "program.py": PROGRAM, "checker.py": "def check(x):\n    return x\n"},
     "OpenEvolve": {"initial_program.py": PROGRAM, "evaluator.py": EVALUATOR},
 }
+TASKS["OpenEvolve, 200 MB"] = TASKS["OpenEvolve"] | {f"data/{i // 50}/{i}.txt": f"{i:9} " * 4000 for i in range(5000)}
 
 
 def used():
@@ -75,10 +78,11 @@ async def main():
         for name, files in TASKS.items():
             (folder := Path(scratch, name)).mkdir()
             for file, text in files.items():
+                (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 (folder / file).write_text(text)
             tasks[name] = load_task(str(folder))
-    keys = [(name, backend) for name in tasks for backend in sys.argv[1:] or ["bubblewrap", "landlock"]]
-    rounds = [{key: await measure(tasks[key[0]], key[1]) for key in keys} for _ in range(3)]
+        keys = [(name, backend) for name in tasks for backend in sys.argv[1:] or ["bubblewrap", "landlock"]]
+        rounds = [{key: await measure(tasks[key[0]], key[1]) for key in keys} for _ in range(3)]
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}")
     print("| Format | Back end | Evaluations a second | Processor time | Page faults |\n|---|---|---|---|---|")
     for key in keys:

@@ -102,6 +102,15 @@ def test_new_files_and_limits_leave_the_scores_standing(tmp_path, db):
     assert second.task.spec["settings"]["limits"]["seconds"] == 77
 
 
+def test_a_changed_file_that_the_log_does_not_keep_can_be_declared_harmless(tmp_path, db):
+    run(task(tmp_path, HONEST, **{".notes": "1"}), db)
+    write(tmp_path / "task", {".notes": "2"})
+    with pytest.raises(InputError, match=r"\.notes.*evologignore"):
+        resume(db)
+    write(tmp_path / "task", {".evologignore": ".notes"})
+    assert resume(db).status == "finished"
+
+
 def test_a_task_as_format_1_recorded_it_is_still_the_same_task(tmp_path, db):
     source = task(tmp_path, HONEST, **{"a.csv": b"1\r\n", "config.yaml": "other: 1", "run.log": "1"})
     now = load(source).task

@@ -36,8 +36,8 @@ def test_every_file_is_kept_and_private_ones_stay_out_of_the_log(tmp_path):
     task = write(tmp_path, TASK | dict.fromkeys([*outputs, *plain, *private], "text") | ignoring)
     Writer(task / "shared.sqlite").close()
     loaded = load(task)
-    assert loaded.task.files.keys() == {*TASK, *plain}
-    assert loaded.task.data.keys() == {*private, *ignoring}
+    assert loaded.task.files.keys() == {*TASK, *plain, *ignoring}
+    assert loaded.task.data.keys() == {*private}
     assert loaded.notes == []
 
 
@@ -51,11 +51,17 @@ def test_what_is_left_out_is_named_where_it_may_matter(tmp_path):
 
 
 def test_git_rules_come_from_above_and_spare_tracked_files(tmp_path):
-    files = {"kept.lock": "a", "dropped.lock": "b", "big/data.csv": "c", ".gitignore": "!\n[z-a]\n[[:alpha:]\n"}
+    files = {
+        "kept.lock": "a",
+        "dropped.lock": "b",
+        ".tool": "d",
+        "big/data.csv": "c",
+        ".gitignore": "!\n[z-a]\n[[:alpha:]\n",
+    }
     task = write(tmp_path / "repo/task", TASK | files)
     write(task.parent, {".gitignore": "*.lock\nbig/\n/scratch\n"})
-    subprocess.run("git init -q && git add -f task/kept.lock", shell=True, cwd=task.parent, check=True)
-    assert load(task).task.files.keys() - TASK.keys() == {"kept.lock"}
+    subprocess.run("git init -q && git add -f task/kept.lock task/.tool", shell=True, cwd=task.parent, check=True)
+    assert load(task).task.files.keys() - TASK.keys() == {"kept.lock", ".tool", ".gitignore"}
     assert load(write(task.parent / "scratch", TASK)).task.files.keys() == TASK.keys()
 
 
@@ -117,6 +123,8 @@ def test_a_parameter_may_be_named_like_a_setting_if_the_checker_takes_it(tmp_pat
         ("secrets.toml", "a = 'hunter2!'", False),
         ("deploy", f"-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{RANDOM * 3}\n", False),
         (".aws/config", "region = x", False),
+        ("hf_token.txt", f"{RANDOM}\n", False),
+        ("seed.txt", f"{RANDOM}\n", True),
         ("local.ini", "password = hunter22\n", True),
         ("upload.py", f"TOKEN = '{RANDOM}'\n", True),
         ("notes.md", f"Use {KEY} or postgres://me:hunter22@host/db\n", True),

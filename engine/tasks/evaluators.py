@@ -19,8 +19,12 @@ from .formats.openevolve_scorer import OpenEvolveScorer
 from .formats.shinka import ShinkaScorer
 from .function import FORMAT as FUNCTION
 from .imports import strings_in
+from .repository.metric import MetricScorer
+from .repository.spec import RepositorySpec
+from .repository.speedup import SpeedupScorer
 from .runner import Runner, allowed_paths
 from .spec import Spec, recorded_spec
+from .timing.native import TimedScorer
 from .workspace import Workspace, temporary_folder
 
 
@@ -32,7 +36,8 @@ class Scorer(Protocol):
 
 
 _FORMATS: dict[str, tuple[type[Spec], Callable[[Runner, Any], Scorer]]] = {
-    "native": (NativeSpec, NativeScorer),
+    "native": (NativeSpec, lambda runner, spec: (TimedScorer if spec.timed else NativeScorer)(runner, spec)),
+    "repository": (RepositorySpec, lambda runner, spec: (MetricScorer if spec.metric else SpeedupScorer)(runner, spec)),
     "frontier-cs": (NativeSpec, NativeScorer),
     "openevolve": (ForeignSpec, OpenEvolveScorer),
     "skydiscover": (ForeignSpec, OpenEvolveScorer),

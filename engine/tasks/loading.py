@@ -20,6 +20,7 @@ from .formats.openevolve import load_openevolve
 from .formats.shinka import is_shinka_evaluator, load_shinka
 from .live import with_allowed
 from .recording import Recording, refuse_keys
+from .repository.loading import reload_repository
 
 __all__ = ["bundled_tasks", "load_task", "reload_task"]
 
@@ -72,6 +73,8 @@ def load_task(
 
 def reload_task(task: Task, overrides: Mapping[str, Any] = {}, allow_read: Iterable[str] = ()) -> LoadedTask | None:
     """Read a task again from where it came from. None if it is no longer there."""
+    if task.format == "repository":
+        return reload_repository(task, _task_keys(overrides), allow_read)
     origin = {key: str(value) for key, value in task.spec.get("origin", {}).items()}
     places = {origin.get(key) for key in ("source", "evaluator", "config")} - {*bundled_tasks()}
     if "source" not in origin or not all(Path(place).exists() for place in places if place):

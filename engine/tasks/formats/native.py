@@ -17,6 +17,7 @@ from ..contract import LoadedTask
 from ..folder import Folder, read_text, require_plain_reach, tidy_name
 from ..recording import Recording, refuse_keys
 from ..spec import MAX_NESTING, Limits, parse_spec, places_of, require_plain
+from ..timing.native import as_timed
 from .descriptions import describe
 from .native_spec import MAX_CASES, NativeSpec
 
@@ -93,7 +94,7 @@ def record_native(
     templates = [file for file in folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", file, re.I)]
     recording.record(
         code=[spec.checker, *driver, *programs],
-        unscored={folder.find("task.toml") or "", *holdout, *programs, *templates} - {""},
+        unscored={folder.find("task.toml") or "", *holdout, *(() if spec.timed else programs), *templates} - {""},
         private={*data, *holdout} - programs.keys() - {spec.checker},
     )
     if spec.has_cpp_checker and "testlib.h" in folder.text(spec.checker) and "testlib.h" not in folder.sizes:
@@ -118,7 +119,7 @@ def record_native(
         noisy=spec.noisy,
         spec={"programs": list(programs), "inputs": inputs, "self_reported": spec.self_reported},
     )
-    return recording.finish(task, spec)
+    return recording.finish(as_timed(task, spec) if spec.timed else task, spec)
 
 
 def _check_parameters(spec: NativeSpec, recording: Recording) -> None:

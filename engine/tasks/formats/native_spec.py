@@ -36,6 +36,8 @@ class NativeSpec(Spec, frozen=True):
     """Files that only the checker's `holdout` function may read."""
     unreadable: tuple[str, ...] = ()
     """Paths within the installed packages that no job may read."""
+    timed: bool = False
+    """The score is the speed-up over the initial program, and the checker only validates."""
     self_reported: bool = False
     interactive: bool = False
     """The checker is a C++ interactor, which talks to the candidate through pipes."""

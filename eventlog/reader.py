@@ -47,9 +47,6 @@ def sqlite_errors(path: Path) -> Iterator[None]:
         raise LogError(f"Cannot use {path}: {error}.") from error
 
 
-explained = sqlite_errors
-
-
 def read_only_uri(path: Path) -> str:
     """SQLite creates the -wal and -shm files of a closed log even to read it, unless it is opened as immutable."""
     if not path.is_file():
@@ -87,7 +84,7 @@ class Log:
 
     def __init__(self, path: str | Path | None = None, until: int | None = None) -> None:
         self.path, self.until = resolved(path), until
-        with explained(self.path):
+        with sqlite_errors(self.path):
             self.connection = self._connect()
         self.texts = Texts(self.connection)
 

@@ -13,11 +13,12 @@ from ...eventlog.permissions import PRIVATE
 from ...eventlog.texts import text_id
 from ...paths import expanded
 from ..errors import InputError
-from ..programs.bundle import BundleError, program_files, split
+from ..programs.bundle import BundleError, program_files
 from ..programs.regions import split_lines
 from ..state.state import Candidate, State
 from ..tasks.folder import relative_name
 from .merge import MergeConflict, merge, merge_base
+from .patch import files_of
 
 
 def save_program(
@@ -35,7 +36,7 @@ def save_program(
     if candidate.code is None:
         raise InputError(f"Candidate {candidate.id} has no program.")
     try:
-        files = split(run.task, run.texts[candidate.code])
+        files = files_of(run, run.texts[candidate.code])
     except BundleError as error:
         raise InputError(f"Candidate {candidate.id} cannot be written as files: {error}") from error
     as_folder = as_folder or len(files) > 1 or target.is_dir()
@@ -68,7 +69,7 @@ def save_program(
 def _updated(run: State, name: str, program: str, path: Path, is_own: bool) -> str | None:
     """What a file that exists is to hold, or None if the program cannot replace it without a loss."""
     raw = path.read_bytes()
-    if not is_own and (not raw or raw == program.encode() or text_id(raw) in run.texts):
+    if not is_own and (not raw or raw == program.encode(errors="surrogateescape") or text_id(raw) in run.texts):
         return program
     current, (initial, *bests) = raw.decode(errors="surrogateescape"), _versions(run, name)
     if not is_own and path.name != Path(name).name:  # No copy of the program's file, so no place for a merge.
@@ -89,7 +90,7 @@ def _versions(run: State, name: str) -> Iterator[str]:
     for code in (run.initial.code if run.initial else None, *(run.candidates[each].code for each in run.improvements)):
         version = ""
         with suppress(BundleError):
-            version = split(run.task, run.texts[code])[name]
+            version = files_of(run, run.texts[code])[name]
         yield version
 
 

@@ -22,8 +22,19 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", type=click.Path(readable=False), help="Write to this file, or into this folder.")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="The best K, each under its rank.")
 @click.option("--force", is_flag=True, help="Let -o change the task's own files, and write hidden ones.")
+@click.option("--patch", is_flag=True, help="Print the change as a diff for `git apply`.")
+@click.option("--branch", metavar="NAME", help="Commit the change on a new branch. The work tree stays as it is.")
 @options.common
-def best(run: str | None, output: str | None, top: int | None, force: bool, db: Path | None, as_json: bool) -> None:
+def best(
+    run: str | None,
+    output: str | None,
+    top: int | None,
+    force: bool,
+    patch: bool,
+    branch: str | None,
+    db: Path | None,
+    as_json: bool,
+) -> None:
     """Print or save a run's best program.
 
     -o applies the winner's change to the program's files as they are now, and keeps your later edits.
@@ -36,9 +47,16 @@ def best(run: str | None, output: str | None, top: int | None, force: bool, db: 
     from ...engine.reports.saving import destination
     from ...eventlog.reader import Log
 
-    place = destination(output)
+    place, as_change = destination(output), patch or branch is not None
+    if as_change and (place or top):
+        raise InputError("--patch and --branch take no -o or --top. To save a patch: evolog best --patch > FILE")
     with Log(db) as log:
         state = replay(log, log.find_run(run)).run
+        if as_change:
+            from .optimize_result import say_change
+
+            say_change(log, state, patch, branch, as_json)
+            return
         if not (finalists := state.top(top or 1)):
             raise SetupError(f"Run '{state.name}' has no scored candidate. `evolog show` tells why.")
         codeless = next((each for each in finalists if each.code is None), None)

@@ -22,6 +22,8 @@ from .verify import verify
 
 CHECKPOINT_INTERVAL = 1.0
 """Seconds by which a copy of the log without its -wal file may be behind."""
+# The triggers make SQLite keep a journal for each statement, which on disk would double the cost of an insert.
+_PRAGMAS = "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000"
 _INSERT = f"INSERT INTO events ({ROW_COLUMNS}, hash) VALUES ({'?, ' * len(Row.__struct_fields__)}?)"
 
 
@@ -51,7 +53,7 @@ class Writer(Log):
         with self._lock:
             remove_foreign_side_files(path)
             self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=SILENT_WAIT)
-            self._retry(lambda: self.connection.execute("PRAGMA synchronous = FULL"))
+            self._retry(lambda: self.connection.executescript(_PRAGMAS))
             self._retry(lambda: upgrade(self.connection, path))
             for name in ("wal", "shm"):
                 copy_permissions(path, side_file(path, name))

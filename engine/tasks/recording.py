@@ -63,7 +63,7 @@ class Recording:
         if not regions and (mistyped := _LIKE_A_MARKER.search(code)):
             self.notes.append(
                 f"All of {name} may change: its '{mistyped[0]}' is no marker. "
-                "Write EVOLVE-BLOCK-START and EVOLVE-BLOCK-END, each as a comment on a line of its own."
+                "Write EVOLVE-BLOCK-START and EVOLVE-BLOCK-END, each as a comment."
             )
         if holds_key(code):
             raise InputError(

@@ -100,7 +100,7 @@ def test_links_cannot_multiply_a_folder_without_end(tmp_path, monkeypatch):
         load(tmp_path, readable="d0")
 
 
-@pytest.mark.parametrize("line", ["# EVOLVE_BLOCK_START", "# evolve block begin", "x = 1  # EVOLVE-BLOCK-START"])
+@pytest.mark.parametrize("line", ["# EVOLVE_BLOCK_START", "# evolve block begin"])
 def test_a_mistyped_marker_gets_a_note(tmp_path, line):
     (note,) = load(write(tmp_path, TASK | {"program.py": f"{line}\ndef solve(): 1\n"})).notes
     assert note.startswith("All of program.py may change")

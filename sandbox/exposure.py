@@ -31,7 +31,7 @@ _FOR_GPUS = {"/sys": "devices bus/pci module/nvidia*", "/usr/local": "nvidia/bin
 # Not a whole prefix: a virtual environment can be the project's folder, and conda keeps tokens in its own.
 _IN_PREFIX = "bin lib lib64 libexec include pyvenv.cfg"
 _IN_CONDA = "share ssl targets compiler_compat *-linux-gnu"
-_IN_TOOLCHAIN = "bin lib lib64 libexec include share conf jmods *-linux-gnu"
+_IN_TOOLCHAIN = "bin lib lib64 libexec include share conf jmods ssl/openssl.cnf *-linux-gnu"
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git", ".env", "evolog.db")
 
 _FIXED_ENV = {
@@ -64,7 +64,9 @@ class Exposure:
     """Programs on the user's PATH that jobs do not have."""
 
 
-async def survey(python: str | Path, network: bool, allowed: Sequence[Path], trees: Sequence[Tree]) -> Exposure:
+async def survey(
+    python: str | Path, network: bool, allowed: Sequence[Path], trees: Sequence[Tree], editable: bool
+) -> Exposure:
     facts = json.loads(await _ask(python))
     version = ".".join(map(str, facts["version"]))
     if facts["version"] < OLDEST_PYTHON:
@@ -91,7 +93,7 @@ async def survey(python: str | Path, network: bool, allowed: Sequence[Path], tre
                 read.append(entry)
             else:
                 installs.append((None, entry))
-    for package, entry in installs:
+    for package, entry in installs if editable else ():
         if package is None:
             code = list(_code_in(entry, listed))
         else:

@@ -54,13 +54,14 @@ class Sandbox:
         preload: Sequence[str] = (),
         helpers: Mapping[str, str] | None = None,
         trees: Sequence[Tree] = (),
+        editable_installs: bool = True,
     ) -> None:
         if backend not in ("auto", "none", *CONFINING):
             raise SandboxError(f"There is no sandbox {backend!r}. Choose auto, bubblewrap, landlock or none.")
         self._backend, self._python, self._network, self._preload = backend, python, network, list(preload)
         self._read = [Path(path).absolute() for path in read]
         self._private = [Path(path).absolute() for path in (*private, *(tree.source for tree in trees))]
-        self._trees = list(trees)
+        self._trees, self._editable_installs = list(trees), editable_installs
         self._env, self._helpers = dict(env or {}), dict(helpers or {})
         self._parents: list[WarmParent] = []  # the last is the current one
         self.description: dict[str, Any] = {}
@@ -118,7 +119,9 @@ class Sandbox:
         for path in (*self._read, *self._private):
             if not os.access(path, os.R_OK):
                 raise SandboxError(f"{path} does not exist or cannot be read, so no job can be given it.")
-        self._exposure: Exposure = await survey(self._python, self._network, self._read, self._trees)
+        self._exposure: Exposure = await survey(
+            self._python, self._network, self._read, self._trees, self._editable_installs
+        )
         read = [*self._exposure.read, *self._read]
         self._grantable = [str(path) for path in bubblewrap.outermost([*read, *self._private])]
         hidden = {path.resolve() for path in self._private}

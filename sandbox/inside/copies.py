@@ -55,6 +55,12 @@ class WorkingCopy:
         """Compare every file this time, as when a hard link may have let a change go unreported."""
         self._events_suffice = False
 
+    def finish(self) -> None:
+        """Once the job is dead, find what events have missed."""
+        self.changed()
+        if self._inotify and not self._events_suffice:
+            self._reported.update(self._differences("."))
+
     def changed(self) -> list[str]:
         """What was made, changed or removed. A folder stands for all that is in it."""
         for watch, mask, name in self._inotify.events() if self._inotify else ():
@@ -64,7 +70,7 @@ class WorkingCopy:
                 self._touched_folders.add(self._watched[watch])
                 if name and mask != inotify.ATTRIB | inotify.IS_FOLDER:
                     self._reported.add(f"{self._watched[watch]}/{name}")
-        if not (self._inotify and self._events_suffice):
+        if not self._inotify:
             self._reported.update(self._differences("."))
         return [name for name in self._reported if self._reported.isdisjoint(_folders_above(name))]
 

@@ -101,6 +101,8 @@ class Watch:
             self.clock.settle(ended)
         finally:
             survivors = self._kill_all()
+            if self.space.copy:
+                self.space.copy.finish()
         for capture in self.captures.values():
             os.set_blocking(capture.pipe, False)
             with suppress(BlockingIOError):

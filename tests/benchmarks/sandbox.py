@@ -1,15 +1,17 @@
-"""The cost of a job on each back end, and how far a job gets past its memory limit.
+"""The cost of a job on each back end, and what a project of 200 MB in 10,000 files adds to it.
 
-python tests/benchmarks/sandbox.py [BACKEND ...]
+python tests/benchmarks/sandbox.py [jobs] [projects]
 """
 
 import asyncio
 import os
 import statistics
 import sys
+import tempfile
 import time
+from pathlib import Path
 
-from evolog.sandbox import Call, Command, Job, Limits, Sandbox
+from evolog.sandbox import Call, Command, Job, Limits, Sandbox, Tree
 
 PROGRAM = b"import numpy as np\ndef main(n):\n    return np.sqrt(np.arange(n)).sum()\n"
 CALL = Job(Call("program.py", "main", [26]), files={"program.py": PROGRAM})
@@ -45,17 +47,46 @@ async def measure(backend):
         return [*row, (await sandbox.run(GLUTTON)).peak_memory_mb - GLUTTON.limits.memory_mb]
 
 
-async def main():
-    backends = sys.argv[1:] or ["bubblewrap", "landlock", "none"]
+async def project_cost(backend, source):
+    """Seconds for a keeper's first copy, and the milliseconds that a project adds to each later job."""
+    tree, edit = Tree(source), ["sh", "-c", "cat 0/0 > 1/1; rm 2/2; mkdir build; cp 3/3 build"]
+    changing = Job(Command(edit), {"4/4": b"candidate"}, tree=tree)
+    linking = Job(Command(["ln", "0/0", "alias"]), tree=tree)
+    plain = Job(Command(edit), {f"{n}/{n}": b"" for n in range(5)})
+    async with Sandbox(backend, trees=[tree]) as sandbox:
+        (first,) = await timed(sandbox, changing, 1)
+        rounds = [[(await timed(sandbox, job, 1))[0] for job in (plain, changing, linking)] for _ in range(15)]
+    without, *others = map(statistics.median, zip(*rounds, strict=True))
+    return first, *((each - without) * 1000 for each in others)
+
+
+async def projects(backends):
+    print("| Back end | First copy | Added to a job | With a hard link |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as source:
+        for n in range(10_000):
+            (folder := Path(source, str(n % 500))).mkdir(exist_ok=True)
+            (folder / str(n)).write_bytes(os.urandom(20_000))
+        for backend in backends:
+            print(
+                "| {} | {:.1f} s | {:.1f} ms | {:.0f} ms |".format(backend, *await project_cost(backend, Path(source)))
+            )
+
+
+async def jobs(backends):
     # Rounds take turns, so that a change in the machine's load falls on every back end alike.
     rounds = [{backend: await measure(backend) for backend in backends} for _ in range(7)]
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}")
     print("| Back end | Start | Call | Command | Fresh Python | Calls a second | Overshoot |")
     print("|---|---|---|---|---|---|---|")
     for backend in backends:
         *timings, overshoots = zip(*(rows[backend] for rows in rounds), strict=True)
         line = "| {} | {:.2f} s | {:.1f} ms | {:.1f} ms | {:.0f} ms | {:.0f} | {:.0f} MB |"
         print(line.format(backend, *map(statistics.median, timings), max(overshoots)))
+
+
+async def main():
+    for name in sys.argv[1:] or ["jobs", "projects"]:
+        await {"jobs": jobs, "projects": projects}[name](["bubblewrap", "landlock", "none"])
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ class Entry(NamedTuple):
 DEFAULT_GENERATOR = "mutate"
 ON_DEMAND = "external"
 """The generator of whatever is written outside evolog, and comes through `tell`."""
+AGENT = "agent:"
+"""Before a model's name, it stands for the run's coding agent, working with that model."""
 GENERATORS = {
     ON_DEMAND: Entry("evolog.engine.generators.external:External", reads_prompts=True),
     DEFAULT_GENERATOR: Entry("evolog.engine.generators.mutate.generator:Mutate", reads_prompts=False),
@@ -23,6 +25,14 @@ GENERATORS = {
 
 def is_model(name: str | None) -> bool:
     return name is not None and name not in GENERATORS
+
+
+def is_agent(name: str) -> bool:
+    return name.startswith(AGENT)
+
+
+def model_of(name: str) -> str:
+    return name.removeprefix(AGENT)
 
 
 def reads_prompts(name: str | None) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ..analysis.pareto import Objective, Requirement
 from .models.model import ModelOptions
-from .registry import DEFAULT_GENERATOR, ON_DEMAND, is_model, reads_prompts
+from .registry import DEFAULT_GENERATOR, ON_DEMAND, is_model, model_of, reads_prompts
 
 DEFAULT_BUDGET = 100
 DEFAULT_UNPROMPTED_SECONDS = 55
@@ -43,6 +43,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     model: dict[str, Any] = {}
     """Options of every model."""
     per_model: dict[str, dict[str, Any]] = {}
+
+    coder: str | None = None
+    """The coding agent: a preset or `command:CMD`. It works with the models that are named `agent:MODEL`."""
+    coder_turns: Count = 30
+    coder_seconds: Annotated[float, Meta(gt=0)] = 900.0
+    coder_trials: Annotated[int, Meta(ge=0)] = 5
+    coder_after: Annotated[int, Meta(ge=0)] = 0
+    """Beside other generators, it gets work only after this many paid candidates without a gain."""
+    coder_read: tuple[str, ...] = ()
 
     search: str = "best-of-n"
     allocator: str = "as-needed"
@@ -114,12 +123,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             Requirement.parse(text)
 
     def model_options(self, name: str) -> ModelOptions:
-        return msgspec.convert(self.model | self.per_model.get(name, {}), ModelOptions)
+        own = self.per_model.get(model_of(name), {}) | self.per_model.get(name, {})
+        return msgspec.convert(self.model | own, ModelOptions)
 
     @property
     def language_models(self) -> list[str]:
         """Every model that the run may call."""
-        return [name for name in dict.fromkeys((self.guide, *self.models)) if name and is_model(name)]
+        return [name for name in dict.fromkeys((self.guide, *map(model_of, self.models))) if name and is_model(name)]
 
     @property
     def guide_model(self) -> str | None:

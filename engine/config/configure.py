@@ -10,7 +10,7 @@ from ..cluster.settings import cluster_of, settled
 from ..errors import InputError, unknown
 from ..models.providers import provider_of
 from ..policies.registry import SEARCH_METHODS, Plugins
-from ..registry import is_model
+from ..registry import is_model, model_of
 from ..settings import Settings
 from ..tasks.contract import Host, LoadedTask
 from ..tasks.interpreter import find_interpreter
@@ -56,7 +56,7 @@ def changed(settings: Settings, flags: Overrides, own: Overrides | None = None) 
     search = locate(str(given.get("search", settings.search)))
     plugins = load_plugins(search)
     new = with_overrides(settings, {**flags, "search": search}, plugins, own)
-    for name in new.per_model.keys() - {*new.models, new.guide}:
+    for name in new.per_model.keys() - {*new.models, *new.language_models}:
         if any(key.startswith(f"model.{name}.") for key in flags):
             raise unknown("model", name, new.models)
     if _leaves_server(settings, new):
@@ -82,5 +82,6 @@ def host_of(settings: Settings) -> Host:
 
 def _leaves_server(old: Settings, new: Settings) -> bool:
     """Whether the new models all name a provider that no old one did, so that the old server is not theirs."""
-    providers = {provider_of(name) for name in new.models if is_model(name) and not name.startswith("command:")}
-    return bool(providers) and providers.isdisjoint({None, *map(provider_of, old.models)})
+    names = [model_of(name) for name in new.models if is_model(name)]
+    providers = {provider_of(name) for name in names if not name.startswith("command:")}
+    return bool(providers) and providers.isdisjoint({None, *(provider_of(model_of(name)) for name in old.models)})

@@ -19,6 +19,7 @@ from ..models.model import ModelOptions
 from ..models.secrets import redact
 from ..policies.policy import Policy
 from ..policies.registry import ALLOCATORS, BUILT_IN, SEARCH_METHODS, Plugins, built_in, create, options_class, roles
+from ..registry import AGENT, is_agent, is_model, model_of
 from ..settings import Settings
 
 Overrides = Mapping[str, Any]
@@ -26,7 +27,7 @@ Overrides = Mapping[str, Any]
 
 _NESTED = ("model", "per_model", "options")
 _PLAIN = [name for name in Settings.__struct_fields__ if name not in _NESTED]
-_PATHS = ("search", "python", "allow_read", "cluster", "cluster_ca", "cluster_cert", "cluster_key")
+_PATHS = ("search", "python", "allow_read", "coder_read", "cluster", "cluster_ca", "cluster_cert", "cluster_key")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _TYPE_WORDS = {
     "int": "a whole number",
@@ -111,10 +112,23 @@ def with_overrides(settings: Settings, given: Overrides, plugins: Plugins, own: 
         except InputError as error:
             raise error if key in given else InputError(f"In {_settings_file()}: {error}") from None
     data["models"] = list(dict.fromkeys(name.strip() for name in data["models"]))
+    data["models"] = _with_agent(data["coder"], data["models"], "coder" in given)
     data["guide"] = (data["guide"] or "").strip() or None
     if "" in data["models"]:
         raise InputError("A model's name cannot be blank.")
     return _validated(msgspec.convert(data, Settings), plugins)
+
+
+def _with_agent(coder: str | None, models: list[str], just_set: bool) -> list[str]:
+    """The agent works with the models that are marked for it, and if none is, with all."""
+    marked = any(map(is_agent, models))
+    if not coder:
+        if marked and not just_set:
+            raise InputError(f"A model named {AGENT}MODEL needs an agent. Add --agent NAME.")
+        return list(dict.fromkeys(map(model_of, models)))
+    if not any(is_model(model_of(name)) for name in models if is_agent(name) or not marked):
+        raise InputError("An agent needs a language model. Add --model PROVIDER/NAME.")
+    return [AGENT * (not marked and is_model(name)) + name for name in models]
 
 
 def without_effect(given: Overrides, settings: Settings) -> list[str]:
@@ -169,7 +183,7 @@ def _canonical(key: str) -> str:
         return key.strip()
     if head.lower() == "model":
         section = f"model{inner_dot}{name}"
-    return section + dot + field.lower().replace("-", "_")
+    return section + ("_" if section == "coder" else dot) + field.lower().replace("-", "_")
 
 
 def _slug(policy: str) -> str:
@@ -180,7 +194,7 @@ def _assign(data: dict[str, Any], key: str, value: Any, policies: Mapping[str, t
     section, _, field = key.rpartition(".")
     head, _, name = section.partition(".")
     if not section and field in _PLAIN:
-        value = parse_duration(value) if field == "max_time" and _is_duration(value) else value
+        value = parse_duration(value) if field in ("max_time", "coder_seconds") and _is_duration(value) else value
         data[field] = _converted(key, value, field, Settings)
     elif head == "model" and field in ModelOptions.__struct_fields__:
         target = data["per_model"].setdefault(name, {}) if name else data["model"]

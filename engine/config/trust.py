@@ -17,6 +17,7 @@ from ...eventlog.reader import Log
 from ...paths import state_folder
 from ..errors import InputError
 from ..policies.registry import SEARCH_METHODS
+from ..registry import model_of
 from ..settings import HOST_SETTINGS, Settings
 from .overrides import Overrides
 
@@ -30,10 +31,11 @@ def powers(settings: Settings) -> dict[str, Any]:
     found = {key: getattr(settings, key) for key in HOST_SETTINGS if getattr(settings, key) != getattr(defaults, key)}
     if settings.sandbox != "none":
         found.pop("sandbox", None)
-    if any(name.strip().startswith("command:") for name in settings.models):
+    if any(model_of(name).strip().startswith("command:") for name in settings.models):
         found["models"] = settings.models
     if settings.guide and settings.guide.strip().startswith("command:"):
         found["guide"] = settings.guide
+    found |= {key: value for key in ("coder", "coder_read") if (value := getattr(settings, key))}
     if settings.search not in SEARCH_METHODS:
         found["search"] = settings.search
     tables = {"model": settings.model} | {f"model.{name}": table for name, table in settings.per_model.items()}

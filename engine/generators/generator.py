@@ -1,14 +1,18 @@
 """What the loop knows of whatever writes a candidate."""
 
+from collections.abc import Callable, Coroutine
 from functools import cache
 from pkgutil import resolve_name
 from random import Random
+from typing import Any, NamedTuple, Protocol
 
 from ...eventlog import events as ev
+from ..models.retry import RetryingModel
 from ..programs.edits import Edit, fingerprint
-from ..registry import GENERATORS
+from ..registry import GENERATORS, is_agent
+from ..state.agents import AgentRequest, Session
 from ..state.state import Request, State, Work
-from ..tasks.contract import LoadedTask
+from ..tasks.contract import Evaluator, LoadedTask
 
 
 class Generator:
@@ -28,6 +32,10 @@ class Generator:
         """The next effect for a candidate that has none in flight. None waits for a slot or for money."""
         return None
 
+    def serve(self, run: State, session: Session) -> ev.Event | None:
+        """Grant or refuse what its effect in flight has asked for. None lets that wait."""
+        return None
+
     def ready(self, work: Work) -> bool:
         """Whether `conclude` has anything to go on. It is asked after every event, so it must be cheap."""
         return True
@@ -35,6 +43,20 @@ class Generator:
     def conclude(self, run: State, work: Work, rng: Random) -> ev.Event | None:
         """The program or a verdict, or None if it takes another request. `EditError` makes it `unparsable`."""
         raise NotImplementedError
+
+
+class Services(NamedTuple):
+    """What the loop lends to an effect that makes calls and evaluations of its own."""
+
+    post: Callable[[ev.Event, list[bytes]], None]
+    call: Callable[[State, ev.CallRequested, RetryingModel], Coroutine[Any, Any, None]]
+    evaluator: Evaluator
+
+
+class Sessions(Protocol):
+    def carry_out(
+        self, run: State, request: AgentRequest | ev.CallRequested, services: Services
+    ) -> Coroutine[Any, Any, None]: ...
 
 
 class Initial(Generator):
@@ -47,6 +69,8 @@ class Initial(Generator):
 def generator_named(name: str | None) -> Generator:
     if name is None:
         return Initial()
+    if is_agent(name):
+        return _instance(f"{__package__}.agent.generator:Agent")
     return _instance(GENERATORS[name].home if name in GENERATORS else f"{__package__}.model:LanguageModel")
 
 

@@ -40,6 +40,9 @@ def decide(fold: Fold) -> ev.Event | None:
         return None if isinstance(event, ev.RunFinished) and run.flight.calls else event
     if event := limits.must_end(run):
         return event
+    for candidate, session in () if run.stopping else run.flight.agents.items():
+        if event := generator_of(run, run.work[candidate]).serve(run, session):
+            return event
     if run.status == "paused" or run.inbox.interlude:
         return _score_told(fold)
     if run.settings.sequential and run.flight:
@@ -85,7 +88,7 @@ def _conclude(run: State, work: Work) -> ev.Event | None:
 def _advance_work(fold: Fold) -> ev.Event | None:
     """Fill free slots, oldest candidate first."""
     run = fold.run
-    free_worker = len(run.flight.evaluations) < run.settings.workers
+    free_worker = run.flight.busy_workers < run.settings.workers
     free_call = calls.has_slot(run) and not _awaiting_initial(run)
     calling = _calling(run)
     for work in run.work.values():
@@ -216,8 +219,8 @@ def _carry_out(run: State, policy: Policy, action: Action) -> ev.Event | None:
 
 
 def _calling(run: State) -> set[int | None]:
-    """The candidates that a model is writing now."""
-    return {call.candidate for call in run.flight.calls.values() if call.asker is None}
+    """The candidates that a model or an agent is writing now."""
+    return {call.candidate for call in run.flight.calls.values() if call.asker is None} | run.flight.agents.keys()
 
 
 def _awaiting_initial(run: State) -> bool:

@@ -12,8 +12,10 @@ import msgspec
 
 from ...eventlog import events as ev
 from ...eventlog.texts import Texts, text_id
+from ..generators.generator import Services, Sessions
 from ..models.retry import RetryingModel
 from ..models.texts import storable
+from ..state.agents import CODER, AgentRequest
 from ..state.state import CONFIRM, Request, State
 from ..tasks.contract import Evaluator, Outcome, Reporter, Trial
 from .calls import Calls
@@ -43,7 +45,14 @@ class _Tracker:
 
 
 class Effects:
-    def __init__(self, models: Mapping[str, RetryingModel], evaluator: Evaluator, wake: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        models: Mapping[str, RetryingModel],
+        evaluator: Evaluator,
+        wake: Callable[[], None],
+        sessions: Sessions | None,
+    ) -> None:
+        self._sessions = sessions
         self.calls = Calls(models, self._post)
         self._evaluator = evaluator
         self._wake = wake
@@ -99,8 +108,11 @@ class Effects:
         self._wake()
 
     def _work(self, run: State, request: Request) -> Coroutine[Any, Any, None]:
-        if isinstance(request, ev.CallRequested):
+        if isinstance(request, ev.CallRequested) and request.asker != CODER:
             return self.calls.start(run, request)
+        if isinstance(request, ev.CallRequested | AgentRequest):
+            assert self._sessions
+            return self._sessions.carry_out(run, request, Services(self._post, self.calls.start, self._evaluator))
         if isinstance(request, ev.ScriptRequested):
             return self._script(request, run.texts[request.code], msgspec.json.decode(run.texts[request.args]))
         return self._evaluate(request, _trial(run, request))

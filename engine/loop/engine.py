@@ -10,6 +10,7 @@ from ...eventlog import events as ev
 from ...eventlog.errors import LogError
 from ...eventlog.records import Record
 from ...eventlog.writer import Writer
+from ..generators.generator import Sessions
 from ..models.retry import RetryingModel
 from ..state.limits import next_deadline
 from ..state.state import State
@@ -29,13 +30,19 @@ Observer = Callable[[State, list[Record]], None]
 
 class Engine:
     def __init__(
-        self, log: Writer, fold: Fold, snapshots: Snapshots, models: Mapping[str, RetryingModel], evaluator: Evaluator
+        self,
+        log: Writer,
+        fold: Fold,
+        snapshots: Snapshots,
+        models: Mapping[str, RetryingModel],
+        evaluator: Evaluator,
+        sessions: Sessions | None = None,
     ) -> None:
         self.log, self.fold, self._snapshots = log, fold, snapshots
         self.notes: list[str] = []
         """What to tell the user at the start."""
         self._wake = asyncio.Event()
-        self._effects = Effects(models, evaluator, self._wake.set)
+        self._effects = Effects(models, evaluator, self._wake.set, sessions)
         self._interruption: ev.RunInterrupted | None = None
         self._abandoning = False
 

@@ -21,7 +21,7 @@ from ..cluster.opening import open_evaluator
 from ..config import configure, trust
 from ..config.overrides import Overrides, split_task
 from ..errors import InputError, SetupError
-from ..generators.generator import generator_named
+from ..generators.generator import Sessions, generator_named
 from ..loop.engine import Engine
 from ..loop.replay import catch_up, replay
 from ..loop.snapshots import Snapshots
@@ -90,12 +90,13 @@ async def begin(
     async with AsyncExitStack() as stack:
         models, terms = _connect(stack, plan, outside)
         log = stack.enter_context(Writer(db))
+        agents = await _open_agents(stack, plan)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             run = _free_name(log, name, loaded.task.name)
             stack.enter_context(hold_run(log.path, run))
             _record(log, run, plan, ev.RunStarted(plan.task, msgspec.to_builtins(settings)), _started(scorer, terms))
-        yield _engine(log, Snapshots(log, run), plan, models, scorer)
+        yield _engine(log, Snapshots(log, run), plan, models, scorer, agents)
 
 
 @asynccontextmanager
@@ -116,10 +117,11 @@ async def resume(
         state = catch_up(log, snapshots).run
         plan = continuation(log, state, given, changed_task)
         models, terms = ({}, {}) if told_only else _connect(stack, plan, outside)
+        agents = None if told_only else await _open_agents(stack, plan)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             _record(log, run, plan, *abandoned(state), _started(scorer, terms, told_only), *plan.changes)
-        yield _engine(log, snapshots, plan, models, scorer)
+        yield _engine(log, snapshots, plan, models, scorer, agents)
 
 
 @asynccontextmanager
@@ -143,13 +145,14 @@ async def fork(
         require_intact(log, source, until=at)  # The copies get new hashes, which would hide any damage.
         plan = continuation(log, replay(log, source, at).run, given, changed_task)
         models, terms = _connect(stack, plan, outside)
+        agents = await _open_agents(stack, plan)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             run = _free_name(log, name, f"{source}-fork")
             stack.enter_context(hold_run(log.path, run))
             log.copy_events(log, source, run, at, as_fork=True)
             _record(log, run, plan, ev.RunForked(source, at), _started(scorer, terms), *plan.changes)
-        yield _engine(log, Snapshots(log, run), plan, models, scorer)
+        yield _engine(log, Snapshots(log, run), plan, models, scorer, agents)
 
 
 def _existing(stack: AsyncExitStack, db: Path | None, run: str | None) -> tuple[Writer, str]:
@@ -180,6 +183,14 @@ def _connect(
         terms[name] = msgspec.convert(model.terms, ev.ModelTerms, from_attributes=True)
     require_prices(settings, terms)
     return models, terms
+
+
+async def _open_agents(stack: AsyncExitStack, plan: Plan) -> Sessions | None:
+    if not plan.settings.coder:
+        return None
+    from ..generators.agent.sessions import open_agents  # It loads aiohttp.
+
+    return await stack.enter_async_context(open_agents(plan.task, plan.settings))
 
 
 async def _open_evaluator(stack: AsyncExitStack, log: Log, plan: Plan, outside: Outside) -> Evaluator:
@@ -223,8 +234,15 @@ def _record(log: Writer, run: str, plan: Plan, *events: ev.Event) -> None:
         trust.remember_folder(log, run, plan.task)
 
 
-def _engine(log: Writer, saved: Snapshots, plan: Plan, models: dict[str, RetryingModel], scorer: Evaluator) -> Engine:
+def _engine(
+    log: Writer,
+    saved: Snapshots,
+    plan: Plan,
+    models: dict[str, RetryingModel],
+    scorer: Evaluator,
+    agents: Sessions | None,
+) -> Engine:
     fold = catch_up(log, saved, plan.plugins)
-    engine = Engine(log, fold, saved, models, scorer)
+    engine = Engine(log, fold, saved, models, scorer, agents)
     engine.notes = [*plan.notes, *(note for policy in fold.policies.values() for note in policy.notes(fold.view))]
     return engine

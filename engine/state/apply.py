@@ -10,6 +10,7 @@ _OFF_THE_CLOCK = frozenset({ev.RunStarted, ev.RunForked, ev.EngineStarted, ev.Pr
 # Nor do the allocator's decisions, so that runs with one seed compare in pairs across allocators.
 _UNNUMBERED = frozenset({
     *(ev.PromptOffered, ev.CallRequested, ev.EvaluationRequested, ev.ScriptRequested),
+    *(ev.AgentStarted, ev.AgentRefused, ev.TrialRequested),
     *(ev.Allocated, ev.Diagnosed, ev.GeneMeasured, ev.Warned, ev.SearchEnded, ev.WinnerChecked, ev.RunFinished),
 })  # fmt: skip
 _NUMBERED = frozenset(kind for kind in ev.EVENT_TYPES.values() if kind.decision) - _UNNUMBERED

@@ -10,6 +10,7 @@ from ...eventlog.events import TextId
 from ...eventlog.texts import Texts
 from ..registry import reads_prompts
 from ..settings import Settings
+from .agents import AgentRequest, AgentWork, Session
 from .cluster import ClusterState
 
 INITIAL = "initial"
@@ -32,7 +33,7 @@ TOLD = "told"
 """The method of a candidate that is the user's own idea."""
 BUGGY = frozenset({"invalid", "crashed", "timeout", "out_of_memory"})
 
-Request = ev.CallRequested | ev.EvaluationRequested | ev.ScriptRequested
+Request = ev.CallRequested | ev.EvaluationRequested | ev.ScriptRequested | AgentRequest
 RunStatus = Literal["running", "paused", "finished", "stopped", "failed", "interrupted", "waiting"]
 
 
@@ -100,6 +101,7 @@ class Work(msgspec.Struct):
     offered: bool = False
     """Its prompt has gone to someone outside."""
     told: ev.ProgramTold | None = None
+    agent: AgentWork | None = None
     twin: int | None = None
     """An earlier candidate with the same program."""
     allocation: ev.Allocated | None = None
@@ -139,14 +141,21 @@ class Flight(msgspec.Struct):
     evaluations: dict[int, ev.EvaluationRequested] = {}
     """By candidate."""
     scripts: dict[int, ev.ScriptRequested] = {}
+    agents: dict[int, Session] = {}
+    """By candidate."""
     since: dict[str, float] = {}
-    """When each was requested, by `call 3`, `evaluation 7` or `script 1`."""
+    """When each was requested, by `call 3`, `evaluation 7`, `agent 7` or `script 1`."""
 
     def __bool__(self) -> bool:
         return bool(self.since)
 
     def requests(self) -> list[Request]:
-        return [*self.calls.values(), *self.evaluations.values(), *self.scripts.values()]
+        of_agents = (request for session in self.agents.values() for request in session.requests())
+        return [*self.calls.values(), *self.evaluations.values(), *self.scripts.values(), *of_agents]
+
+    @property
+    def busy_workers(self) -> int:
+        return len(self.evaluations) + sum(session.trial is not None for session in self.agents.values())
 
 
 class Usage(msgspec.Struct):
@@ -246,6 +255,8 @@ class State(msgspec.Struct):
     """Context sizes that servers have named in refusals."""
     prompt_limits: dict[str, int] = {}
     """Bytes that each model's prompts must stay under, learnt from refusals."""
+    agent_overhead: int = 0
+    """Bytes that an agent's first call adds to its prompt."""
     refusals: int = 0
     """Candidates in a row whose prompts were turned down."""
     barren: int = 0

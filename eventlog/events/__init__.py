@@ -1,5 +1,6 @@
 """Every kind of event. docs/log.md describes them for people who query the log."""
 
+from .agents import AgentAsked, AgentFinished, AgentRefused, AgentStarted, AgentTried, TrialFinished, TrialRequested
 from .base import EVENT_TYPES, Event, Part, TextId
 from .calls import (
     CallAnswered,
@@ -80,6 +81,11 @@ __all__ = [
     "EVENT_TYPES",
     "NO_PROGRAM",
     "NO_RUN",
+    "AgentAsked",
+    "AgentFinished",
+    "AgentRefused",
+    "AgentStarted",
+    "AgentTried",
     "Allocated",
     "BestChanged",
     "CallAnswered",
@@ -162,6 +168,8 @@ __all__ = [
     "TaskChanged",
     "TaskWarned",
     "TextId",
+    "TrialFinished",
+    "TrialRequested",
     "Warned",
     "WinnerChecked",
     "WorkerChanged",

@@ -69,6 +69,9 @@ run_options = _all_of(
         metavar="NAME",
         help="mutate, external, PROVIDER/NAME or command:… Repeatable.",
     ),
+    click.option(
+        "--agent", "coder", metavar="NAME", help="A coding agent: claude, codex, opencode, pi or command:CMD."
+    ),
     click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for the models."),
     click.option("--guide", metavar="NAME", help="The model for guidance and reflection. Default: the first."),
     click.option(

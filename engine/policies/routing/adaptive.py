@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ....eventlog import events as ev
 from ...prompts.calls import terms
-from ...registry import is_model
+from ...registry import is_model, model_of
 from ...settings import Count, Share
 from ...state.state import Candidate, State
 from ..policy import Options
@@ -118,7 +118,8 @@ class AdaptiveRouter(Router):
     def _price(self, run: State, name: str) -> float | None:
         """Mean dollars a candidate, if they are known."""
         account = self.accounts.get(name, Account())
-        listed = terms(run, name).input_price is not None and terms(run, name).output_price is not None
+        prices = terms(run, model_of(name))
+        listed = prices.input_price is not None and prices.output_price is not None
         known = not is_model(name) or (listed if account.billed is None else account.billed)
         return account.dollars / max(1, account.candidates) if known else None
 

@@ -4,7 +4,7 @@ from random import Random
 from typing import ClassVar
 
 from ....eventlog.events import Choice
-from ...registry import reads_prompts
+from ...registry import is_agent, reads_prompts
 from ...state.state import State
 from ..policy import Policy
 
@@ -50,4 +50,6 @@ def as_shares(weights: dict[str, float]) -> dict[str, float]:
 def able_models(run: State, choice: Choice) -> list[str]:
     """`mutate` cannot draft, debug or follow a tactic, so it gets that work only if there is no model."""
     needs_a_model = (choice.operator in ("draft", "debug") or TACTIC in choice.tags) and run.settings.prompted
-    return [name for name in run.settings.models if reads_prompts(name) or not needs_a_model]
+    able = [name for name in run.settings.models if reads_prompts(name) or not needs_a_model]
+    stalled = run.stall >= run.settings.coder_after
+    return [name for name in able if stalled or not is_agent(name)] or able

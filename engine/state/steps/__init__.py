@@ -1,6 +1,6 @@
 """How each event changes the state. No step costs more as the run grows."""
 
-from . import best, calls, candidates, cluster, evaluations, outside, run
+from . import agents, best, calls, candidates, cluster, evaluations, outside, run
 from .registry import STEPS
 
-__all__ = ["STEPS", "best", "calls", "candidates", "cluster", "evaluations", "outside", "run"]
+__all__ = ["STEPS", "agents", "best", "calls", "candidates", "cluster", "evaluations", "outside", "run"]

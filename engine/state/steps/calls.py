@@ -2,6 +2,7 @@
 
 from ....eventlog import events as ev
 from ...models.model import MAX_REPLY_TOKENS
+from ..agents import CODER
 from ..money import BYTES_PER_TOKEN, charge
 from ..state import ANALYZE, GENE_TRIAL, GENES, ReplyStats, State
 from .candidates import change
@@ -18,6 +19,8 @@ def _call_requested(run: State, event: ev.CallRequested) -> None:
     run.requests += 1
     run.flight.calls[event.call] = event
     run.flight.since[f"call {event.call}"] = run.time
+    if event.asker == CODER and event.candidate is not None:
+        run.flight.agents[event.candidate].grant_call()
 
 
 @step

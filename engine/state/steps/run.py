@@ -149,7 +149,7 @@ def fail(run: State, cause: str) -> None:
 def drop_jobs(run: State) -> None:
     """Calls stay in flight, since they are paid for."""
     flight = run.flight
-    flight.evaluations, flight.scripts = {}, {}
+    flight.evaluations, flight.scripts, flight.agents = {}, {}, {}
     flight.since = {f"call {call}": flight.since[f"call {call}"] for call in flight.calls}
     run.cluster.placed.clear()
 

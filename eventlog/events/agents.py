@@ -1,0 +1,91 @@
+"""A coding agent at work on a candidate. Its calls to the model are ordinary calls."""
+
+from collections.abc import Iterable
+
+from .base import Event, TextId
+from .calls import Prompt, Quote
+from .candidates import Status
+
+
+class AgentStarted(Event, frozen=True):
+    decision = True
+    candidate: int
+    agent: str
+    model: str
+    prompt: TextId
+    seconds: float
+    """Its time limit."""
+    base: TextId | None = None
+    """The program that it starts from."""
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.prompt, self.base)
+
+
+class AgentAsked(Event, frozen=True):
+    """It wants to call the model. A `call_requested` or an `agent_refused` follows."""
+
+    candidate: int
+    system: Prompt
+    user: Prompt
+    """The conversation, as one JSON message a line."""
+    size: int
+    max_tokens: int | None = None
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (piece.text for piece in self.system + self.user if isinstance(piece, Quote))
+
+
+class AgentTried(Event, frozen=True):
+    """It wants a program evaluated. A `trial_requested` or an `agent_refused` follows."""
+
+    candidate: int
+    code: TextId
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.code,)
+
+
+class AgentRefused(Event, frozen=True):
+    decision = True
+    candidate: int
+    cause: str
+
+
+class TrialRequested(Event, frozen=True):
+    """It counts against `max_evals`, and its score never ranks the candidate."""
+
+    decision = True
+    candidate: int
+    code: TextId
+    seed: int
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.code,)
+
+
+class TrialFinished(Event, frozen=True):
+    candidate: int
+    status: Status
+    seconds: float
+    score: float | None = None
+    feedback: TextId | None = None
+    """All that the agent was told."""
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.feedback,)
+
+
+class AgentFinished(Event, frozen=True):
+    candidate: int
+    seconds: float
+    code: TextId | None = None
+    plan: TextId | None = None
+    output: TextId | None = None
+    error: str = ""
+    """Why there is no program."""
+    fault: bool = False
+    """Whether it failed before any model answered it, so that the set-up is to blame. This stops the run."""
+
+    def texts(self) -> Iterable[TextId | None]:
+        return (self.code, self.plan, self.output)

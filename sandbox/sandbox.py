@@ -106,6 +106,7 @@ class Sandbox:
         named = [programs[word] for word in re.findall(r"[\w.+-]+", text) if word in programs]
         named += [Path(path) for _, quoted, bare in _PATHS.findall(text) if os.access(path := quoted or bare, os.F_OK)]
         own = [*map(Path, self._grantable), *(tree.at for tree in self._trees if tree.at), Path("/proc"), Path("/dev")]
+        own += [parent.root for parent in self._parents]
         return [path for path in dict.fromkeys(named) if path in programs.values() or not covered(path, own)]
 
     async def __aenter__(self) -> Self:

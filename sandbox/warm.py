@@ -52,7 +52,7 @@ class WarmParent:
         self._resources = ExitStack()
         self._channel, theirs = socket.socketpair()
         self._output = anonymous_file(self._resources)
-        self._root = root
+        self.root = root
         with theirs, ExitStack() as cleanup:
             above = os.open(root.parent, os.O_RDONLY)
             cleanup.callback(os.close, above)
@@ -132,7 +132,7 @@ class WarmParent:
         self._process.wait()
         self._resources.close()
         with suppress(FileNotFoundError):
-            scratch.remove(str(self._root))
+            scratch.remove(str(self.root))
 
 
 async def _hear(keeper: socket.socket, patience: float) -> list[int]:

@@ -45,9 +45,7 @@ class WorkingCopy:
         self._reported: set[str] = set()
         self._touched_folders: set[str] = set()
         self._events_suffice = True
-        self._inotify: inotify.Inotify | None = None
-        with suppress(OSError, AttributeError):  # each user may have only so many
-            self._inotify = inotify.Inotify()
+        self._inotify = inotify.Inotify.open()
         self._copy(".")
         self._forget_events()
 

@@ -15,8 +15,15 @@ _EVENT = struct.Struct("iIII")
 
 
 class Inotify:
-    def __init__(self) -> None:
-        self.fd = call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+
+    @classmethod
+    def open(cls) -> Inotify | None:
+        """None if this is not Linux, or if the user has all the instances that they may."""
+        with suppress(OSError, AttributeError):
+            return cls(call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC))
+        return None
 
     def watch(self, path: str, mask: int) -> int:
         return call("inotify_add_watch", self.fd, os.fsencode(path), mask)

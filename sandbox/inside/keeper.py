@@ -81,7 +81,7 @@ class Watch:
         # Even a command starts as a copy of this process, so a lower limit would fail every job.
         least_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT + (16 << 20)
         self.memory_limit = max(order["memory"], least_memory)
-        self.opened = Inotify() if order["watch"] and sys.platform == "linux" else None
+        self.opened = Inotify.open() if order["watch"] else None
         if self.opened:
             cleanup.callback(os.close, self.opened.fd)
         self.cores = len(order["cores"]) or order["all_cores"]

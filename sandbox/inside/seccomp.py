@@ -17,7 +17,7 @@ _ALLOW, _ASK_KEEPER, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
 _DENY, _MISSING, _UNSUPPORTED = _ERRNO | errno.EPERM, _ERRNO | errno.ENOSYS, _ERRNO | errno.EOPNOTSUPP
 _IGNORE = _ERRNO  # report success and do nothing
 _LOAD, _AND, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x45, 0x06
-_SET_MODE_FILTER, _NEW_LISTENER = 1, 8
+_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 _FIXED = {
     _DENY: """unshare setns mount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount
@@ -146,6 +146,8 @@ def _opening(flags: int, abi: int, namespaces: bool, gpu: bool) -> list[bytes]:
 class Filter:
     def __init__(self, network: bool, landlock_abi: int, namespaces: bool, needs: Needs) -> None:
         fixed, checked = _policy(network, landlock_abi, namespaces, needs)
+        # Since Linux 5.19, as Landlock 2, a signal need not interrupt a call that the keeper is making.
+        self._flags = _NEW_LISTENER | _WAIT_KILLABLE * (landlock_abi >= 2)
         numbers = syscalls.numbers()
         steps = [
             _step(_LOAD, 4),
@@ -166,4 +168,4 @@ class Filter:
 
     def enforce(self) -> list[int]:
         """Filter this process. Returns the descriptor that brings the keeper the calls that it must judge."""
-        return [call("syscall", self._seccomp, _SET_MODE_FILTER, _NEW_LISTENER, self._program)]
+        return [call("syscall", self._seccomp, _SET_MODE_FILTER, self._flags, self._program)]

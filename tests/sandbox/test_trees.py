@@ -1,6 +1,7 @@
 """The contract: a job works in a private, exact copy of its project, and nothing of it reaches the next job."""
 
 import asyncio
+import os
 import random
 import shutil
 import venv
@@ -9,6 +10,8 @@ from dataclasses import replace
 import pytest
 
 from evolog.sandbox import Command, Job, Limits, SandboxError, Tree
+from evolog.sandbox.inside.copies import WorkingCopy
+from evolog.sandbox.inside.inotify import Inotify
 from support.sandboxes import VARIANTS, allowed, call, started, value
 
 FILES = {
@@ -111,6 +114,20 @@ async def test_whatever_a_job_changes_is_undone(sandbox, tree):
     for changes in [[change] for change in CHANGES] + [rng.sample(CHANGES, 5) for _ in range(3)]:
         await allowed(sandbox, changes, tree=tree)
         assert await value(sandbox, LISTING, tree=tree) == before, changes
+
+
+@pytest.mark.parametrize("change", [change for change in CHANGES if "xattr" not in change])
+def test_without_events_a_copy_is_restored_by_comparing(tree, tmp_path, monkeypatch, change):
+    monkeypatch.setattr(Inotify, "open", lambda: None)
+    copy = WorkingCopy(str(tree.source), str(tmp_path / "copy"))
+    monkeypatch.chdir(copy.folder)
+    monkeypatch.setenv("EVOLOG_PROJECT", copy.folder)
+    scope = {"os": os}
+    exec(f"def listing():{LISTING}", scope)
+    before = scope["listing"]()
+    exec(change, {"os": os})
+    copy.restore()
+    assert scope["listing"]() == before
 
 
 async def test_editable_installs_lead_to_the_copy(sandbox, tree):

@@ -90,7 +90,7 @@ async def begin(
     async with AsyncExitStack() as stack:
         models, terms = _connect(stack, plan, outside)
         log = stack.enter_context(Writer(db))
-        agents = await _open_agents(stack, plan)
+        agents = await _open_agents(stack, log, plan)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             run = _free_name(log, name, loaded.task.name)
@@ -117,7 +117,7 @@ async def resume(
         state = catch_up(log, snapshots).run
         plan = continuation(log, state, given, changed_task)
         models, terms = ({}, {}) if told_only else _connect(stack, plan, outside)
-        agents = None if told_only else await _open_agents(stack, plan)
+        agents = None if told_only else await _open_agents(stack, log, plan)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             _record(log, run, plan, *abandoned(state), _started(scorer, terms, told_only), *plan.changes)
@@ -145,7 +145,7 @@ async def fork(
         require_intact(log, source, until=at)  # The copies get new hashes, which would hide any damage.
         plan = continuation(log, replay(log, source, at).run, given, changed_task)
         models, terms = _connect(stack, plan, outside)
-        agents = await _open_agents(stack, plan)
+        agents = await _open_agents(stack, log, plan)
         scorer = await _open_evaluator(stack, log, plan, outside)
         with log.transaction():
             run = _free_name(log, name, f"{source}-fork")
@@ -185,22 +185,23 @@ def _connect(
     return models, terms
 
 
-async def _open_agents(stack: AsyncExitStack, plan: Plan) -> Sessions | None:
+async def _open_agents(stack: AsyncExitStack, log: Log, plan: Plan) -> Sessions | None:
     if not plan.settings.coder:
         return None
     from ..generators.agent.sessions import open_agents  # It loads aiohttp.
 
-    return await stack.enter_async_context(open_agents(plan.task, plan.settings))
+    return await stack.enter_async_context(open_agents(plan.task, _reader(log, plan), plan.settings))
 
 
 async def _open_evaluator(stack: AsyncExitStack, log: Log, plan: Plan, outside: Outside) -> Evaluator:
-    def read(key: ev.TextId) -> bytes:
-        return plan.contents[key] if key in plan.contents else log.texts.raw(key)
-
-    host = configure.host_of(plan.settings)
+    read, host = _reader(log, plan), configure.host_of(plan.settings)
     evaluator = await stack.enter_async_context(outside.open_evaluator(plan.task, read, host))
     is_real = outside.open_evaluator is open_evaluator
     return Preflighted(evaluator, plan.task, read) if plan.preflight and is_real else evaluator
+
+
+def _reader(log: Log, plan: Plan) -> Callable[[ev.TextId], bytes]:
+    return lambda key: plan.contents[key] if key in plan.contents else log.texts.raw(key)
 
 
 def _free_name(log: Log, name: str | None, stem: str) -> str:

@@ -24,6 +24,7 @@ from ...state.agents import AgentRequest
 from ...state.state import State
 from ...tasks.contract import Outcome, Trial
 from ...tasks.interpreter import find_interpreter
+from ...tasks.sources import Read, files_of
 from ..generator import Services
 from . import workspace
 from .gateway import Gateway, Response
@@ -34,12 +35,12 @@ _SERVED_BY = {"messages": (ANTHROPIC, OPENROUTER, OLLAMA), "responses": (OPENAI,
 
 
 @asynccontextmanager
-async def open_agents(task: ev.Task, settings: Settings) -> AsyncIterator["Agents"]:
+async def open_agents(task: ev.Task, read: Read, settings: Settings) -> AsyncIterator["Agents"]:
     """The agents' sandbox is not the task's: it has no network, and none of what the user allowed the task."""
     assert settings.coder
     start = launcher(settings.coder, program_files(task))
     python = find_interpreter("" if settings.cluster else settings.python)
-    read = [*start.read, *(expanded(path) for path in settings.coder_read)]
+    readable = [*start.read, *(expanded(path) for path in settings.coder_read)]
     async with AsyncExitStack() as stack:
         providers = {}
         for name in map(model_of, filter(is_agent, settings.models)):
@@ -47,11 +48,11 @@ async def open_agents(task: ev.Task, settings: Settings) -> AsyncIterator["Agent
             stack.push_async_callback(providers[name].aclose)
         private = workspace.hidden_paths(task, python)
         try:
-            sandbox = Sandbox(settings.sandbox, python=python, read=read, private=private, editable_installs=False)
+            sandbox = Sandbox(settings.sandbox, python=python, read=readable, private=private, editable_installs=False)
             await stack.enter_async_context(sandbox)
         except SandboxError as error:
             raise SetupError(f"The agent's sandbox cannot start. {error}") from error
-        yield Agents(_Setup(task, settings.max_code_length, start, sandbox), providers)
+        yield Agents(_Setup(task, read, settings.max_code_length, start, sandbox), providers)
 
 
 def _provider(name: str, settings: Settings, api: str | None) -> Provider:
@@ -69,6 +70,7 @@ def _provider(name: str, settings: Settings, api: str | None) -> Provider:
 @dataclass(frozen=True)
 class _Setup:
     task: ev.Task
+    read: Read
     max_code_length: int
     launcher: Launcher
     sandbox: Sandbox
@@ -150,13 +152,14 @@ class _Session:
 
     def _job(self, prompt: str, gateway: Gateway) -> Job:
         setup, token = self._setup, gateway.token
+        files = files_of(setup.task, setup.read, self._base)
         env = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), token)
         env |= {"EVOLOG_MODEL": self._provider.endpoint.names[0], "EVOLOG_API": self._provider.usual_api}
         return Job(
             Command(setup.launcher.argv, prompt.encode()),
-            workspace.lay_out(setup.task, self._base, setup.sandbox.description["python"], token),
+            workspace.lay_out(files, setup.sandbox.description["python"], token),
             read=setup.launcher.read,
-            collect=[f"{workspace.FOLDER}/{name}" for name in program_files(setup.task)],
+            collect=[f"{workspace.FOLDER}/{name}" for name in files],
             limits=Limits(self._started.seconds, memory_mb=8192, processes=256, output_kb=16),
             env=env,
             cwd=workspace.FOLDER,
@@ -194,7 +197,7 @@ class _Session:
         return answer
 
     def _read_back(self, files: Mapping[str, str]) -> Edit:
-        return workspace.read_back(self._setup.task, self._base, files, self._setup.max_code_length)
+        return workspace.read_back(self._setup.task, self._setup.read, self._base, files, self._setup.max_code_length)
 
     def _finish(self, result: Result, seconds: float, token: str) -> None:
         output = redact(f"{result.stdout}\n{result.stderr}".strip(), token)

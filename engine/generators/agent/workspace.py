@@ -3,15 +3,13 @@
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ....eventlog.events import Task
 from ....sandbox import File
-from ...errors import InputError
-from ...programs import bundle
 from ...programs.edits import Edit, EditError
-from ...programs.regions import join_lines, split_lines
-from ...programs.rewrites import confine
 from ...tasks.packages import find_in_packages
+from ...tasks.sources import Read, files_of, program_of
 
 TRIAL_COMMAND = "evolog-try"
 FOLDER = "work"
@@ -36,30 +34,19 @@ def hidden_paths(task: Task, python: str) -> list[Path]:
     return [path for path in (Path(task.source), _BUNDLED, *in_packages) if path.is_absolute() and path.exists()]
 
 
-def lay_out(task: Task, code: str, python: str, token: str) -> dict[str, bytes | File]:
-    names = bundle.program_files(task)
-    texts = bundle.split(task, code) if code else dict.fromkeys(names, "")
-    start, rest = shlex.join([python, "-ISc", _TRIAL_SCRIPT % FOLDER]), shlex.join([token, *names])
+def lay_out(files: Mapping[str, str], python: str, token: str) -> dict[str, bytes | File]:
+    start, rest = shlex.join([python, "-ISc", _TRIAL_SCRIPT % FOLDER]), shlex.join([token, *files])
     return {
         f".bin/{TRIAL_COMMAND}": File(f'#!/bin/sh\nexec {start} "$0" {rest}\n'.encode(), 0o755),
-        **{f"{FOLDER}/{name}": text.encode() for name, text in texts.items()},
+        **{f"{FOLDER}/{name}": text.encode(errors="replace") for name, text in files.items()},
     }
 
 
-def read_back(task: Task, base: str, files: Mapping[str, str], max_length: int) -> Edit:
-    """The program in these files, with what is fixed in `base` restored. Its plan says if anything had to be."""
-    names = bundle.program_files(task)
-    if missing := [name for name in names if not isinstance(files.get(name), str)]:
+def read_back(task: Task, read: Read, base: str, files: Mapping[str, Any], max_length: int) -> Edit:
+    """The program in the files that an agent left or sent, which may be anything."""
+    given = files_of(task, read, base)
+    if missing := [name for name in given if not isinstance(files.get(name), str)]:
         raise EditError(f"{missing[0]} is gone, or is no longer a plain file.")
-    if (length := sum(len(files[name]) for name in names)) > max_length:
-        raise EditError(f"The program has {length} characters, and max_code_length allows {max_length}.")
-    old = bundle.split(task, base) if base else dict.fromkeys(names, "")
-    fitted = {name: confine(split_lines(old[name]), split_lines(files[name]), task.language) for name in names}
-    try:
-        code = bundle.join({name: join_lines(lines) for name, (lines, _) in fitted.items()})
-    except InputError as error:
-        raise EditError(str(error)) from None
-    if not code.strip():
-        raise EditError("The program is empty.")
-    dropped = any(was_dropped for _, was_dropped in fitted.values())
-    return Edit(code, "(Changes outside the EVOLVE-BLOCK markers were dropped.)" * dropped)
+    if sum(len(files[name]) - len(text) for name, text in given.items()) + len(base) > max_length:
+        raise EditError(f"The program has more than the {max_length} characters that max_code_length allows.")
+    return program_of(task, read, base, {name: files[name] for name in given})

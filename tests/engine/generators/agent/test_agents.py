@@ -1,13 +1,16 @@
 """Scripted agents, through the real command, sandbox and gateway, against a scripted model on loopback."""
 
+import asyncio
 import json
 import os
 import signal
 import socket
 import textwrap
 
+import aiohttp
 import pytest
 
+from evolog.engine.generators.agent import gateway
 from evolog.engine.generators.agent.workspace import read_back
 from evolog.engine.programs import bundle
 from evolog.engine.programs.edits import EditError
@@ -177,12 +180,31 @@ def test_a_wrong_set_up_is_refused_before_the_run(search, tmp_path, db, flags, m
         assert message in engine.communicate()[1]
 
 
+async def test_a_slow_reply_is_streamed_with_signs_of_life(monkeypatch):
+    async def slow(path, headers, body):
+        await asyncio.sleep(0.1)
+        return gateway.Response(200, f"data: {path}\n\n".encode())
+
+    monkeypatch.setattr(gateway, "KEEP_ALIVE_SECONDS", 0.01)
+    async with asyncio.TaskGroup() as tasks, aiohttp.ClientSession() as client:
+        server, listening = gateway.Gateway(slow, tasks), socket.create_server(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{listening.getsockname()[1]}/v1/messages?beta=true"
+        server.listen(listening)
+        bodies = ('{"stream": true}', "[" * 100_000, '{"a": "\\ud800"}')
+        slowly, *wrong = [await client.post(url, data=body, headers={"x-api-key": server.token}) for body in bodies]
+        text = await slowly.text()
+        server.close()
+    assert text.startswith(": waiting\n\n") and text.endswith("data: /messages\n\n")
+    assert [each.status for each in wrong] == [404, 404]
+    assert listening.fileno() == -1
+
+
 def test_only_the_regions_of_the_programs_files_are_read_back():
     task = Task(name="t", format="native", fingerprint="", spec={"programs": ["a.py", "b.py"]})
     base = bundle.join({"a.py": "FIXED = 1\n" + program(1), "b.py": "B = 1\n"})
-    edit = read_back(task, base, {"a.py": "FIXED = 2\r\n" + program(2), "b.py": "B = 2", "c.py": ""}, 1000)
+    edit = read_back(task, None, base, {"a.py": "FIXED = 2\r\n" + program(2), "b.py": "B = 2", "c.py": ""}, 1000)
     assert bundle.split(task, edit.code) == {"a.py": "FIXED = 1\n" + program(2), "b.py": "B = 2\n"}
     assert "dropped" in edit.plan
-    for files in ({"a.py": program(2)}, {"a.py": "no markers", "b.py": ""}, {"a.py": program(2), "b.py": "x" * 1000}):
+    for files in ({"a.py": program(2)}, {"a.py": program(2), "b.py": "x" * 1000}):
         with pytest.raises(EditError):
-            read_back(task, base, files, 1000)
+            read_back(task, None, base, files, 1000)

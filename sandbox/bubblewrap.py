@@ -22,8 +22,8 @@ def command(paths: list[Path], devices: list[Path], network: bool, copies: Path,
     argv = [program, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--as-pid-1"]
     argv += ["--uid", "0", "--gid", "0", "--cap-add", "ALL", "--new-session"]
     argv += [] if network else ["--unshare-net"]
-    argv += ["--proc", "/proc", "--tmpfs", "/dev", "--dir", "/tmp", "--dir", SCRATCH]
-    argv += ["--tmpfs", "/dev/shm"]  # for joblib, which tries a semaphore as it is preloaded; each job covers it
+    argv += ["--proc", "/proc", "--tmpfs", "/dev", "--dir", "/tmp"]
+    argv += ["--tmpfs", SCRATCH, "--tmpfs", "/dev/shm"]  # for modules that are preloaded; each job covers them
     for device in (*DEVICES, *devices):
         argv += ["--dev-bind", str(device), str(device)]
     for name, target in {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}.items():

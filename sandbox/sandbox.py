@@ -171,6 +171,7 @@ class Sandbox:
             "links": bubblewrap.links(read) if trees else [],
             "private": sorted({root, *(path.resolve() for path in self._private)}),
             "root": mounts.COPIES if wrapper else root,
+            "home": mounts.SCRATCH if wrapper else root,
             "trees": trees,
             "devices": exposure.devices,
             "helpers": self._helpers,

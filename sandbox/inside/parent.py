@@ -40,11 +40,13 @@ def main() -> None:
 
 
 def _warm_up(config: dict[str, Any]) -> Unconfined:
+    os.environ.update(dict.fromkeys(("HOME", "TMPDIR"), config["home"]))
     for name in config["preload"]:
-        with suppress(Exception):  # a job that needs the module gets the error itself
-            importlib.import_module(name)
-            if name == "numpy":
-                importlib.import_module("numpy.random")
+        try:
+            importlib.import_module("numpy.random" if name == "numpy" else name)
+        except ModuleNotFoundError as error:  # After any other failure a module may be half imported.
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
     if config["devices"] and {os.path.realpath(entry) for entry in os.scandir("/proc/self/fd")} & {*config["devices"]}:
         sys.exit("a preloaded module has started CUDA, which a fork cannot use")
     for name, source in config["helpers"].items():

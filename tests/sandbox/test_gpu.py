@@ -86,13 +86,20 @@ def test_doctor_starts_cuda_under_each_back_end(tmp_path):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize(("source", "warm"), [("", True), ("device = open('/dev/full')", False), ("exit(1)", False)])
+@pytest.mark.parametrize(
+    ("source", "warm"),
+    [
+        ("import tempfile; tempfile.mkdtemp()", True),
+        ("device = open('/dev/full')", False),
+        ("import json, gone", False),
+    ],
+)
 async def test_a_module_is_not_preloaded_if_that_would_start_cuda_or_fail(backend, source, warm, tmp_path):
     venv.create(tmp_path, symlinks=True)
     (next(tmp_path.glob("lib/*/site-packages")) / "heavy.py").write_text(source)
-    sandbox = await started(backend, python=tmp_path / "bin/python", preload=["heavy"])
+    sandbox = await started(backend, python=tmp_path / "bin/python", preload=["absent.part", "wave", "heavy"])
     try:
-        assert await value(sandbox, "return 'heavy' in sys.modules") == warm
+        assert await value(sandbox, "return 'wave' in sys.modules") == warm
     finally:
         await sandbox.close()
 

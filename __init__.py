@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .engine.api import History, ask, evolve, fork, resume, run, run_async, tell
+    from .engine.api import History, ask, evolve, fork, optimize, resume, run, run_async, tell
     from .engine.errors import InputError, SetupError
     from .engine.policies.policy import Options
     from .engine.policies.search.method import SearchMethod, fresh_start
@@ -27,6 +27,7 @@ __all__ = [
     "evolve",
     "fork",
     "fresh_start",
+    "optimize",
     "resume",
     "run",
     "run_async",
@@ -34,7 +35,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "engine.api": ("History", "ask", "evolve", "tell", "fork", "resume", "run", "run_async"),
+    "engine.api": ("History", "ask", "evolve", "tell", "fork", "optimize", "resume", "run", "run_async"),
     "engine.errors": ("InputError", "SetupError"),
     "engine.policies.policy": ("Options",),
     "engine.policies.search.method": ("SearchMethod", "fresh_start"),

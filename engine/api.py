@@ -24,6 +24,7 @@ from .reports.grep import Match, grep
 from .reports.summary import FrontEntry, Summary, front_entries, summarise
 from .runs import ask_tell, launch
 from .runs import evolve as evolving
+from .runs import optimize as optimizing
 from .runs.ablation import Ablation, ablate
 from .runs.ask_tell import Offer, Verdict
 from .runs.evolve import Evolved
@@ -53,6 +54,18 @@ async def run_async(
 def run(task: str | Path, **options: Any) -> Summary:
     """`run_async`, for code that has no event loop."""
     return asyncio.run(run_async(task, **options))
+
+
+def optimize(
+    folder: str | Path = ".",
+    *,
+    db: _Path = None,
+    name: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Summary:
+    """`options` are those of `evolog optimize`, with `targets` for `--edit`."""
+    return _wait(_finish(optimizing.start(expanded(folder), _given(settings, options), db=_path(db), name=name)))
 
 
 def evolve(

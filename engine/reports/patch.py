@@ -15,7 +15,7 @@ from ..state.state import Candidate, State
 from ..tasks.folder import relative_name
 from ..tasks.repository.spec import FORMAT, RepositorySpec
 from ..tasks.repository.style import write_lines
-from ..tasks.repository.targets import edited_files, group_targets
+from ..tasks.repository.targets import edited_files, recorded_targets
 from ..tasks.spec import recorded_spec
 
 MAX_SUBJECT = 72
@@ -43,14 +43,12 @@ def change_of(run: State, candidate: Candidate) -> Change:
 
 def _contents(run: State, code: str) -> Change:
     task, texts = run.task, split(run.task, code)
+    if task.format == FORMAT:
+        targets, before = recorded_targets(task, run.texts.raw)
+        return {name: (before[name], after) for name, after in edited_files(targets, before, texts).items()}
     initial = split(task, run.texts[task.initial])
     before = {name: run.texts.raw(task.files[name]) if name in task.files else initial[name].encode() for name in texts}
-    if task.format != FORMAT:
-        return {name: (before[name], write_lines(before[name], split_lines(texts[name]))) for name in texts}
-    targets = group_targets(recorded_spec(RepositorySpec, task.spec).targets)
-    if targets.keys() != texts.keys():
-        raise BundleError("The recorded task's targets are not its program's files.")
-    return {name: (before[name], after) for name, after in edited_files(targets, before, texts).items()}
+    return {name: (before[name], write_lines(before[name], split_lines(texts[name]))) for name in texts}
 
 
 def unified_diff(change: Change) -> bytes:

@@ -14,6 +14,7 @@ from ..text import literal
 
 COMMANDS = {
     "run": "running:run",
+    "optimize": "optimize:optimize",
     "resume": "running:resume",
     "fork": "running:fork",
     "watch": "watching:watch",

@@ -39,5 +39,8 @@ def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None
         say(f"\nIt is {status} in the background.\nTo watch it: {watch}\nTo end it: {stop}")
     elif status == "waiting":
         say(f"\nThe next prompt: {command(db, 'ask', run.name)}")
+    elif run.task.format == "repository":
+        if run.best is not run.initial:
+            say(f"\nThe change, for `git apply` in {run.task.source}: {best} --patch")
     elif run.best and run.best.code:
         say(f"\nThe best program: {best}")

@@ -12,10 +12,11 @@ from .spec import RepositorySpec
 from .syntax import Definition, Source, bound_names, definitions, used_names
 from .targets import Targets
 
-MAX_SECTION = 2500
+MAX_SECTION = 3000
 """Characters, so that a prompt stays small however large the repository is."""
-MAX_WHOLE_LINES = 15
-"""A longer definition is shown as its signature."""
+MAX_BODY_LINES = 25
+MAX_CALLER_LINES = 15
+"""Of a longer caller, only the lines around the call are shown."""
 MAX_FILES_PARSED = 40
 
 _DEFINITION = re.compile(r"^(?!\s|static\b)[\w *&:<>]{0,100}?\b([A-Za-z]\w{2,})\(", re.M)
@@ -106,14 +107,17 @@ def _outlines(source: Source, body: Sequence[ast.stmt], names: set[str]) -> Iter
 
 
 def _outline(source: Source, node: ast.stmt) -> str:
+    """A definition has only the first line of its docstring, and a long one no body."""
     lines, indent = source.text(node), "".join(source.indentation(node))
-    if len(lines) > MAX_WHOLE_LINES and isinstance(node, Definition):
-        summary = (ast.get_docstring(node) or "").partition("\n")[0]
-        lines = lines[: source.span(node.body[0], comments=True).start - source.span(node).start]
-        lines += [f'{indent}"""{summary}"""'] * bool(summary)
-        methods = definitions(node.body) if isinstance(node, ast.ClassDef) else ()
-        lines += [f"{source.lines[each.lineno - 1]} ..." for each in methods] or [f"{indent}..."]
-    return "\n".join(line[:200] for line in lines[: MAX_WHOLE_LINES + 1])
+    if isinstance(node, Definition) and node.body[0].lineno > node.lineno:
+        first, summary = source.span(node.body[0], comments=True), ast.get_docstring(node)
+        body = source.lines[first.stop if summary else first.start : source.span(node).stop]
+        if len(body) > MAX_BODY_LINES:
+            methods = definitions(node.body) if isinstance(node, ast.ClassDef) else ()
+            body = [f"{source.lines[each.lineno - 1]} ..." for each in methods] or [f"{indent}..."]
+        lines = lines[: first.start - source.span(node).start]
+        lines += [f'{indent}"""{summary.splitlines()[0]}"""', *body] if summary else body
+    return "\n".join(line[:200] for line in lines[: MAX_BODY_LINES + 10])
 
 
 def _mentions(targets: Targets, files: Mapping[str, bytes], others: Mapping[str, bytes]) -> Iterator[str]:
@@ -143,7 +147,7 @@ def _callers(file: str, source: Source, wanted: set[str], targets: Sequence[str]
         if uses:
             span, at = source.span(node), min(each.lineno for each in uses) - 1
             lines = source.text(node)
-            if len(span) > MAX_WHOLE_LINES:
+            if len(span) > MAX_CALLER_LINES:
                 around = source.lines[max(node.lineno, at - 3) : min(span.stop, at + 5)]
                 lines = [source.lines[node.lineno - 1], "".join(source.indentation(node)) + "...", *around]
             yield "\n".join([f"# {file}", *(line[:200] for line in lines)])

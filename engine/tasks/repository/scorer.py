@@ -5,8 +5,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
-from ...errors import InputError
 from ...programs.bundle import BundleError, split
 from ..contract import Outcome, Trial
 from ..runner import Runner
@@ -14,7 +14,7 @@ from ..timing.evaluation import Rejected
 from .builds import Builder
 from .commands import Files
 from .spec import RepositorySpec
-from .targets import edited_files, group_targets
+from .targets import edited_files, recorded_targets
 
 MAX_VERSIONS = 8
 NOT_CARRIED_OVER = "The gain did not hold on other inputs. Write a program that is better on any input."
@@ -25,12 +25,8 @@ class RepositoryScorer(ABC):
 
     def __init__(self, runner: Runner, spec: RepositorySpec) -> None:
         self.runner, self.spec = runner, spec
-        self.targets = group_targets(spec.targets)
-        self.originals = {
-            name: content for name in self.targets if isinstance(content := runner.workspace.content(name), bytes)
-        }
-        if self.originals.keys() != self.targets.keys() or list(self.targets) != runner.workspace.programs:
-            raise InputError("The recorded task's targets are not its recorded files.")
+        stored = {key: runner.workspace.content(name) for name, key in runner.task.files.items()}
+        self.targets, self.originals = recorded_targets(runner.task, lambda key: cast(bytes, stored[key]))
         self.builder = Builder(runner, spec, self.originals)
         self._surveying = asyncio.Lock()
         self._original: Files | None = None

@@ -1,11 +1,16 @@
 """What `--edit` names, as the text of a program, and the files that a candidate's text stands for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from ....eventlog.events import Task, TextId
 from ...errors import InputError, unknown
+from ...programs.bundle import BundleError, program_files
 from ...programs.regions import join_lines, split_lines
-from .excerpts import excerpt, splice
+from ..spec import recorded_spec
+from .excerpts import excerpt, excerpt_of_edit
+from .spec import RepositorySpec
+from .splicing import splice
 from .style import indent_unit, read_lines, reindent, write_lines
 from .syntax import Source, literal_lines
 
@@ -45,6 +50,23 @@ def editable_text(file: str, content: bytes, names: Sequence[str]) -> str:
                 raise InputError(f"`{name}` is a method. Give it with its class: --edit {file}::{methods[0]}")
             raise InputError(f"In {file}: {unknown('function or class', name, source.names())}")
     return join_lines(excerpt(source, names))
+
+
+def editable_part(original: bytes, names: Sequence[str], text: str) -> tuple[str, list[str]]:
+    """Of a file that someone has edited, and the names whose changes are left out. The scorer faults what is broken."""
+    with suppress(SyntaxError, BundleError):
+        if names:
+            lines, dropped = excerpt_of_edit(Source(read_lines(original)), names, Source(split_lines(text)))
+            return join_lines(lines), dropped
+    return text, []
+
+
+def recorded_targets(task: Task, read: Callable[[TextId], bytes]) -> tuple[Targets, dict[str, bytes]]:
+    """With the original of each file."""
+    targets = group_targets(recorded_spec(RepositorySpec, task.spec).targets)
+    if list(targets) != program_files(task) or not targets.keys() <= task.files.keys():
+        raise InputError("The recorded task's targets are not its recorded files.")
+    return targets, {name: read(task.files[name]) for name in targets}
 
 
 def edited_files(targets: Targets, originals: Mapping[str, bytes], texts: Mapping[str, str]) -> dict[str, bytes]:

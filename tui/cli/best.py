@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Let -o change the task's own files, and write hidden ones.")
 @click.option("--patch", is_flag=True, help="Print the change as a diff for `git apply`.")
 @click.option("--branch", metavar="NAME", help="Commit the change on a new branch. The work tree stays as it is.")
+@click.option("--front", is_flag=True, help="List the candidates that no other beats on every objective.")
 @options.common
 def best(
     run: str | None,
@@ -32,6 +33,7 @@ def best(
     force: bool,
     patch: bool,
     branch: str | None,
+    front: bool,
     db: Path | None,
     as_json: bool,
 ) -> None:
@@ -45,11 +47,14 @@ def best(
     from ...engine.loop.replay import replay
     from ...engine.reports import holdout
     from ...engine.reports.saving import destination
+    from ...engine.state import objectives
     from ...eventlog.reader import Log
 
     place, as_change = destination(output), patch or branch is not None
-    if as_change and (place or top):
-        raise InputError("--patch and --branch take no -o or --top. To save a patch: evolog best --patch > FILE")
+    if as_change and (place or top or front):
+        raise InputError("--patch and --branch take no -o, --top or --front. To save a patch, add > FILE.")
+    if front and top:
+        raise InputError("Give either --front or --top.")
     with Log(db) as log:
         state = replay(log, log.find_run(run)).run
         if as_change:
@@ -57,10 +62,14 @@ def best(
 
             say_change(log, state, patch, branch, as_json)
             return
-        if not (finalists := state.top(top or 1)):
+        if front and not state.settings.objectives:
+            raise InputError(
+                f"Run '{state.name}' has no objectives. Give them with `evolog resume --objective NAME:min`."
+            )
+        if not (finalists := objectives.front(state) if front else state.top(top or 1)):
             raise SetupError(f"Run '{state.name}' has no scored candidate. `evolog show` tells why.")
         codeless = next((each for each in finalists if each.code is None), None)
-        if codeless and (place or not (top or as_json)):
+        if codeless and (place or not (top or front or as_json)):
             raise SetupError(
                 f"Run '{state.name}' was imported without the code of candidate {codeless.id}, which scored"
                 f" {text.score(codeless.score)}. `evolog show` has all that is known of it."
@@ -70,10 +79,12 @@ def best(
             for entry in entries:
                 entry["selected"] = entry["candidate"] == choice.id
         if place:
-            saved = _save(state, finalists, place, str(output).endswith("/"), bool(top), force)
+            saved = _save(state, finalists, place, str(output).endswith("/"), bool(top or front), force)
             entries = [entry | {"files": files} for entry, files in zip(entries, saved, strict=True)]
     if as_json:
-        say_json(entries if top else entries[0])
+        say_json(entries if top or front else entries[0])
+    elif front:
+        _say_front(entries, [each.metric for each in objectives.objectives_of(state)])
     elif top:
         _say_ranking(entries)
     elif place:
@@ -106,13 +117,25 @@ def _save(
     from ...engine.reports.saving import save_program
 
     if by_rank and place.is_file():
-        raise InputError(f"{place} is a file, and --top needs a folder.")
+        raise InputError(f"{place} is a file, and several programs need a folder.")
     saved = []
     for rank, candidate in enumerate(finalists, 1):
         target = place / f"{rank}-candidate-{candidate.id}" if by_rank else place
         paths = save_program(run, candidate, target, by_rank or as_folder, force, partial(say, err=True))
         saved.append([str(path) for path in paths])
     return saved
+
+
+def _say_front(entries: list[dict[str, Any]], metrics: list[str]) -> None:
+    metrics, files = [name for name in metrics if name in entries[0]["metrics"]], "files" in entries[0]
+    rows = [
+        (
+            *(each["candidate"], text.score(each["score"]), *(text.score(each["metrics"][name]) for name in metrics)),
+            *["\n".join(each.get("files", ()))] * files,
+        )
+        for each in entries
+    ]
+    say_table(("candidate", "score", *metrics, *["files"] * files), rows)
 
 
 def _say_ranking(entries: list[dict[str, Any]]) -> None:

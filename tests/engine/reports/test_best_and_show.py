@@ -104,3 +104,23 @@ def test_the_names_in_a_log_harm_no_other_file(tmp_path, db, monkeypatch):
     command("best", "-o", "~nobody-at-all/", "--force", db=db)
     assert (tmp_path / "~nobody-at-all" / ".git" / "config").read_text() == "x"
     assert command("best", "-o", "-", db=db).stdout == "x"
+
+
+def test_the_front_is_listed_and_saved(db, tmp_path):
+    sizes = {1: 5, 2: 3, 3: 9, 4: 7}
+
+    def score(trial):
+        value = float(trial.code.split("=")[1])
+        return Outcome("scored", value, {"size": sizes[value]})
+
+    replies = (f"```\nx = {value}\n```" for value in (2, 3, 4))
+    Simulation(score, lambda *_: next(replies)).run(db, budget=3, objectives=["size:min"])
+    front = command_json("best", "--front", db=db)
+    assert sorted((each["candidate"], each["score"], each["metrics"]) for each in front) == [
+        (1, 2, {"size": 3}),
+        (3, 4, {"size": 7}),
+    ]
+    assert "size" in command("best", "--front", "-o", tmp_path / "out", db=db).stdout
+    assert {path.read_text() for path in tmp_path.glob("out/*/program.py")} == {"x = 2\n", "x = 4\n"}
+    learn(db)
+    assert "no objectives" in command("best", "--front", db=db, expect=2).stderr

@@ -1,4 +1,4 @@
-"""Events as rows: encoding, upgrading and the hash chain."""
+"""Events as rows: decoding and the hash chain."""
 
 import hashlib
 from collections.abc import Callable
@@ -47,18 +47,9 @@ ROW_COLUMNS = ", ".join(Row.__struct_fields__)
 @cache
 def decoder(type_: str, version: int) -> Callable[[str], Event]:
     kind = EVENT_TYPES.get(type_)
-    if kind is None or version not in range(1, kind.version + 1):
+    if kind is None or version != kind.version:
         raise LogError(
             f"The log holds an unknown event ({type_!s:.60} version {version!s:.20}). If it is from a newer evolog,"
             " upgrade. `evolog verify` tells whether the log is damaged instead."
         )
-    if version == kind.version:
-        return msgspec.json.Decoder(kind).decode
-
-    def upgraded(text: str) -> Event:
-        data = msgspec.json.decode(text)
-        for old in range(version, kind.version):
-            data = kind.upgrade(old, data)
-        return msgspec.convert(data, kind)
-
-    return upgraded
+    return msgspec.json.Decoder(kind).decode

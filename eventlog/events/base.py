@@ -26,11 +26,6 @@ class Event(Part, frozen=True):
         cls.type = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
         EVENT_TYPES[cls.type] = cls
 
-    @classmethod
-    def upgrade(cls, version: int, data: dict[str, object]) -> dict[str, object]:
-        """Turn the data of `version` into that of the next. An event that raises its version overrides this."""
-        raise NotImplementedError(f"{cls.type} has no version {version}")
-
     def texts(self) -> Iterable[TextId | None]:
         """The stored texts that this event refers to. Only these are written with it."""
         return ()

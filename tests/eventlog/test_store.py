@@ -176,21 +176,6 @@ def test_an_event_from_a_newer_version_is_refused():
             decoder(type_, version)
 
 
-def test_an_old_event_is_upgraded_one_version_at_a_time(monkeypatch):
-    monkeypatch.setattr("evolog.eventlog.events.base.EVENT_TYPES", types := {})
-    monkeypatch.setattr("evolog.eventlog.records.EVENT_TYPES", types)
-
-    class Timed(ev.Event):
-        version = 3
-        milliseconds: int
-
-        @classmethod
-        def upgrade(cls, version, data):
-            return {"seconds": data["minutes"] * 60} if version == 1 else {"milliseconds": data["seconds"] * 1000}
-
-    assert decoder("timed", 1)('{"minutes": 2}') == Timed(120_000)
-
-
 def test_a_network_file_system_is_refused_with_the_way_out(tmp_path, monkeypatch):
     shared = tmp_path / "my share"
     escaped = str(shared).replace(" ", "\\040")

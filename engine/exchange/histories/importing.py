@@ -50,7 +50,10 @@ def import_runs(path: Path, db: Path | None = None, name: str | None = None, tas
     """Add every run at `path` to the log, or none. `name` and `task` replace what the source says."""
     name = None if name is None else validate_name(name, "--name")
     task = None if task is None else validate_name(task, "--task")
-    source = read_source(path)
+    try:
+        source = read_source(path)
+    except RecursionError:  # Such as from quoting a value that was just shallow enough to parse.
+        raise InputError(f"{path} has JSON that is nested too deeply. Nothing was imported.") from None
     if source is None and task:
         raise InputError("The runs of an evolog file keep their own task. Leave out --task.")
     imported = _import_source(source, path, db, name, task) if source else _import_log(path, db, name)

@@ -16,8 +16,9 @@ from msgspec.structs import replace
 from ...errors import InputError
 from ...tasks.folder import relative_name
 from .model import Details, Entry, Header, Id, RunHistory, Source, TaskInfo
-from .values import MAX_CANDIDATES, MAX_ITEM, MAX_SOURCE, parse_json
+from .values import MAX_ITEM, MAX_SOURCE, parse_json
 
+MAX_LINES = 2_000_000
 MAX_NAME = 200
 MAX_LABEL = 10_000
 """For `task`, `generator` and `search`. A generator can be a whole command, and is stored with each candidate."""
@@ -75,8 +76,8 @@ def _numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
             content.seek(0)
             with io.TextIOWrapper(content, encoding="utf-8", errors="surrogateescape") as text:
                 for number, line in enumerate(iter(lambda: text.readline(MAX_ITEM + 1), ""), 1):
-                    if number > MAX_CANDIDATES:
-                        raise InputError(f"{path} has more than {MAX_CANDIDATES:,} lines. Split it by run.")
+                    if number > MAX_LINES:
+                        raise InputError(f"{path} has more than {MAX_LINES:,} lines. Split it by run.")
                     if len(line) > MAX_ITEM:
                         raise InputError(f"{path}, line {number}: it has more than {MAX_ITEM:,} characters.")
                     # Files that were joined can have a byte order mark on any line.

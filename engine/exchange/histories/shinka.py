@@ -14,8 +14,6 @@ from ...tasks.outcomes import MAX_OUTPUT, clip, number, numbers, rejection
 from .lineage import StoredProgram, in_order
 from .model import Call, Details, Entry, Header, RunHistory, Source, TaskInfo
 from .values import (
-    MAX_CANDIDATES,
-    MAX_ITEM,
     MAX_SOURCE,
     as_amount,
     as_dict,
@@ -59,16 +57,9 @@ def read_database(path: Path) -> Source:
 
 
 def _rows(path: Path) -> list[Row]:
-    try:
-        with closing(connect_read_only(path)) as connection:
-            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ITEM)
-            programs = _select(connection, "programs", _NEEDED, _WANTED)
-            attempts = _select(connection, "attempt_log", ("id", "generation", "details", "created_at"))
-    except sqlite3.DataError as error:
-        raise InputError(
-            f"{path} is too large. A table may have {MAX_CANDIDATES:,} rows and {MAX_SOURCE:,} characters,"
-            f" and a value {MAX_ITEM:,} bytes."
-        ) from error
+    with closing(connect_read_only(path)) as connection:
+        programs = _select(connection, "programs", _NEEDED, _WANTED)
+        attempts = _select(connection, "attempt_log", ("id", "generation", "details", "created_at"))
     if programs is None:
         raise InputError(f"{path} is a database of neither evolog nor ShinkaEvolve.")
     if not programs:
@@ -91,12 +82,11 @@ def _select(
     if not present >= set(needed):
         return None
     columns = [column for column in (*needed, *wanted) if column in present]
-    select, size = f"SELECT {', '.join(columns)} FROM {name}", 0
-    for count, row in enumerate(connection.execute(select), 1):  # A column's default can outgrow the file by far.
-        size += sum(len(value) for value in row if isinstance(value, str | bytes))
-        if count > MAX_CANDIDATES or size > MAX_SOURCE:
-            raise sqlite3.DataError
-    return [dict(zip(columns, row, strict=True)) for row in connection.execute(select)]
+    size = " + ".join(f"total(length(CAST({each} AS BLOB)))" for each in columns)  # Defaults can outgrow the file.
+    if connection.execute(f"SELECT {size} FROM {name}").fetchone()[0] > MAX_SOURCE:
+        raise InputError(f"The table {name} is too large: it may hold {MAX_SOURCE:,} bytes.")
+    rows = connection.execute(f"SELECT {', '.join(columns)} FROM {name}")
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _failed_proposals(attempts: list[Row]) -> Iterator[Row]:

@@ -7,11 +7,9 @@ from typing import Any
 from ...programs.languages import LANGUAGES
 
 MAX_SOURCE = 2**32
-"""Bytes of text in a history or a database, after decompression."""
+"""Bytes of text in a history, after decompression, or in a database."""
 MAX_ITEM = 2**26
-"""Bytes in one of its lines or values, or in one program's file."""
-MAX_CANDIDATES = 2_000_000
-MAX_DEPTH = 100
+"""Bytes in one of its lines, or in one program's file."""
 MAX_LISTED = 100
 """Of a program's replies to one prompt, or of its inspirations. Each costs as much as the prompt."""
 
@@ -20,26 +18,14 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 def parse_json(text: str) -> Any:
     """NaN and the infinities become None. A `ValueError` says what is wrong."""
-    too_deep = ValueError(f"it is nested more than {MAX_DEPTH} deep")
     try:
         value = json.loads(text, parse_constant=lambda _: None)
+        has_surrogate = _SURROGATE.search(text)
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace")) if has_surrogate else value
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})") from error
     except RecursionError:
-        raise too_deep from None
-    if text.count("[") + text.count("{") > MAX_DEPTH and _is_deeper(value, MAX_DEPTH):
-        raise too_deep
-    if _SURROGATE.search(text):
-        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    return value
-
-
-def _is_deeper(value: Any, limit: int) -> bool:
-    level = [value]
-    for _ in range(limit):
-        inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        level = [item for items in inner for item in items if isinstance(item, dict | list)]
-    return bool(level)
+        raise ValueError("it is nested too deeply") from None
 
 
 def as_dict(value: Any) -> dict[str, Any]:
@@ -50,9 +36,9 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def as_amount(value: Any, most: float = 1e11) -> float | None:
+def as_amount(value: Any) -> float | None:
     """A time, a count or a cost, if the value can be one."""
-    return float(value) if type(value) in (int, float) and 0 <= value <= most else None
+    return float(value) if type(value) in (int, float) and 0 <= value <= 1e11 else None
 
 
 def as_int(value: Any) -> int | None:

@@ -160,8 +160,7 @@ BAD = [
     (line(1, max_score="high"), "max_score"),
     (line(1, evolog={"mates": [7]}), "`mates`, 7"),
     (line(0, run="b", evolog={"programs": ["../x.py"]}), "plain path"),
-    ('{"x": ' + "[" * 101 + "]" * 101 + "}", "more than 100 deep"),
-    ('{"x": ' + "[" * 100_000, "more than 100 deep"),
+    ('{"x": ' + "[" * 100_000, "nested too deeply"),
     ('{"run": "caf\udce9"}', "not UTF-8"),
 ]
 

@@ -1,13 +1,18 @@
 """How different two programs look. It reads text only, so it serves any language."""
 
 import re
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache, lru_cache, reduce
+from itertools import count
+from operator import or_
 from typing import NamedTuple
 
 from .....eventlog.events import TextId
-from .....eventlog.texts import Texts
 from ....state.state import State
+
+VOCABULARY_LIFE = 250
+"""Candidates after which a run's words are numbered anew, so that its bit sets stay short."""
 
 _TOKEN = re.compile(r"\w+")
 _STRUCTURE = re.compile(
@@ -18,34 +23,36 @@ _STRUCTURE = re.compile(
 
 
 class Shape(NamedTuple):
-    tokens: frozenset[str]
-    structure: frozenset[str]
+    """Sets of words, as bits."""
+
+    tokens: int
+    structure: int
     """Imports, definitions, dotted calls and kinds of control flow."""
     length: int
 
 
-def shape_of(code: str) -> Shape:
-    tokens, structure = zip(*map(_line_shape, code.split("\n")), strict=True)
-    return Shape(frozenset().union(*tokens), frozenset().union(*structure), len(code))
+class Vocabulary:
+    """Gives each word a bit. Only the shapes of one vocabulary compare, and any gives the same distances."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, int] = defaultdict(count().__next__)
+        self._line = cache(self._read_line)  # Related programs share most of their lines.
+        self.programs: dict[TextId | None, Shape] = {}
+
+    def shape(self, code: str) -> Shape:
+        tokens, structure = zip(*map(self._line, code.split("\n")), strict=True)
+        return Shape(reduce(or_, tokens), reduce(or_, structure), len(code))
+
+    def _read_line(self, line: str) -> tuple[int, int]:
+        return self._bits(_TOKEN.findall(line)), self._bits(_STRUCTURE.findall(line))
+
+    def _bits(self, words: Iterable[str]) -> int:
+        return reduce(or_, (1 << self._places[word] for word in words), 0)
 
 
-@lru_cache(maxsize=2**14)
-def _line_shape(line: str) -> tuple[frozenset[str], frozenset[str]]:
-    """Related programs share most of their lines."""
-    return frozenset(_TOKEN.findall(line)), frozenset(_STRUCTURE.findall(line))
-
-
-@dataclass(frozen=True)
-class _Program:
-    """A cache key that stands for a text, which is then read only on a miss."""
-
-    text: TextId | None
-    texts: Texts = field(compare=False)
-
-
-@lru_cache(maxsize=256)
-def _stored_shape(program: _Program) -> Shape:
-    return shape_of(program.texts[program.text])
+@lru_cache(maxsize=16)
+def _vocabulary(run: str, age: int) -> Vocabulary:
+    return Vocabulary()
 
 
 def distance(one: Shape, other: Shape) -> float:
@@ -55,11 +62,18 @@ def distance(one: Shape, other: Shape) -> float:
 
 
 def distances(run: State, candidate: int, others: list[int]) -> list[float]:
-    texts, candidates = run.texts, run.candidates
-    own, *shapes = (_stored_shape(_Program(candidates[each].code, texts)) for each in (candidate, *others))
+    candidates = run.candidates
+    vocabulary = _vocabulary(run.name, len(candidates) // VOCABULARY_LIFE)
+    known = vocabulary.programs
+    own, *shapes = (
+        known.get(code) or known.setdefault(code, vocabulary.shape(run.texts[code]))
+        for code in [candidates[each].code for each in (candidate, *others)]
+    )
     return [distance(own, shape) for shape in shapes]
 
 
-def _jaccard(one: frozenset[str], other: frozenset[str]) -> float:
-    shared = len(one & other)
-    return 1 - shared / (len(one) + len(other) - shared) if one or other else 0.0
+def _jaccard(one: int, other: int) -> float:
+    return 1 - (one & other).bit_count() / (one | other).bit_count() if one or other else 0.0
+
+
+shape_of = Vocabulary().shape

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-MOST_LISTED = 30
+MAX_LISTED = 30
 
 
 class InputError(Exception):
@@ -18,6 +18,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """An error for a mistyped name, which offers the nearest valid one."""
     names, name = sorted(known), name[:200]
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
-    listed = ", ".join(names[:MOST_LISTED]) + ", …" * (len(names) > MOST_LISTED)
+    listed = ", ".join(names[:MAX_LISTED]) + ", …" * (len(names) > MAX_LISTED)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {listed or 'none'}."
     return InputError(f"Unknown {kind} '{name}'. {hint}")

@@ -21,11 +21,11 @@ HOST_SETTINGS = (
 )
 """Where and how candidates run."""
 
-_LARGEST = 2**62
-Count = Annotated[int, Meta(ge=1, le=_LARGEST)]
+_MAX_INT = 2**62
+Count = Annotated[int, Meta(ge=1, le=_MAX_INT)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-MOST_SLOTS = 4096
-_Slots = Annotated[int, Meta(ge=1, le=MOST_SLOTS)]
+MAX_SLOTS = 4096
+_Slots = Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
 
 
 def cores() -> int:
@@ -60,7 +60,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     options: dict[str, dict[str, Any]] = {}
     """Each policy's options, by its name."""
 
-    budget: Annotated[int, Meta(ge=0, le=_LARGEST)] | None = None
+    budget: Annotated[int, Meta(ge=0, le=_MAX_INT)] | None = None
     max_evals: Count | None = None
     max_cost: Annotated[float, Meta(ge=0)] | None = None
     max_time: Annotated[float, Meta(gt=0)] | None = None
@@ -77,7 +77,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     workers: _Slots = msgspec.field(default_factory=cores)
     model_calls: _Slots | None = None
-    seed: Annotated[int, Meta(ge=-_LARGEST, le=_LARGEST)] = 0
+    seed: Annotated[int, Meta(ge=-_MAX_INT, le=_MAX_INT)] = 0
 
     edit: Literal["auto", "diff", "rewrite"] = "auto"
     """What a prompt asks for. `auto` starts from the program's length, and then goes by measured cost and yield."""

@@ -38,11 +38,11 @@ _TYPE_WORDS = {
     "object": "a JSON object",
 }
 
-LARGEST_FILE = 2**16
-MOST_DOTS = 200
+MAX_FILE = 2**16
+MAX_DOTS = 200
 """In one line of the user's file. tomllib's memory grows with the square of a key's dots."""
-LONGEST_VALUE = 100_000
-DEEPEST_VALUE = 16
+MAX_VALUE = 100_000
+MAX_DEPTH = 16
 
 
 class Typed(str):
@@ -91,11 +91,11 @@ def user_settings() -> dict[str, Any]:
     if not os.access(path, os.F_OK):
         return {}
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise ValueError(f"it is larger than {LARGEST_FILE >> 10} KB")
+        if path.stat().st_size > MAX_FILE:
+            raise ValueError(f"it is larger than {MAX_FILE >> 10} KB")
         text = path.read_text(encoding="utf-8-sig")
-        if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
-            raise ValueError(f"a line has more than {MOST_DOTS} dots")
+        if any(line.count(".") > MAX_DOTS for line in text.split("\n")):
+            raise ValueError(f"a line has more than {MAX_DOTS} dots")
         return {_canonical(key): value for key, value in dotted(tomllib.loads(text)).items()}
     except (OSError, ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
@@ -240,8 +240,8 @@ def _levels(value: Any) -> Iterator[list[Any]]:
 
 
 def _require_shallow(key: str, value: Any) -> None:
-    if next(islice(_levels(value), DEEPEST_VALUE + 1, None), None):
-        raise InputError(f"{key} is nested more than {DEEPEST_VALUE} deep.")
+    if next(islice(_levels(value), MAX_DEPTH + 1, None), None):
+        raise InputError(f"{key} is nested more than {MAX_DEPTH} deep.")
 
 
 def _require_recordable(key: str, value: Any) -> None:
@@ -249,8 +249,8 @@ def _require_recordable(key: str, value: Any) -> None:
     parts = list(chain.from_iterable(_levels(value)))
     if not all(abs(each) < (2**63 if type(each) is int else math.inf) for each in parts if type(each) in (int, float)):
         raise ValueError("a number must be finite, and fit into 64 bits")
-    if len(msgspec.json.encode(value).decode()) > LONGEST_VALUE:
-        raise InputError(f"{key} has more than {LONGEST_VALUE:,} characters.")
+    if len(msgspec.json.encode(value).decode()) > MAX_VALUE:
+        raise InputError(f"{key} has more than {MAX_VALUE:,} characters.")
     text = "\n".join(each for each in parts if isinstance(each, str))
     if "\0" in text:
         raise ValueError("it holds a NUL character")

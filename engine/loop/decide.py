@@ -17,7 +17,7 @@ from ..programs.edits import EditError
 from ..prompts import calls
 from ..prompts.calls import Ask
 from ..state import limits, money
-from ..state.state import ANALYZE, CLEANUP, FULL_DOUBT, INITIAL, RECHECK, TOLD, State, Work
+from ..state.state import ANALYZE, CLEANUP, INITIAL, MAX_SUSPECT_FAULTS, RECHECK, TOLD, State, Work
 from ..state.view import read_only
 from . import ending, evaluating, inbox, validation
 from .fold import Fold
@@ -29,7 +29,7 @@ def decide(fold: Fold) -> ev.Event | None:
     run = fold.run
     if not run.going or run.interrupted:
         return None
-    if event := _take_stock(run):
+    if event := _draw_conclusions(run):
         return event
     for contributor in fold.contributors:
         if event := contributor.conclude(fold.view):
@@ -49,7 +49,7 @@ def decide(fold: Fold) -> ev.Event | None:
         return None
     if not run.candidates and run.task.initial:
         return ev.CandidateChosen(0, INITIAL, None, ev.Choice(operator=INITIAL, reason="the task's own program"))
-    if run.doubt >= FULL_DOUBT and run.best and limits.spare_evaluations(run) > 0:
+    if run.suspect_faults >= MAX_SUSPECT_FAULTS and run.best and limits.spare_evaluations(run) > 0:
         return None if run.flight.evaluations else evaluating.health_check(run, run.best.id)
     return _advance_work(fold) or _search(fold)
 
@@ -58,7 +58,7 @@ def _rng(run: State, purpose: str) -> Random:
     return Random(f"{run.settings.seed} {run.decisions} {purpose}")
 
 
-def _take_stock(run: State) -> ev.Event | None:
+def _draw_conclusions(run: State) -> ev.Event | None:
     """Draw the conclusions that cost nothing. They go on even in a pause, so that no result lies unread."""
     best = run.best
     if run.announced != (standing := (best.id, best.score) if best else (None, None)):

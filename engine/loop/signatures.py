@@ -9,26 +9,26 @@ from contextlib import suppress
 
 from ...paths import state_folder
 
-_SEAL_BYTES = 32
+_SIGNATURE_BYTES = 32
 
 
-class Seals:
-    """A seal holds for one run, and for one history: `head` is the hash of the snapshot's last event."""
+class Signer:
+    """A signature holds for one run, and for one history: `head` is the hash of the snapshot's last event."""
 
     def __init__(self, run: str) -> None:
         self._key, self._run = _key(), run
 
-    def sealed(self, head: str, content: bytes) -> bytes:
-        return self._seal(head, content) + content
+    def sign(self, head: str, content: bytes) -> bytes:
+        return self._signature(head, content) + content
 
-    def opened(self, head: str, sealed: bytes) -> memoryview | None:
-        seal, content = sealed[:_SEAL_BYTES], memoryview(sealed)[_SEAL_BYTES:]
-        return content if hmac.compare_digest(seal, self._seal(head, content)) else None
+    def verify(self, head: str, signed: bytes) -> memoryview | None:
+        signature, content = signed[:_SIGNATURE_BYTES], memoryview(signed)[_SIGNATURE_BYTES:]
+        return content if hmac.compare_digest(signature, self._signature(head, content)) else None
 
-    def _seal(self, head: str, content: bytes | memoryview) -> bytes:
-        seal = hmac.new(self._key, ascii((self._run, head)).encode(), "sha256")
-        seal.update(content)
-        return seal.digest()
+    def _signature(self, head: str, content: bytes | memoryview) -> bytes:
+        signature = hmac.new(self._key, ascii((self._run, head)).encode(), "sha256")
+        signature.update(content)
+        return signature.digest()
 
 
 def _key() -> bytes:

@@ -28,7 +28,7 @@ from ..policies.registry import BUILT_IN, built_in, roles
 from ..state.state import ROOT, Candidate, State
 from .changes import Changes
 from .fold import Fold
-from .signatures import Seals
+from .signatures import Signer
 
 FEWEST_EVENTS = 400
 BYTES_PER_EVENT = 64
@@ -57,7 +57,7 @@ class _Snapshot(msgspec.Struct):
     """Of the rest, before it was compressed."""
 
 
-class _Mark(msgspec.Struct):
+class _Checkpoint(msgspec.Struct):
     """A snapshot in memory, as the way back from the latest."""
 
     seq: int = 0
@@ -65,7 +65,7 @@ class _Mark(msgspec.Struct):
     candidates: int = 0
     programs: int = 0
     replaced: list[Candidate] = []
-    """Candidates as they were at the mark before."""
+    """Candidates as they were at the checkpoint before."""
     improvements: tuple[int, Sequence[int]] = (0, ())
     rest: bytes = b""
     size: int = 0
@@ -76,7 +76,7 @@ class Snapshots:
 
     def __init__(self, log: Log, run: str, until: int = END) -> None:
         self.log, self.run = log, run
-        self._marks = [_Mark()]
+        self._checkpoints = [_Checkpoint()]
         self._candidates: list[Candidate] = []
         self._children: dict[int, list[int]] = {}
         self._programs: dict[str, int] = {}
@@ -84,27 +84,27 @@ class Snapshots:
         self._rankings: dict[str, array[int]] = {}
         """By the task's direction, which a new checker may turn."""
         self._changes = Changes()
-        self._seals = Seals(run)
-        with _uncollected(), suppress(msgspec.DecodeError):
-            for head, sealed in log.snapshots(run, _shape(), until):
-                packed = self._seals.opened(head, sealed)
+        self._signer = Signer(run)
+        with _without_gc(), suppress(msgspec.DecodeError):
+            for head, signed in log.snapshots(run, _code_version(), until):
+                packed = self._signer.verify(head, signed)
                 snapshot = msgspec.msgpack.decode(packed, type=_Snapshot) if packed else None
-                if snapshot is None or snapshot.after != self._marks[-1].seq:
+                if snapshot is None or snapshot.after != self._checkpoints[-1].seq:
                     break
                 self._add(snapshot)
         self._changes.since(self._candidates)
 
     def latest(self, until: int = END) -> int:
         """The event of the last snapshot at or before that one, or 0."""
-        return self._marks[self._place(until)].seq
+        return self._checkpoints[self._place(until)].seq
 
     def restore(self, until: int = END) -> Fold | None:
         """The fold at that snapshot, for the caller to advance. It has no plug-in, whose memory is not saved."""
         place = self._place(until)
         if not place:
             return None
-        with _uncollected(), suppress(msgspec.DecodeError):
-            packed = zlib.decompress(self._marks[place].rest)
+        with _without_gc(), suppress(msgspec.DecodeError):
+            packed = zlib.decompress(self._checkpoints[place].rest)
             rest = msgspec.msgpack.decode(packed, type=_Rest, dec_hook=lambda *_: self.log.texts)
             self._rewind(rest.run, place)
             policies = {
@@ -116,7 +116,7 @@ class Snapshots:
 
     def take(self, fold: Fold) -> _Snapshot | None:
         """Keep a snapshot in memory, if one is due."""
-        run, last = fold.run, self._marks[-1]
+        run, last = fold.run, self._checkpoints[-1]
         apart = max(FEWEST_EVENTS, last.size // BYTES_PER_EVENT if run.going else 0)
         # While the initial program is alone, it and its digest may yet be replaced.
         if run.events < last.events + apart or len(run.candidates) < 2:
@@ -146,11 +146,11 @@ class Snapshots:
         if snapshot := self.take(fold):
             ((head,),) = log.rows("SELECT hash FROM events WHERE seq = ?", (snapshot.seq,))
             with suppress(OverflowError):
-                sealed = self._seals.sealed(head, msgspec.msgpack.encode(snapshot))
-                log.save_snapshot(self.run, snapshot.after, snapshot.seq, _shape(), sealed)
+                signed = self._signer.sign(head, msgspec.msgpack.encode(snapshot))
+                log.save_snapshot(self.run, snapshot.after, snapshot.seq, _code_version(), signed)
 
     def _place(self, until: int) -> int:
-        return max(0, bisect_right(self._marks, until, key=attrgetter("seq")) - 1)
+        return max(0, bisect_right(self._checkpoints, until, key=attrgetter("seq")) - 1)
 
     def _add(self, snapshot: _Snapshot) -> None:
         candidates, replaced = self._candidates, []
@@ -165,15 +165,17 @@ class Snapshots:
         kept, others = snapshot.improvements
         self._improvements[kept:] = others
         sizes = len(candidates), len(self._programs)
-        self._marks.append(
-            _Mark(snapshot.seq, snapshot.events, *sizes, replaced, snapshot.improvements, snapshot.rest, snapshot.size)
+        self._checkpoints.append(
+            _Checkpoint(
+                snapshot.seq, snapshot.events, *sizes, replaced, snapshot.improvements, snapshot.rest, snapshot.size
+            )
         )
 
     def _rewind(self, run: State, place: int) -> None:
-        """Give the run its candidates and their indexes: the latest, less what came after that mark."""
-        mark = self._marks[place]
-        count = mark.candidates
-        former = {each.id: each for later in self._marks[:place:-1] for each in later.replaced if each.id < count}
+        """Give the run its candidates and their indexes: the latest, less what came after that checkpoint."""
+        checkpoint = self._checkpoints[place]
+        count = checkpoint.candidates
+        former = {each.id: each for later in self._checkpoints[:place:-1] for each in later.replaced if each.id < count}
         run.candidates = self._candidates[:count]
         for each in former.values():
             run.candidates[each.id] = each
@@ -182,8 +184,8 @@ class Snapshots:
             for parent, children in self._children.items()
             if children[0] < count
         }
-        run.programs = _first(self._programs, mark.programs)
-        for kept, others in map(attrgetter("improvements"), self._marks[: place + 1]):
+        run.programs = _first(self._programs, checkpoint.programs)
+        for kept, others in map(attrgetter("improvements"), self._checkpoints[: place + 1]):
             run.improvements[kept:] = others
         rescored = {each.id: each.score for each in former.values() if each.score != self._candidates[each.id].score}
         if any(score is not None for score in rescored.values()):
@@ -218,7 +220,7 @@ def _rest_of(fold: Fold) -> bytes:
 
 
 @cache
-def _shape() -> str:
+def _code_version() -> str:
     """A snapshot is good only for the code that folded it, and its Python: `sum` rounds differently from 3.12 on."""
     engine = Path(__file__).parents[1]
     parts = (engine, engine.parent / "eventlog" / "events", engine.parent / "analysis")
@@ -228,7 +230,7 @@ def _shape() -> str:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def _without_gc() -> Iterator[None]:
     """A snapshot holds no garbage, and looking for some would take longer than reading it."""
     collecting = gc.isenabled()
     gc.disable()

@@ -12,7 +12,7 @@ from ..models.texts import clean
 from ..prompts.calls import require_prices
 from ..settings import STOP_RULES, Settings
 
-LONGEST_HINT = 4000
+MAX_HINT = 4000
 
 
 def pause(db: Path | None, run: str | None) -> str:
@@ -30,8 +30,8 @@ def stop(db: Path | None, run: str | None) -> str:
 
 
 def hint(db: Path | None, run: str | None, text: str) -> str:
-    if len(text) > LONGEST_HINT:
-        raise InputError(f"A hint may have {LONGEST_HINT} characters, and this one has {len(text)}.")
+    if len(text) > MAX_HINT:
+        raise InputError(f"A hint may have {MAX_HINT} characters, and this one has {len(text)}.")
     return _send(db, run, ev.HintGiven(clean(text.strip())))
 
 

@@ -5,10 +5,10 @@ from ...words import counted, plural
 from .objectives import unknown_metric
 from .state import State
 
-MOST_REFUSALS = 5
-MOST_BARREN = 200
+MAX_REFUSALS = 5
+MAX_WITHOUT_PROGRAM = 200
 """With no budget in force, a model that never writes a new program would otherwise be paid for ever."""
-FEWEST_MUTATIONS = 10
+MIN_UNPROMPTED = 10
 FINAL_EVALUATIONS = 12
 """What `max_evals` and `max_time` keep for comparing a noisy winner with the initial program."""
 
@@ -47,13 +47,13 @@ def spent(run: State) -> SearchEnded | None:
     if settings.patience is not None and run.stall + _paid_under_way(run) >= settings.patience:
         return SearchEnded("patience", f"The last {counted(run.stall, 'candidate')} brought no real gain.")
     seconds = settings.proposing_seconds
-    if seconds is not None and run.elapsed >= seconds and usage.proposed >= FEWEST_MUTATIONS:
+    if seconds is not None and run.elapsed >= seconds and usage.proposed >= MIN_UNPROMPTED:
         return SearchEnded("budget", "Used the minute that `mutate` gets by default.")
-    if run.refusals >= MOST_REFUSALS:
+    if run.refusals >= MAX_REFUSALS:
         cause = next(run.texts[each.feedback] for each in reversed(run.candidates) if each.status == "discarded")
         return SearchEnded("model", f"The model turned down {run.refusals} prompts in a row: {cause}", "failed")
-    if limit is None and run.barren >= MOST_BARREN:
-        return SearchEnded("model", f"The last {run.barren} candidates brought no new program.", "stopped")
+    if limit is None and run.without_program >= MAX_WITHOUT_PROGRAM:
+        return SearchEnded("model", f"The last {run.without_program} candidates brought no new program.", "stopped")
     return None
 
 

@@ -24,8 +24,8 @@ ROOT = -1
 """Stands for the parent of drafts and of the initial program."""
 ANALYZE = "analyze"
 """The purpose of a call whose reply becomes its candidate's `analysis`."""
-FULL_DOUBT = 4
-"""At this `doubt`, the best program is evaluated again before anything more is spent."""
+MAX_SUSPECT_FAULTS = 4
+"""After so many, the best program is evaluated again before anything more is spent."""
 GENES = "genes"
 GENE_TRIAL = "gene-trial"
 """The method of a candidate that tests a gene."""
@@ -259,11 +259,11 @@ class State(msgspec.Struct):
     """Bytes that an agent's first call adds to its prompt."""
     refusals: int = 0
     """Candidates in a row whose prompts were turned down."""
-    barren: int = 0
+    without_program: int = 0
     """Candidates in a row that brought no new program."""
 
     replies: dict[str, ReplyStats] = {}
-    doubt: int = 0
+    suspect_faults: int = 0
     """Signs that the environment is broken, since a program last scored in it."""
 
     stops: int = 0

@@ -81,7 +81,7 @@ def _candidate_settled(run: State, event: ev.CandidateSettled) -> None:
         insort(run.ranking, old.id, key=run.rank)
     recount(run, old.status, event.status)
     usage.proposed -= not event.counted
-    run.barren = run.barren + 1 if event.status in (*ev.NO_PROGRAM, "duplicate") else 0
+    run.without_program = run.without_program + 1 if event.status in (*ev.NO_PROGRAM, "duplicate") else 0
     run.refusals += not event.counted
     if work:
         first_verdict(run, event, work)

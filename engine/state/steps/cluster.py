@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ....eventlog import events as ev
-from ...settings import MOST_SLOTS
+from ...settings import MAX_SLOTS
 from ..cluster import WorkerState
 from ..state import State
 from .registry import step
@@ -16,7 +16,7 @@ MAX_DEPARTED = 100
 def _cluster_changed(run: State, event: ev.ClusterChanged) -> None:
     run.cluster.slots, run.cluster.waiting = event.slots, event.waiting
     if run.settings.follow_cluster:
-        run.settings = replace(run.settings, workers=min(max(event.slots, 1), MOST_SLOTS))
+        run.settings = replace(run.settings, workers=min(max(event.slots, 1), MAX_SLOTS))
 
 
 @step

@@ -30,7 +30,10 @@ def _evaluation_finished(run: State, event: ev.EvaluationFinished) -> None:
     usage.full_evaluations += event.kind == "full"
     usage.partial_evaluations += event.kind == "partial"
     usage.evaluation_seconds += event.seconds
-    doubted, run.doubt = run.doubt, 0 if event.status == "scored" else run.doubt + bool(event.fault)
+    suspected, run.suspect_faults = (
+        run.suspect_faults,
+        0 if event.status == "scored" else run.suspect_faults + bool(event.fault),
+    )
     candidate = run.candidates[event.candidate]
     if work := run.work.get(event.candidate):
         if event.kind == "full":
@@ -38,10 +41,10 @@ def _evaluation_finished(run: State, event: ev.EvaluationFinished) -> None:
         work.allocation = None
         work.results.append(event)
         run.candidates[event.candidate] = replace(candidate, seconds=candidate.seconds + event.seconds)
-    elif event.fault and event.status != "scored" and doubted:
+    elif event.fault and event.status != "scored" and suspected:
         fail(run, f"Candidate {event.candidate} scored before, and now cannot be evaluated: {event.fault}")
     else:
-        run.doubt = 0
+        run.suspect_faults = 0
         _compare(run, event.score, [] if candidate.score is None else [candidate.score])
         if run.ending or event.reason == CONFIRM:
             _measured_again(run, event)

@@ -7,7 +7,7 @@ from ....eventlog import events as ev
 from ...settings import HOST_SETTINGS, Settings
 from ..cluster import ClusterState
 from ..money import charge
-from ..state import FULL_DOUBT, TOLD, Flight, State
+from ..state import MAX_SUSPECT_FAULTS, TOLD, Flight, State
 from .best import update_judge
 from .candidates import change, recount, take_from_backlog
 from .registry import step
@@ -22,12 +22,12 @@ def _run_started(run: State, event: ev.RunStarted) -> None:
 def _engine_started(run: State, event: ev.EngineStarted) -> None:
     drop_flight(run)
     moved = run.engine is not None and run.engine.host != event.host
-    run.doubt = FULL_DOUBT if moved or run.doubt >= FULL_DOUBT else 1
+    run.suspect_faults = MAX_SUSPECT_FAULTS if moved or run.suspect_faults >= MAX_SUSPECT_FAULTS else 1
     run.inbox.interlude = (run.inbox.interlude or _as_it_stood(run)) if event.told_only else None
     run.engine, run.status, run.reason = event, "running", ""
     run.cluster = ClusterState()
     run.stops, run.failure, run.ending = 0, "", None
-    run.refusals, run.barren, run.interrupted = 0, 0, False
+    run.refusals, run.without_program, run.interrupted = 0, 0, False
     for seen in run.replies.values():
         seen.wasted, seen.tiered = 0, True
     for winner, check in list(run.checks.items()):
@@ -46,7 +46,7 @@ def _run_forked(run: State, event: ev.RunForked) -> None:
 def _settings_changed(run: State, event: ev.SettingsChanged) -> None:
     old, run.settings = run.settings, msgspec.convert(event.settings, Settings)
     if any(getattr(old, key) != getattr(run.settings, key) for key in HOST_SETTINGS):
-        run.doubt = FULL_DOUBT
+        run.suspect_faults = MAX_SUSPECT_FAULTS
     run.contexts, run.prompt_limits = {}, {}
     update_judge(run)
 

@@ -10,6 +10,7 @@ from ..state.state import RECHECK, TOLD, Candidate, Sample, State
 from ..state.steps.best import exact_judge, successor
 from . import confirming
 from .evaluating import seed_for
+from .outcome import outcome
 
 MAX_CHECKS = 10
 MIN_MEASUREMENTS = 3
@@ -31,7 +32,7 @@ def finish(run: State, ending: ev.SearchEnded) -> ev.Event | None:
             return ev.SearchReopened("The candidate that reached the target did not hold on its re-check.")
         if ending.rule == "saturated" and run.checks_made and not _holds_maximum(run):
             return ev.SearchReopened("The candidate that reached the maximum did not hold on its re-check.")
-    return ev.RunFinished(ending.status, ending.reason)
+    return ev.RunFinished(ending.status, ending.reason, "" if ending.status == "failed" else outcome(run))
 
 
 def is_cut_short(run: State, ending: ev.SearchEnded) -> bool:

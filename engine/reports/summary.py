@@ -3,10 +3,10 @@
 import msgspec
 
 from ...eventlog.events import Interval, WinnerChecked
+from ...words import counted
 from ..state.money import final_usage
 from ..state.objectives import front
 from ..state.state import Candidate, State
-from .outcome import outcome, saving
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -80,6 +80,17 @@ def speedup_of(run: State) -> Interval | None:
     return Interval(best.score, max(0.0, best.score - margin), best.score + margin)
 
 
+def saving(run: State) -> str | None:
+    """What the least `patience` that finds the same winner would have saved."""
+    patience = run.longest_stall + 1
+    needless = run.stall - patience
+    if run.going or run.best is run.initial or not run.settings.prompted or needless < max(5, run.usage.proposed / 10):
+        return None
+    cost = sum(each.cost for each in [each for each in run.candidates if run.is_paid(each)][-needless:])
+    saved = counted(needless, "candidate") + f" and ${cost:.2f}" * (cost >= 0.005)
+    return f"--patience {patience} would have found the same program, and saved {saved}."
+
+
 def summarise(run: State, status: str | None = None) -> Summary:
     best, usage = run.best, final_usage(run, status or run.status)
     check = run.checks.get(best.id) if best else None
@@ -103,7 +114,7 @@ def summarise(run: State, status: str | None = None) -> Summary:
         speedup=speedup_of(run),
         noise=run.judge.noise if run.noisy else None,
         gain=check.gain if check else None,
-        outcome=outcome(run),
+        outcome=run.outcome or None,
         saving=saving(run),
         recheck=check,
         evaluations=usage.full_evaluations,

@@ -216,6 +216,7 @@ class State(msgspec.Struct):
     """Seconds that an engine has spent on the run, less pauses."""
     status: RunStatus = "running"
     reason: str = ""
+    outcome: str = ""
     engine: ev.EngineStarted | None = None
     hint: str = ""
     warnings: dict[str, str] = {}

@@ -115,6 +115,8 @@ class RunFinished(Event, frozen=True):
     decision = True
     status: Literal["finished", "stopped", "failed", "waiting"]
     reason: str
+    outcome: str = ""
+    """Such as that no gain was shown, with the commonest cause."""
 
 
 class RunInterrupted(Event, frozen=True):

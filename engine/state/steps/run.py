@@ -24,7 +24,7 @@ def _engine_started(run: State, event: ev.EngineStarted) -> None:
     moved = run.engine is not None and run.engine.host != event.host
     run.suspect_faults = MAX_SUSPECT_FAULTS if moved or run.suspect_faults >= MAX_SUSPECT_FAULTS else 1
     run.inbox.interlude = (run.inbox.interlude or _as_it_stood(run)) if event.told_only else None
-    run.engine, run.status, run.reason = event, "running", ""
+    run.engine, run.status, run.reason, run.outcome = event, "running", "", ""
     run.cluster = ClusterState()
     run.stops, run.failure, run.ending = 0, "", None
     run.refusals, run.without_program, run.interrupted = 0, 0, False
@@ -131,7 +131,7 @@ def _search_reopened(run: State, event: ev.SearchReopened) -> None:
 
 @step
 def _run_finished(run: State, event: ev.RunFinished) -> None:
-    run.inbox.asks, run.inbox.interlude = [], None
+    run.inbox.asks, run.inbox.interlude, run.outcome = [], None, event.outcome
     drop_flight(run)
     run.status, run.reason = event.status, event.reason
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from rich.text import Text
 
 from ....engine.policies.diagnosis.watch import Watch
-from ....engine.reports.outcome import outcome
 from ....engine.state.state import CONFIRM, RECHECK, State
 from ... import text
 from ..data.moment import Moment
@@ -140,7 +139,7 @@ class Activity(TextPane):
         if moment.status not in ("running", "paused", "stopping"):
             self.title, self.note = "Result", ""
             if self._outcome[0] != run.seq:  # It may look at every candidate.
-                self._outcome = run.seq, outcome(run)
+                self._outcome = run.seq, run.outcome
             self.show(_ending(moment, self._outcome[1]))
             return
         flight, settings = run.flight, run.settings

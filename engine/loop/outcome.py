@@ -1,4 +1,4 @@
-"""What a run has achieved, where that needs saying: no gain, a gain that is unchecked, or money spent in vain."""
+"""What needs saying of a run as it ends: that it has no gain, and why, or that its gain is unchecked."""
 
 from collections import Counter
 
@@ -20,10 +20,10 @@ _CAUSES = {
 }
 
 
-def outcome(run: State) -> str | None:
+def outcome(run: State) -> str:
     best, initial = run.best, run.initial
-    if run.status not in ("finished", "stopped") or (best and best is initial and not run.usage.proposed):
-        return None
+    if best and best is initial and len(run.candidates) == 1:
+        return ""
     if best is None:
         return f"Nothing was scored. {_commonest_cause(run)}".strip()
     if best is initial:
@@ -31,18 +31,7 @@ def outcome(run: State) -> str | None:
     check = run.checks.get(best.id)
     if check and check.score is None:
         return f"The re-check could not be made ({check.status}), so the score stands unchecked. Resume to try again."
-    return None
-
-
-def saving(run: State) -> str | None:
-    """What the least `patience` that finds the same winner would have saved."""
-    patience = run.longest_stall + 1
-    needless = run.stall - patience
-    if run.going or run.best is run.initial or not run.settings.prompted or needless < max(5, run.usage.proposed / 10):
-        return None
-    cost = sum(each.cost for each in [each for each in run.candidates if run.is_paid(each)][-needless:])
-    saved = counted(needless, "candidate") + f" and ${cost:.2f}" * (cost >= 0.005)
-    return f"--patience {patience} would have found the same program, and saved {saved}."
+    return ""
 
 
 def _commonest_cause(run: State) -> str:

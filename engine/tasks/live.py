@@ -5,8 +5,7 @@ import math
 import os
 import shutil
 import time
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -18,10 +17,8 @@ from ..errors import SetupError
 from .contract import LoadedTask
 from .exclusions import CREDENTIALS, LOG, is_named_like_credentials
 from .folder import MAX_TEXT_BYTES, Folder, TooManyFilesError, list_folder
-from .recording import hash_of, sha256
+from .recording import MAX_COPIED_FILES, hash_of, sha256, too_large_to_copy
 
-MAX_COPIED_BYTES = 256 << 20
-MAX_COPIED_FILES = 20_000
 MAX_NOTES = 8
 WATCHING_SHARE = 0.05
 """The most of a run's time that goes into looking for changes."""
@@ -50,19 +47,6 @@ def with_allowed(loaded: LoadedTask, allow_read: Iterable[str]) -> LoadedTask:
         fingerprint = hash_of([task.fingerprint, sorted(allowed.values())])
         task = msgspec.structs.replace(task, allowed=allowed, fingerprint=fingerprint)
     return replace(loaded, task=task, notes=[*notes, *loaded.notes])
-
-
-def too_large_to_copy(sizes: Mapping[str, int]) -> set[str]:
-    """The files under the largest top-level names, until the rest is small enough."""
-    weights: Counter[str] = Counter()
-    for name, size in sizes.items():
-        weights[name.partition("/")[0]] += max(size, MAX_COPIED_BYTES // MAX_COPIED_FILES)
-    total, large = weights.total(), set()
-    for top, weight in weights.most_common():
-        if total > MAX_COPIED_BYTES:
-            large.add(top)
-            total -= weight
-    return {name for name in sizes if name.partition("/")[0] in large}
 
 
 class Watch:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -25,6 +26,8 @@ from .imports import strings_in, with_local_imports
 from .spec import Spec
 
 MAX_STORED_BYTES = 8 << 20
+MAX_COPIED_BYTES = 256 << 20
+MAX_COPIED_FILES = 20_000
 
 _NOT_FOR_SCORING = re.compile(rf"readme(\.\w+)?|description\.(md|txt)|\.gitignore|{re.escape(IGNORE_FILE)}", re.I)
 _LIKE_A_MARKER = re.compile(r"EVOLVE[\W_]{0,3}(BLOCK[\W_]{0,3})?(START|BEGIN)\b", re.I)
@@ -98,6 +101,7 @@ class Recording:
         self.identities |= dict.fromkeys([*unscored, *filter(_NOT_FOR_SCORING.fullmatch, sizes)], "")
         # An empty file gives nothing away, and may be about to fill with this run's own output.
         hidden = {name for name in folder.private if sizes[name]} - code | {*private}
+        hidden |= too_large_to_copy(sizes) - {*self._code}  # One link can then stand for a whole folder.
         room = MAX_STORED_BYTES
         for name in sorted(sizes, key=lambda name: (Path(name).suffix.lower() not in LANGUAGES, sizes[name], name)):
             path = folder.root / name
@@ -108,7 +112,7 @@ class Recording:
                 raise InputError(f"{name} holds what looks like a key, and would go into the log. Take it out.")
             if is_needed or (fits and not may_hold_secret(name, content)):
                 self.files[name] = self._put(content)
-                room -= len(content)
+                room -= max(len(content), 1024)
             else:
                 self._data[name] = DataFile(sha256(path), sizes[name])
             if name.endswith(".py") and without_crs(content) != content:  # Python reads both alike.
@@ -162,6 +166,19 @@ class Recording:
         key = text_id(raw)
         self.contents[key] = raw
         return key
+
+
+def too_large_to_copy(sizes: Mapping[str, int]) -> set[str]:
+    """The files under the largest top-level names, until the rest is small enough."""
+    weights: Counter[str] = Counter()
+    for name, size in sizes.items():
+        weights[name.partition("/")[0]] += max(size, MAX_COPIED_BYTES // MAX_COPIED_FILES)
+    total, large = weights.total(), set()
+    for top, weight in weights.most_common():
+        if total > MAX_COPIED_BYTES:
+            large.add(top)
+            total -= weight
+    return {name for name in sizes if name.partition("/")[0] in large}
 
 
 def identities(task: Task) -> dict[str, str]:

@@ -16,8 +16,8 @@ from ...sandbox import Call, Command, File, Job, Tree
 from ..errors import InputError
 from ..programs.bundle import program_files
 from .folder import relative_name
-from .live import Neighbours, Watch, too_large_to_copy
-from .recording import sha256
+from .live import Neighbours, Watch
+from .recording import sha256, too_large_to_copy
 
 INSIDE = Path(__file__).with_name("inside")
 BUNDLED = Path(__file__).resolve().parents[2] / "examples"

@@ -36,19 +36,29 @@ def load_native(
     name, text, settings = raw.pop("name", folder.root.name), raw.pop("description", ""), raw.pop("settings", {})
     if not (isinstance(name, str) and isinstance(text, str) and isinstance(settings, dict)):
         raise InputError(f"{where}: `name` and `description` must be text, and `settings` a table.")
+    objectives = _objectives(raw.pop("objectives", {}), where)
     refuse_keys(settings)
     if raw.get("self_reported") and not folder.find("checker.py"):
         raw.setdefault("checker", "")
-    spec = parse_spec(NativeSpec, raw, overrides, where, also=("name", "description", "settings"))
+    spec = parse_spec(NativeSpec, raw, overrides, where, also=("name", "description", "settings", "objectives"))
     spec = replace(spec, program=tuple(dict.fromkeys(folder.add(program, "program") for program in spec.programs)))
     programs = {program: folder.text(program) for program in spec.programs}
     if start:
         programs[start.name if start.name in programs else spec.programs[0]] = read_text(start)
     loaded = record_native(recording, spec, programs, name, lambda spec: describe(text, spec, folder, python))
     loaded.settings.update(_flatten(settings))
+    if objectives:
+        loaded.settings["objectives"] = objectives
     if spec.self_reported:
         loaded.notes.append("Scores are self-reported: each is the candidate's own word, and no checker confirms it.")
     return loaded
+
+
+def _objectives(table: Any, where: str) -> list[str]:
+    ways = {name: str(way).lower() for name, way in table.items()} if isinstance(table, dict) else {"": ""}
+    if not all(re.fullmatch(r"(min|max)(imi[sz]e)?", way) for way in ways.values()):
+        raise InputError(f'{where}: each line under [objectives] gives a metric "min" or "max", as in seconds = "min".')
+    return [f"{name}:{way[:3]}" for name, way in ways.items()]
 
 
 def _parse_toml(text: str, where: str) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
             + " If it is the checker of the task.toml beside it, name the folder."
             * bool(parts.folder.find("task.toml"))
         )
-    fitness, _ = _fitness(config)
+    fitness, objectives = _fitness(config)
     given = fitness | {
         "evaluator": parts.evaluator,
         "suffix": suffix_for(parts, config.get(str, "file_suffix"), language),
@@ -103,7 +103,7 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     loaded.notes.extend(notes)
     models = _models(config, loaded.notes)
     settings = _run_settings(config) | _search_settings(config, is_sky) | _model_settings(config, models, is_sky)
-    settings |= _early_stopping(config, spec.metric, loaded.notes)
+    settings |= _early_stopping(config, spec.metric, loaded.notes) | {"objectives": objectives or None}
     loaded.settings.update({key: value for key, value in settings.items() if value is not None})
     loaded.notes.extend(config.notes())
     return loaded

@@ -177,6 +177,13 @@ async def test_the_config_decides_how_the_evaluator_is_called_and_read(tmp_path)
     assert (outcome.score, outcome.feedback, loaded.task.direction, loaded.task.language) == (26, "", "minimize", "c")
 
 
+async def test_pareto_objectives_become_the_runs(tmp_path):
+    config = "search: {database: {pareto_objectives: [gain, cost], higher_is_better: {cost: false}}}"
+    loaded = load(write(tmp_path, TASK | {"config.yaml": config}))
+    assert for_new_run(loaded.settings, {})[0].objectives == ("gain:max", "cost:min")
+    assert (await score_once(loaded, "result = {'gain': 5, 'cost': 1, 'other': 99}")).score == 2
+
+
 def test_a_key_that_only_the_evaluator_reads_is_in_the_fingerprint(tmp_path):
     configs = ("{max_iterations: 1, bench: {n: 1}}", "{max_iterations: 2, bench: {n: 1}}", "{bench: {n: 2}}")
     one, same, other = (load(write(tmp_path, TASK | {"config.yaml": each})).task.fingerprint for each in configs)

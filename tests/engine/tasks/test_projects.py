@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 from evolog.engine.errors import InputError, SetupError
-from evolog.engine.tasks import live
+from evolog.engine.tasks import live, recording
 from evolog.engine.tasks.contract import Host, Trial
 from evolog.engine.tasks.evaluators import open_evaluator
 from evolog.engine.tasks.loading import load_task
@@ -112,7 +112,7 @@ async def test_allowing_the_project_does_not_show_a_candidate_its_checker(tmp_pa
 @backends
 @pytest.mark.parametrize("place", ["task/data", "outside"])
 async def test_a_change_to_data_that_is_not_copied_stops_the_run(tmp_path, monkeypatch, backend, place):
-    monkeypatch.setattr(live, "MAX_COPIED_BYTES", 1 << 20)
+    monkeypatch.setattr(recording, "MAX_COPIED_BYTES", 1 << 20)
     monkeypatch.setattr(live, "WATCHING_SHARE", 1e9)
     write(tmp_path / "task", task(f"score = (HERE / '../{place}/table.bin').read_bytes()[0]"))
     table = write(tmp_path, {f"{place}/table.bin": bytes([1]) * (2 << 20)}) / place / "table.bin"

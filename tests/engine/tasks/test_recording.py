@@ -5,8 +5,10 @@ import sys
 import msgspec
 import pytest
 
+from evolog.engine.config.configure import for_new_run
 from evolog.engine.errors import InputError
 from evolog.engine.tasks import folder as folder_module
+from evolog.engine.tasks import recording
 from evolog.engine.tasks.loading import load_task, reload_task
 from evolog.engine.tasks.scaffold import init_task
 from evolog.eventlog.events.task import Task
@@ -199,6 +201,18 @@ def test_a_file_has_one_fingerprint_whether_or_not_the_log_keeps_it(tmp_path):
     assert initial(load(task)) == TASK["program.py"]
 
 
+def test_objectives_are_read_in_their_order(tmp_path):
+    toml = TASK["task.toml"] + '[objectives]\nseconds = "Minimize"\naccuracy = "max"'
+    settings, _ = for_new_run(load(write(tmp_path, TASK | {"task.toml": toml})).settings, {})
+    assert settings.objectives == ("seconds:min", "accuracy:max")
+
+
+def test_a_folder_too_large_to_copy_stays_whole_and_out_of_the_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(recording, "MAX_COPIED_FILES", 20)
+    images = {f"images/{i}.txt": "1" for i in range(30)}
+    assert load(write(tmp_path, TASK | images)).task.data.keys() == images.keys()
+
+
 def test_overrides_reach_parameters_and_survive_a_reload(tmp_path):
     loaded = load(write(tmp_path / "task", TASK | {"Prompts/System.MD": "Be brief."}), size="7", seconds="2")
     task = msgspec.json.decode(msgspec.json.encode(loaded.task), type=Task)
@@ -227,6 +241,7 @@ def test_overrides_reach_parameters_and_survive_a_reload(tmp_path):
         ('readable = ["data\\cases"]', {}, "write a path with /"),
         ('entry = "solve"\n[parameters]\nseconds = 3', {}, r"sets nothing.*belongs under \[limits\]"),
         ('entry = "solve"\n[parameters]\nnoisy = true', {}, "sets nothing.*belongs at the top"),
+        ('entry = "solve"\n[objectives]\nsize = "low"', {}, '"min" or "max"'),
         ("", {}, "Say how a candidate runs"),
         ('entry = "solve"\nchecker = "../checker.py"', {}, "inside the task's folder"),
         ('entry = "solve"\nreadable = ["*.py"]', {}, "covers checker.py"),

@@ -1,7 +1,6 @@
 """The engine's handle on one worker."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import metadata
@@ -70,8 +69,6 @@ class Member:
             outcome: Outcome = self._value(wire.decode(await self._heard(future), Outcome))
         finally:
             future.release()  # If it is still running, the worker sees this and ends it.
-        if not outcome or (outcome.status == "scored") != (outcome.score is not None and math.isfinite(outcome.score)):
-            raise self.dismiss("refused", "It sent a result whose score does not fit its status.")
         return outcome
 
     async def call(self, *arguments: Any) -> tuple[Any, str]:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection
 from pathlib import Path
-from stat import S_ISREG
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -14,7 +13,6 @@ from ..settings import Settings, cores
 from ..tasks.contract import Cluster
 
 DASK_PORT = 8786
-LARGEST_FILE = 4 << 20
 _FORMS = "Give HOST:PORT, tls://HOST:PORT, or the .json file that `dask scheduler --scheduler-file` writes."
 
 
@@ -55,12 +53,10 @@ def scheduler_address(cluster: Cluster) -> str:
 
 def _address_in(path: Path) -> str:
     try:
-        if not S_ISREG((found := path.stat()).st_mode) or found.st_size > LARGEST_FILE:
-            raise SetupError(f"{path} is not a scheduler's file, which is a plain one of at most 4 MB.")
         return str(json.loads(path.read_bytes())["address"])
     except OSError as error:
         raise SetupError(f"Cannot read the scheduler's file {path}: {error.strerror}.") from error
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise SetupError(f"{path} is not a file that a Dask scheduler wrote.") from error
 
 
@@ -81,7 +77,4 @@ def _is_file(address: str) -> bool:
 
 
 def _absolute(path: str | None) -> str | None:
-    try:
-        return path and str(expanded(path).absolute())
-    except (RuntimeError, ValueError):
-        raise InputError(f"{path} is in the home of a user who does not exist.") from None
+    return path and str(expanded(path).absolute())

@@ -71,16 +71,19 @@ class _Evaluator:
             fault += f"\nThe sandbox hides {', '.join(hidden)}. To let the task use that, add --allow-read."
         return replace(
             outcome,
-            # A job may be given a key, and a traceback may quote it.
-            feedback=feedback and redact(feedback),
-            output=outcome.output and redact(outcome.output),
-            fault=fault and redact(fault),
+            feedback=self._clean(feedback),
+            output=self._clean(outcome.output),
+            fault=self._clean(fault),
             seconds=outcome.seconds or usage.seconds,
             unread=bool(usage.unread) and all(usage.unread),
             concealed=tuple(self.runner.hidden(" ".join(strings_in(*self.runner.workspace.code()))))
             if trial.watch
             else (),
         )
+
+    def _clean(self, text: str) -> str:
+        """Without the workspace's random path, and without a key that a job was given."""
+        return text and redact(text.replace(f"{self.runner.workspace.root}/", ""))
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         return await self.runner.call(code, function, args, seed)

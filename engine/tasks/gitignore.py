@@ -13,7 +13,6 @@ from pathspec import GitIgnoreSpec
 from ..errors import InputError
 
 MAX_BYTES = 1 << 20
-MAX_RULES = 2000
 
 # Git's index holds each tracked path between its length and a NUL.
 _INDEX_ENTRY = re.compile(rb"[^\0]{2,}")
@@ -45,8 +44,6 @@ class GitRules:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
         lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
         rules = [line for line in lines if line.strip() and not line.startswith("#")]
-        if len(rules) + sum(len(spec) for _, spec in self.specs) > MAX_RULES:
-            raise InputError(f"{path} and the files above it have more than {MAX_RULES:,} rules. Remove some.")
         patterns: list[Any] = []
         for rule in rules:
             # As git does, pass over a rule that makes no sense.

@@ -19,11 +19,11 @@ def imported_modules(code: str) -> set[str]:
 
 
 def defines(code: str, name: str) -> bool:
-    """True if Python source has this function, by `def` or by an import, at its top level."""
+    """True if Python source has this function, by `def`, assignment or import, at its top level."""
     code = re.sub("#.*", "", code)
     imports = re.findall(r"^from[ \t]+[\w.]+[ \t]+import\b[ \t]*(\([^()]*\)|.*)", code, re.M)
     is_imported = any(re.search(rf"\b{name}\b(?!\s+as\b)", listed) for listed in imports)
-    return is_imported or bool(re.search(rf"^(async +)?def +{name}\b", code, re.M))
+    return is_imported or bool(re.search(rf"^((async +)?def +{name}\b|{name} *=)", code, re.M))
 
 
 def strings_in(*sources: str) -> list[str]:

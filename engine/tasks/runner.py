@@ -116,25 +116,20 @@ class Runner:
 
     async def run(self, job: Job) -> Result:
         """The result's files are named as from the job's working folder."""
-
-        async def attempt(job: Job) -> tuple[Result]:
-            return (await self._sandbox.run(job),)
-
-        return (await self._retried(job, attempt))[0]
+        return (await self._run(job, None))[0]
 
     async def run_connected(self, judge: Job, player: Job) -> tuple[Result, Result]:
-        judged, played = await self._retried(player, lambda player: self._sandbox.run_connected(judge, player))
+        judged, played = await self._run(player, judge)
         return judged, played
 
-    async def _retried(self, job: Job, attempt: Callable[[Job], Awaitable[tuple[Result, ...]]]) -> list[Result]:
-        """The last of an attempt's results is that of `job`."""
+    async def _run(self, job: Job, judge: Job | None) -> list[Result]:
         usage = _usage.get() or Usage(watch=False)
         programs = job.files.keys() & {str(PurePosixPath(job.cwd, name)) for name in self.workspace.programs}
         if usage.watch:
             job = replace(job, watch=sorted(programs))
         for _ in range(MAX_ATTEMPTS):
             with _as_setup_error():
-                results = await attempt(job)
+                results = await self._sandbox.run_connected(judge, job) if judge else [await self._sandbox.run(job)]
             if not any(result.status == "timeout" and result.contended for result in results):
                 break
         last = results[-1]
@@ -143,7 +138,7 @@ class Runner:
             usage.slowest = max(usage.slowest, last.seconds)
         if usage.watch and programs:
             usage.unread.append(programs <= set(last.unread))
-        return [self._relative(result, job.cwd) for result in results]
+        return [_relative(result, job.cwd) for result in results]
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         return await call_untrusted(self.run, code, function, args, seed)
@@ -164,23 +159,18 @@ class Runner:
         """The files and programs that the text names, and that exist on this machine but not for jobs."""
         return [str(path) for path in self._sandbox.hidden(text) if len(path.parts) > 2]
 
-    def tidy(self, text: str) -> str:
-        """Remove the workspace's random path, so that the same failure gives the same prompt."""
-        return text.replace(f"{self.workspace.root}/", "")
-
-    def _relative(self, result: Result, cwd: str) -> Result:
-        def tidy(text: str) -> str:
-            for folder in (PurePosixPath(result.folder, cwd), result.folder) if result.folder else ():
-                text = text.replace(f"{folder}/", "")
-            return self.tidy(text)
-
-        files = {os.path.relpath(name, cwd or "."): file for name, file in result.files.items()}
-        return replace(result, error=result.error and tidy(result.error), stderr=tidy(result.stderr), files=files)
-
     def _preload(self) -> list[str]:
         wanted = {module for code in self.workspace.code() for module in imported_modules(code)}
         own = {Path(part).stem for name in self.workspace.names for part in name.split("/")}
         return sorted(name for name in wanted if _WORTH_PRELOADING.fullmatch(name) and name.split(".")[0] not in own)
+
+
+def _relative(result: Result, cwd: str) -> Result:
+    """Without the folder of the job's copy, so that the same failure gives the same prompt."""
+    home, top = f"{PurePosixPath(result.folder, cwd)}/", f"{result.folder}/"
+    error, stderr = (text.replace(home, "").replace(top, "") for text in (result.error or "", result.stderr))
+    files = {os.path.relpath(name, cwd): file for name, file in result.files.items()}
+    return replace(result, error=error or None, stderr=stderr, files=files)
 
 
 @contextmanager

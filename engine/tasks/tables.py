@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import InputError
 
-MAX_ROW_CHARS = 16_000_000
+MAX_VALUE_CHARS = 16_000_000
 MISSING = ("", "na", "nan", "null")
 
 Row = dict[str, str]
@@ -26,22 +26,12 @@ _NUMBERS = {
 
 def read_rows(path: Path, separator: str, errors: str = "strict") -> Iterator[list[str]]:
     """Each row that is not blank."""
-    csv.field_size_limit(MAX_ROW_CHARS)
-    room = MAX_ROW_CHARS
-
-    def lines() -> Iterator[str]:
-        nonlocal room
-        while line := file.readline(room + 1):
-            if (room := room - len(line)) < 0:
-                raise InputError(f"{path} has a row of more than 16 million characters, or a quote that never closes.")
-            yield line
-
+    csv.field_size_limit(MAX_VALUE_CHARS)
     try:
         with path.open(encoding="utf-8-sig", errors=errors, newline="") as file:
             if not re.fullmatch(r"sep=.\s*", file.readline(8)):  # A line that tells Excel the separator.
                 file.seek(0)
-            for row in csv.reader(lines(), delimiter=separator):
-                room = MAX_ROW_CHARS
+            for row in csv.reader(file, delimiter=separator):
                 if "".join(row).strip():
                     yield row
     except (UnicodeDecodeError, csv.Error) as error:

@@ -130,8 +130,8 @@ class PythonChecker:
         if "rejected" in verdict:
             return Outcome("invalid", feedback=clip(verdict["rejected"]))
         if "error" in verdict:
-            feedback = f"The checker could not read the answer. {clip(self._runner.tidy(verdict['error']), 400)}"
-            fault = f"{self._spec.checker} raised an exception:\n{self._runner.tidy(verdict['traceback'])}"
+            feedback = f"The checker could not read the answer. {clip(verdict['error'], 400)}"
+            fault = f"{self._spec.checker} raised an exception:\n{verdict['traceback']}"
             return Outcome("invalid", feedback=feedback, fault=clip(fault))
         value = verdict["value"] if isinstance(verdict["value"], dict) else {"score": verdict["value"]}
         if isinstance(value.get("score"), bool):

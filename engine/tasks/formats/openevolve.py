@@ -75,9 +75,9 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
         thresholds = [0.3, 0.6] if is_sky else [0.5, 0.75]
     stages = 0
     if config.get(bool, "evaluator.cascade_evaluation") is not False:
-        while stages < min(len(thresholds) + 1, 2 if is_sky else 3) and _has(source, f"evaluate_stage{stages + 1}"):
+        while stages < min(len(thresholds) + 1, 2 if is_sky else 3) and defines(source, f"evaluate_stage{stages + 1}"):
             stages += 1
-    if not stages and not _has(source, "evaluate") and "import *" not in source:
+    if not stages and not defines(source, "evaluate") and "import *" not in source:
         raise InputError(
             f"{parts.folder.root / parts.evaluator} must define `evaluate(program_path)`. "
             "If it is a script that prints its metrics, add that function and return them."
@@ -107,10 +107,6 @@ def load_openevolve(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
     loaded.settings.update({key: value for key, value in settings.items() if value is not None})
     loaded.notes.extend(config.notes())
     return loaded
-
-
-def _has(source: str, function: str) -> bool:
-    return defines(source, function) or bool(re.search(rf"^{function} *=", source, re.M))
 
 
 def _description(config: Config) -> tuple[str, Path | None, list[str]]:

@@ -103,7 +103,7 @@ class OpenEvolveScorer:
             case other:
                 returned = other.get("metrics") if isinstance(other, dict) else other
                 fault = f"{function}() returned {returned!r:.200}, not a dict of metrics or an EvaluationResult."
-        fault = clip(self._runner.tidy(fault))
+        fault = clip(fault)
         return Outcome("invalid", feedback=fault, fault=fault, output=printed(result), stage=stage)
 
     def _outcome(
@@ -113,7 +113,7 @@ class OpenEvolveScorer:
         own = {name: value for name, value in metrics.items() if isinstance(value, str | dict)}
         texts = {name: str(value) for name, value in (own | artifacts).items() if value and name != key}
         shown = (name for name in texts if self._spec.artifacts or name in own)
-        feedback = clip(self._runner.tidy("\n".join(f"{name}: {clip(texts[name], 1500)}" for name in shown)))
+        feedback = clip("\n".join(f"{name}: {clip(texts[name], 1500)}" for name in shown))
         earlier = {name: value for name, value in before.metrics.items() if name != key} if before else {}
         merged = earlier | numbers(metrics)
         if before:
@@ -127,7 +127,7 @@ class OpenEvolveScorer:
         errors = "\n".join(text for name, text in texts.items() if _is_error(name, text, is_zero=not score))
         blamed = errors or (score == 0 and lacks_something(output)) or metrics == {"error": 0}
         if metrics.get("validity") in (0, -1) or (blamed and (score is None or score <= 0 or is_mean)):
-            return rejection(feedback, self._runner.tidy(errors), output)
+            return rejection(feedback, errors, output)
         if score is None and not is_mean:
             return bad_score(key, given, output)
         if score is None:

@@ -118,12 +118,12 @@ class ShinkaScorer:
         if rebound := _table(result.value).get("rebound"):
             return tampering(rebound)
         metrics, verdict = _table(_table(result.value).get("metrics")), _table(_table(result.value).get("correct"))
-        feedback = self._runner.tidy(str(metrics.get("text_feedback") or ""))
+        feedback = str(metrics.get("text_feedback") or "")
         if not verdict:
             fault = f"{self._spec.evaluator} wrote no correct.json in its results folder."
             return Outcome("invalid", feedback=fault, fault=fault, output=printed(result))
         if not verdict.get("correct"):
-            error = self._runner.tidy(str(verdict.get("error") or "The evaluator found the program incorrect."))
+            error = str(verdict.get("error") or "The evaluator found the program incorrect.")
             return rejection(clip(f"{error}\n{feedback}"), error, "")
         if "combined_score" not in metrics:
             fault = f"{self._spec.evaluator} wrote no combined_score in metrics.json."

@@ -61,7 +61,6 @@ def shapes():
         "33 folders deep": (NATIVE | {"d/" * 33 + "f": ""}, "32 folders deep"),
         "32 folders deep": (NATIVE | {"d/" * 32 + "f": ""}, LOADS),
         "large .gitignore": (NATIVE | {".gitignore": "#" * (1 << 20) + "\n"}, "1 MB"),
-        "many rules": (NATIVE | {".gitignore": "".join(f"{i}\n" for i in range(2001))}, "2,000 rules"),
         "starry rule": (NATIVE | {".gitignore": "*a" * 20 + "b", "a" * 200: ""}, LOADS),
         "most rules": (NATIVE | {".gitignore": "".join(f"*.x{i}\n" for i in range(2000))}, LOADS),
         "line of imports": (FOREIGN | {"evaluator.py": "from " + " import " * 100_000}, "must define"),
@@ -76,7 +75,6 @@ def shapes():
             SHINKA | {"run_evo.py": f"x = [{'1,' * 20_000}]\nf({','.join(f'k{i}=x' for i in range(9000))})"},
             LOADS,
         ),
-        "long row": (COMPETITION | {"train.csv": "id,y\n" + "," * (1 << 24) + "x\n"}, "16 million characters"),
         "long id": (COMPETITION | {"sample_submission.csv": f"id,y\n{'9' * 5000},0\n{rows}"}, LOADS),
         "many columns": (wide(10_000), LOADS),
     }  # fmt: skip

@@ -43,7 +43,9 @@ async def preflight(
             f"The task names {', '.join(broken.concealed[:5])}, which the sandbox hides. "
             "If it needs that, add --allow-read."
         )
-    if broken.unread and broken.status == initial.status:
+    # A file that is moved before it is opened seems unread, and then the scores lie far apart.
+    is_alike = broken.status == initial.status and math.isclose(broken.score or 0, initial.score or 0, rel_tol=0.5)
+    if broken.unread and is_alike:
         said = f"\nThe evaluation said: {initial.feedback}" if initial.feedback else ""
         warnings["unread"] = " ".join([_UNREAD, warnings.pop("hidden", "")]).strip() + said
     elif broken.score is not None and initial.score is not None:

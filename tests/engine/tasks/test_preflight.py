@@ -56,6 +56,12 @@ async def test_check_only_warns(tmp_path):
     assert (await check(task(tmp_path, HONEST))).warnings == []
 
 
+async def test_an_evaluator_may_move_the_candidate_before_reading_it(tmp_path):
+    body = "import os; os.rename(path, 'moved'); return {'combined_score': 'solve' in open('moved').read()}"
+    found = await check(task(tmp_path, body))
+    assert (found.score, found.warnings) == (1, [])
+
+
 async def test_a_mean_of_metrics_is_announced_and_can_be_replaced(tmp_path):
     source = task(tmp_path, "return {'accuracy': runpy.run_path(path)['solve'](), 'seconds': 9.5}")
     assert "mean of accuracy, seconds" in (await check(source)).warnings[0]

@@ -34,8 +34,3 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
-
-
-def chance(probability: float) -> str:
-    """A fitted chance is rough, and never a certainty."""
-    return f"about {min(95, max(5, 5 * round(20 * probability)))}%" if probability else "none"

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from evolog.eventlog.reader import Log
-from support.runs import column, evolog, make_task, until
+from support.runs import column, evolog, make_task, rows, until
 from support.terminal import Terminal
 
 
@@ -77,6 +77,26 @@ def test_a_wait_for_the_logs_lock_is_shown_and_leaves_the_screen_alive(slow, db)
         terminal.type("q")
         other.rollback()
         terminal.expect("‖ paused")
+
+
+def test_a_candidate_is_edited_by_hand_and_scored_as_its_child(tmp_path, db):
+    evolog("run", make_task(tmp_path / "task"), "--budget", 2, db=db)
+    editor = tmp_path / "my editor"
+    (scratch := tmp_path / "scratch").mkdir()
+    with Terminal("watch", "--db", db, EDITOR=f"sh '{editor}'", VISUAL="", TMPDIR=str(scratch)) as terminal:
+        terminal.expect("finished")
+        terminal.type(":1\rE")
+        terminal.expect("Set $EDITOR")
+        editor.write_text("true")
+        terminal.type("qE")
+        terminal.expect("Nothing was changed")
+        editor.write_text("""sed -i 's/return .*/return 4242.0/' "$1" """)
+        terminal.type("E")
+        terminal.expect("Score your edit of #1")
+        terminal.type("A guess.\r")
+        terminal.expect("#3: scored 4242")
+    assert rows(db, "SELECT parent, score, plan FROM candidates WHERE candidate = 3") == [(1, 4242, "A guess.")]
+    assert not list(scratch.glob("evolog-edit-*"))
 
 
 def test_an_error_before_the_run_starts_reaches_the_terminal(db):

@@ -18,6 +18,11 @@ class Details(Dossier, frozen=True):
     def picture(self) -> Any:
         return next((each.picture for each in self.evaluations if each.picture), None)
 
+    @property
+    def pairs(self) -> list[tuple[float, float]]:
+        """The seconds of the original and of the candidate, from all its timed evaluations."""
+        return [pair for each in self.events if isinstance(each, ev.EvaluationFinished) for pair in each.pairs]
+
 
 class DetailsCache:
     """Reads a candidate's details again only when the log has a new event about it."""

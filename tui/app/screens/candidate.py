@@ -18,6 +18,7 @@ from ..widgets.panes import Pane
 from ..widgets.picture import PicturePane
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import CURSOR, STRONG
+from ..widgets.timings import TimingPlot
 from .candidate_keys import CandidateKeys
 
 
@@ -36,6 +37,9 @@ class _Body(TextPane):
 class CandidateView(CandidateKeys):
     """All that the log holds on one candidate: its program, what changed, the exact prompt and reply, and how it
     was scored. Until you choose another, it is the best one.
+
+    Where evolog times programs, Timings plots each pair: the original's time, dashed, and this one's. The legend
+    has their medians.
     """
 
     title, digit = "Candidate", "3"
@@ -57,8 +61,9 @@ class CandidateView(CandidateKeys):
         self.body = _Body(empty="Nothing more is known of it yet.")
         self.result = TextPane("Result", empty="It has not been evaluated.")
         self.picture = PicturePane("Picture", classes="tall-only")
+        self.timings = TimingPlot("Paired timings", classes="tall-only hidden")
         yield self.about
-        yield Horizontal(self.body, Vertical(self.result, self.picture, id="side", classes="wide-only"))
+        yield Horizontal(self.body, Vertical(self.result, self.picture, self.timings, id="side", classes="wide-only"))
 
     def first_pane(self) -> TextPane:
         return self.body
@@ -72,12 +77,14 @@ class CandidateView(CandidateKeys):
             self.about.title, self.body.title, self.body.figure = "Candidate", "", None
             for pane in (self.about, self.body, self.result, self.picture):
                 pane.show([])
+            self.timings.show_pairs([])
             return
         found = self.details.of(moment, candidate)
         self.about.title = f"Candidate #{candidate.id}" + " (marked)" * (moment.marked == candidate.id)
         self.about.show(describe.summary(run, candidate, found), candidate.id)
         self.result.show(describe.results(run, found), candidate.id)
         self.picture.show(found.picture)
+        self.timings.show_pairs(found.pairs)
 
         highlight = moment.highlight if candidate.id == moment.selected else None
         if highlight:
@@ -90,7 +97,7 @@ class CandidateView(CandidateKeys):
             self._made = (found, tab, base), tabs[tab]()
         self.body.title = joined(((f" {each} ", f"{CURSOR} {STRONG}" * (each == tab)) for each in tabs), "")
         self.body.note = f"against #{base}, {'its parent' if base == candidate.parent else 'marked'}" * (tab == "Diff")
-        self.body.figure = {"Picture": self.picture}.get(tab)
+        self.body.figure = {"Picture": self.picture, "Timings": self.timings}.get(tab)
         self.body.show(self._made[1], (candidate.id, tab))
         if highlight:
             self.body.find(highlight[1])
@@ -104,6 +111,8 @@ class CandidateView(CandidateKeys):
             if base is not None and run.candidates[base].code:
                 tabs["Diff"] = lambda: describe.difference(run, base, candidate)
         tabs["Result"] = lambda: describe.results(run, found)
+        if found.pairs:
+            tabs["Timings"] = list
         if found.calls:
             tabs |= {"Prompt": lambda: describe.prompts(found), "Reply": lambda: describe.replies(found)}
         if found.picture:

@@ -168,11 +168,15 @@ def brief(event: ev.Event) -> str:
         case ev.EvaluationFinished():
             return (
                 f"{event.status if event.score is None else text.score(event.score)} in {text.duration(event.seconds)}"
-            )
+            ) + f", {text.counted(len(event.pairs), 'pair')}" * bool(event.pairs)
         case ev.SearchEnded() | ev.RunFinished() | ev.RunInterrupted():
             return event.reason
         case ev.WinnerChecked():
             return f"{line(describe.recheck(event)).plain}, score {text.score(event.score)}"
+        case ev.PromptOffered():
+            return f"in answer to event {event.wanted}"
+        case ev.ProgramTold():
+            return f"program {event.code[:8]}" + ("" if event.parent is None else f", a child of #{event.parent}")
         case ev.PolicyChanged():
             return f"{event.policy}, {event.change}: {event.reason}"
     data = _flattened(msgspec.to_builtins(event))

@@ -23,6 +23,7 @@ from ..widgets.plot import Plot, Series, whole
 from ..widgets.rows import Cell, Column, Rows
 from ..widgets.text_pane import TextPane
 from ..widgets.theme import ACCENT, BEST, FAINT, GOOD, OTHER, WARN
+from ..widgets.timings import TimingPlot
 from .view import View
 
 LATEST = 200
@@ -73,7 +74,7 @@ class Overview(View):
     Overview #failures { width: 2fr; }
     Overview #side { width: 27%; min-width: 32; }
     Overview Activity { min-height: 3; }
-    Overview PicturePane { height: 2fr; max-height: 21; }
+    Overview PicturePane, Overview TimingPlot { height: 2fr; max-height: 21; }
     """
     axis = ""
     reach = "most"
@@ -102,8 +103,9 @@ class Overview(View):
         self.budget, self.activity = Budget(), Activity()
         self.outcomes = Outcomes("Outcomes", empty="None yet.")
         self.picture = PicturePane(classes="tall-only")
+        self.timings = TimingPlot(classes="tall-only hidden")
         yield Vertical(self.plot, self.notes, Horizontal(self.improvements, self.failures, id="lists"))
-        yield Vertical(self.budget, self.activity, self.outcomes, self.picture, id="side")
+        yield Vertical(self.budget, self.activity, self.outcomes, self.picture, self.timings, id="side")
 
     def show(self, moment: Moment) -> None:
         run = moment.run
@@ -123,6 +125,8 @@ class Overview(View):
         best = self.details.of(moment, run.best) if run.best else None
         self.picture.title = f"The best, #{best.candidate}" if best else ""
         self.picture.show(best and best.picture)
+        self.timings.title = f"Paired timings of #{best.candidate}" if best else ""
+        self.timings.show_pairs(best.pairs if best else [])
 
     def idle(self, moment: Moment) -> None:
         self.scores.prefetch(moment.run)
@@ -131,7 +135,9 @@ class Overview(View):
         run = moment.run
         axis = self._axis()
         xs, ys = self.scores.points(run, axis)
-        self.plot.title = f"Score by {axis}" + ", lower is better" * (run.task.direction == "minimize")
+        self.plot.title = f"{'Speed-up' if describe.is_timed(run) else 'Score'} by {axis}" + ", lower is better" * (
+            run.task.direction == "minimize"
+        )
         if run.best is None:
             self.plot.note = ""
             self.plot.show([])
@@ -168,7 +174,7 @@ class Overview(View):
         test = self.scores.test_score(self.moment, each.id)
         return (
             each.id,
-            (describe.score(each), BEST * (each is run.best)),
+            (describe.score(run, each), BEST * (each is run.best)),
             describe.change(run, each, before),
             (f"{each.repeats} ✓", GOOD) if confirmed(each) else each.repeats or None,
             None if test is None else f"{test:.4g}",

@@ -151,7 +151,7 @@ class TreeView(CandidateKeys):
             name,
             line(each.operator, (f" {crossed}" * bool(crossed), OTHER)),
             lines.status(each.status) if each.score is None else line(each.status, (" ✓" * confirmed(each), GOOD)),
-            "" if each.score is None else (text.score(each.score), emphasis),
+            "" if each.score is None else (describe.score(run, each), emphasis),
             describe.change_from_parent(run, each),
             each.model if len(run.settings.models) > 1 else "",
             describe.brief(run, each),

@@ -15,6 +15,7 @@ from ..data.moment import Moment
 from ..widgets.dialogs import Question
 from ..widgets.keys import key
 from ..widgets.theme import THEME, WARN
+from .editor import Editing
 from .help import Help
 from .questions import Questions
 from .steering import Steering
@@ -22,7 +23,7 @@ from .travel import Travel
 from .typeahead import TypeaheadApp
 
 
-class Main(Help, Questions, Steering, Travel):
+class Main(Editing, Help, Questions, Steering, Travel):
     BINDINGS: ClassVar[list[BindingType]] = [key("q,ctrl+c", "quit", "quit", "Quit", show=False, group="Screens")]
     _quitting = False
 
@@ -65,7 +66,9 @@ class Evolog(TypeaheadApp):
     Main .-maximized { width: 1fr !important; height: 1fr !important; }
     Main .-maximized { max-width: 100% !important; max-height: 100% !important; }
     ToastRack { margin-bottom: 2; }
-    Toast, Toast.-warning { border: round ansi_yellow; padding: 0 1; margin: 0; }
+    Toast, Toast.-warning, Toast.-information {
+        border: round ansi_yellow; background: ansi_default; padding: 0 1; margin: 0;
+    }
     Input > .input--cursor, TextArea .text-area--cursor {
         color: ansi_default !important; background: ansi_default !important; text-style: reverse !important;
     }

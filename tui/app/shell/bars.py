@@ -24,7 +24,7 @@ _TAB_LAYOUTS = ((2, None), (1, None), (0, None), (1, 5), (1, 4), (0, 4), (0, 3))
 """Ways to fit the tabs: how much space they get, and how many letters."""
 _FAR = 5000
 """Events that take a noticeable while to read."""
-_SIGNS = {"running": "●", "paused": "‖", "finished": "✓", "failed": "✗", "interrupted": "!"}
+_SIGNS = {"running": "●", "paused": "‖", "finished": "✓", "failed": "✗", "interrupted": "!", "waiting": "…"}
 
 
 class Bar(Drawn):
@@ -52,7 +52,7 @@ class Top(Bar):
         share = "" if done is None else f" {min(done, 1):.0%}"
         name += line((f"{_SIGNS.get(status, '■')} {status}", status_style(status)), (share, FAINT), "  ")
         facts: list[Part] = [
-            line(("best ", FAINT), (describe.score(run.best) if run.best else "-", BEST)),
+            line(("best ", FAINT), (describe.score(run, run.best) if run.best else "-", BEST)),
             ("self-reported" * is_self_reported(run.task), WARN),
             *(kind.badge(moment) for kind in self.frame.view_types),
             text.counted(len(run.candidates), "candidate"),

@@ -1,8 +1,5 @@
 """The frame: which run, moment and screen are shown, and keeping them up to date."""
 
-import asyncio
-import json
-import sys
 from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
@@ -12,7 +9,6 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.timer import Timer
 
-from ....engine.errors import SetupError
 from ...text import one_line
 from ..data.moment import Moment
 from ..data.throttle import Throttle
@@ -22,6 +18,7 @@ from ..widgets.keys import key
 from ..widgets.lines import line, plain
 from ..widgets.theme import GOOD, TALL, WARN, WIDE
 from .bars import Bottom, Top
+from .commands import run_command
 
 TICK = 0.1
 FRAME = 0.025
@@ -243,23 +240,10 @@ class Frame(Screen[None]):
 
         self.run_worker(guarded())
 
-    async def launch(self, *arguments: str) -> str:
+    async def launch(self, command: str, *arguments: str) -> str:
         """Start an engine apart from this process, as `evolog COMMAND --detach` does, and show its run."""
-        command, *rest = arguments
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "evolog", command),
-            *("--detach", "--json", f"--db={self.moment.log.path}", *rest),
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
-        )
-        output, errors = await process.communicate()
-        if process.returncode and not output:
-            raise SetupError(errors.decode(errors="replace").strip().rpartition("Error: ")[2])
-        if not output.startswith(b"{"):
-            raise SetupError("No run was started.")
-        run = self.moment.log.find_run(json.loads(output)["run"])
+        summary = await run_command(self.moment.log.path, command, "--detach", *arguments)
+        run = self.moment.log.find_run(summary["run"])
         self.started.append(run)
         self.switch(run)
         self.moment.poll()

@@ -31,6 +31,12 @@ class Canvas:
         self._layers[codes > 0] = len(self._styles)
         self._styles.append(style)
 
+    def marks(self, xs: ArrayLike, ys: ArrayLike, style: str = "") -> None:
+        """A square of four dots at each place."""
+        across, down = 2 * self.width - 1, 4 * self.height - 1
+        x, y = np.minimum(np.multiply(xs, across), across - 1), np.minimum(np.multiply(ys, down), down - 1)
+        self.dots(np.add.outer(x.round(), [0, 0, 1, 1]) / across, np.add.outer(y.round(), [0, 1, 0, 1]) / down, style)
+
     def trace(self, xs: ArrayLike, ys: ArrayLike, apart: float = 0.9) -> tuple[ArrayLike, ArrayLike]:
         """The dots of a line through the places, that many dots apart."""
         x, y = np.clip(xs, -1, 2), np.clip(ys, -1, 2)

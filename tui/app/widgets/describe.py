@@ -18,12 +18,17 @@ from .lines import Line, Part, fields, heading, joined, line, plain
 from .theme import BAD, BEST, FAINT, GOOD, OTHER, STRONG, WARN
 
 
-def score(candidate: Candidate) -> str:
+def is_timed(run: State) -> bool:
+    """Whether its scores are speed-ups."""
+    return run.task.baseline == 1
+
+
+def score(run: State, candidate: Candidate) -> str:
     """One that was measured again has its 95% interval, and no more digits than that leaves meaning."""
-    value, margin = candidate.score, candidate.margin
+    value, margin, unit = candidate.score, candidate.margin, "x" * is_timed(run)
     if not (value and margin and margin < math.inf):
-        return text.score(value)
-    return f"{round(value, 1 - math.floor(math.log10(margin))):.7g} ± {margin:.2g}"
+        return f"{value:.4g}{unit}" if value and unit else text.score(value)
+    return f"{round(value, 1 - math.floor(math.log10(margin))):.7g}{unit} ± {margin:.2g}"
 
 
 def change(run: State, new: Candidate, old: Candidate | None) -> Text:
@@ -77,7 +82,7 @@ def _verdict(run: State, candidate: Candidate) -> Text:
     rank = len(run.ranking) - bisect_left(run.ranking, run.rank(candidate.id), key=run.rank)
     step = change_from_parent(run, candidate)
     return joined([
-        (score(candidate), STRONG),
+        (score(run, candidate), STRONG),
         step and line(step, " on its parent"),
         ("the best", BEST) if candidate is run.best else f"rank {rank:,} of {len(run.ranking):,}",
         _evidence(run, candidate),

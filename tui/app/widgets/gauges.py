@@ -107,9 +107,7 @@ class Budget(Gauge):
             )
         watch = moment.fold.policies.get("diagnosis")
         if isinstance(watch, Watch) and (forecast := watch.forecast):
-            yield spread(
-                line((f"gain in next {forecast.candidates:,}", FAINT)), line(text.chance(forecast.chance)), width
-            )
+            yield spread(line((f"gain in next {forecast.candidates:,}", FAINT)), line(forecast.in_words), width)
         if run.settings.target is not None:
             yield spread(line(("target", FAINT)), line(text.score(run.settings.target)), width)
 
@@ -188,8 +186,8 @@ def _ending(moment: Moment, outcome: str | None) -> list[Line]:
         *filter(None, [reason]),
         *(lines.plain(outcome, WARN) if outcome else []),
         *fields([
-            ("initial", describe.score(initial) if initial and initial.score is not None else None),
-            ("best", line((describe.score(best), BEST), f" #{best.id}") if best else None),
+            ("initial", describe.score(run, initial) if initial and initial.score is not None else None),
+            ("best", line((describe.score(run, best), BEST), f" #{best.id}") if best else None),
             ("gain", None if best is initial else gain),
             ("re-check", describe.recheck(check) if check else None),
             ("models", ", ".join(run.settings.models)),

@@ -25,7 +25,7 @@ class Series:
 
     xs: ArrayLike
     ys: ArrayLike
-    kind: Literal["dots", "line", "steps"] = "dots"
+    kind: Literal["dots", "marks", "line", "steps"] = "dots"
     style: str = ACCENT
     label: str = ""
     dashed: bool = False
@@ -57,7 +57,7 @@ class Plot(Pane):
         self.redraw()
 
     def footnote(self) -> Text:
-        signs = {"dots": "⠡⠂", "line": "⠤⠤", "steps": "⠤⠒"}
+        signs = {"dots": "⠡⠂", "marks": "⠶", "line": "⠤⠤", "steps": "⠤⠒"}
         named = [each for each in self.series if each.label]
         legend = [line(("⠂⠂" if each.dashed else signs[each.kind], each.style), " ", each.label) for each in named]
         return joined([*legend, self.note], "  ")
@@ -78,8 +78,12 @@ class Plot(Pane):
                 xs, ys = (xs - left) / (right - left), (ys - low) / (high - low)
             if each.kind == "steps":
                 xs, ys = np.append(xs[0], np.repeat(xs[1:], 2)), np.repeat(ys, 2)[:-1]
-            dots = (xs, ys) if each.kind == "dots" else canvas.trace(xs, ys, 2 if each.dashed else 0.9)
-            canvas.dots(dots[0], dots[1], each.style)
+            if each.kind == "marks":
+                canvas.marks(xs, ys, each.style)
+            elif each.kind == "dots":
+                canvas.dots(xs, ys, each.style)
+            else:
+                canvas.dots(*canvas.trace(xs, ys, 2 if each.dashed else 0.9), each.style)
         lines = [
             line((labels.get(y, "").rjust(gutter) + "│┤"[y in labels], FAINT), row)
             for y, row in enumerate(canvas.lines())

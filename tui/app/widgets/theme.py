@@ -16,7 +16,7 @@ SERIES = ("cyan", "magenta", "yellow", "green", "blue", "red")
 
 _STATUSES = {
     **dict.fromkeys(("scored", "running"), GOOD),
-    **dict.fromkeys(("pending", "paused", "stopping", "interrupted"), WARN),
+    **dict.fromkeys(("pending", "paused", "stopping", "interrupted", "waiting"), WARN),
     **dict.fromkeys(("duplicate", "discarded"), FAINT),
     **dict.fromkeys(("finished", "stopped"), ACCENT),
 }

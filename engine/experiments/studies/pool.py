@@ -13,6 +13,7 @@ from ....eventlog import events as ev
 from ...cluster.opening import reporting
 from ...loop.engine import Engine, Observer
 from ...runs.launch import REAL, Outside
+from ...runs.preflight import Preflighted
 from ...state.state import State
 from ...tasks.contract import Evaluator, Host, Outcome, Trial
 
@@ -81,6 +82,8 @@ class Pool:
         async with self._opening:
             if key not in self._evaluators:
                 opened = await self._stack.enter_async_context(self._open(task, read, host))
+                if self._open is REAL.open_evaluator:  # Once for each task, and not for a simulation.
+                    opened = Preflighted(opened, task, read)
                 self._evaluators[key] = _Shared(opened, self._workers)
         yield self._evaluators[key]
 

@@ -12,8 +12,8 @@ from .allocator import in_full
 from .probes import cases_seen, fixed_probe
 
 TIMING, ON, OFF = "timing", "racing on", "racing off"
-SEARCHES = ("best-of-n", "greedy")
-"""Those that build on the best candidate alone, and so lose next to nothing with the others' scores."""
+SEARCHES = ("auto", "best-of-n", "greedy")
+"""Those that build only on the best candidate, or the best of a line,, and so lose next to nothing with the others' scores."""
 SLOW = 0.5
 """Seconds. A quicker evaluation is not worth splitting, and then a seed always gives the same run."""
 SAMPLE = 5

@@ -44,6 +44,10 @@ class Group(msgspec.Struct):
     range: float
 
     @property
+    def traces(self) -> list[Trace]:
+        return [trace for traces in self.arms.values() for trace in traces]
+
+    @property
     def budget(self) -> int | None:
         return None if self.measure.by != "candidates" or self.measure.limit is None else int(self.measure.limit)
 

@@ -3,10 +3,13 @@
 from bisect import bisect_right
 from statistics import median
 
+from .pareto import Objective
 from .traces import Trace
 
 Curve = list[tuple[float, float]]
 """A value that holds from so many candidates or dollars on, until the next point."""
+Front = dict[Objective, list[tuple[float, float]]]
+"""For each objective, its value and the score of every member of a run's front."""
 SATURATED = 0.99
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ..words import counted
 from .curves import Curve, against_dollars, progress
-from .traces import Trace
+from .traces import Step, Trace
 
 _LIMITS = ("budget", "max_evals", "max_cost", "max_time")
 _OWN_ENDS = ("target", "saturated", "no signal", "search", "model", "patience")
@@ -38,6 +38,10 @@ class Measure(msgspec.Struct, frozen=True):
         if self.limit is None or self.by != "candidates":
             return trace.has_ended or trace.cost >= (self.limit or math.inf)
         return trace.proposed >= self.limit or (trace.has_ended and trace.ended_by in _OWN_ENDS)
+
+    def counts(self, step: Step) -> bool:
+        used = step.proposed if self.by == "candidates" else step.cost
+        return self.limit is None or used <= self.limit * (1 + 1e-9)
 
     def curve(self, trace: Trace) -> Curve:
         return progress(trace, self.limit) if self.by == "candidates" else against_dollars(trace, self.limit)

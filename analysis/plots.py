@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
@@ -15,7 +15,8 @@ from matplotlib.ticker import MaxNLocator
 
 from .arms import Group, Setup
 from .comparison import Standing
-from .curves import Curve, against_dollars, median_curve, progress, saturation
+from .curves import Curve, Front, against_dollars, median_curve, progress, saturation
+from .pareto import Objective
 
 INK, FAINT, BEST, BAD = "#1f5fa8", "#9db7d5", "#14213d", "#c2410c"
 WIDTH = 10.0
@@ -86,6 +87,40 @@ def gaps(group: Group, standings: Sequence[Standing], by_run: Mapping[str, Curve
     return _panels(standings, curves, _lengths(group), "candidates", "validation's lead over test", about_zero=True)
 
 
+def front(group: Group, standings: Sequence[Standing], by_run: Mapping[str, Front], objective: Objective) -> str:
+    """A panel for each configuration. Dots are joined only where there is no other objective to explain a dip."""
+
+    def draw(figure: Figure) -> None:
+        for standing, axes in _grid(figure, standings):
+            for own in (by_run[run] for run in standing.runs if by_run.get(run, {}).get(objective)):
+                xs, ys = zip(*own[objective], strict=True)
+                if len(own) == 1:
+                    axes.step(xs, ys, where="post" if lower else "pre", color=FAINT, linewidth=1)
+                axes.scatter(xs, ys, s=18, color=INK, alpha=0.65, linewidths=0, zorder=3)
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+        figure.supxlabel(f"{_printable(objective.metric)} ({'lower' if lower else 'higher'} is better)", fontsize=9)
+        figure.supylabel(f"score ({_better(group)} is better)", fontsize=9)
+
+    lower = objective.judge.direction == "minimize"
+    return _svg(draw, _grid_height(standings))
+
+
+def _grid(figure: Figure, standings: Sequence[Standing]) -> Iterator[tuple[Standing, Axes]]:
+    """A panel for each configuration, on common axes."""
+    columns, first = min(COLUMNS, len(standings)), None
+    for place, standing in enumerate(standings):
+        axes = figure.add_subplot(math.ceil(len(standings) / columns), columns, place + 1, sharex=first, sharey=first)
+        first = first or axes
+        axes.set_title(_label(standing, MAX_LABEL_LENGTH * 3 // columns), loc="left")
+        axes.tick_params(labelleft=place % columns == 0)
+        axes.grid()
+        yield standing, axes
+
+
+def _grid_height(standings: Sequence[Standing]) -> float:
+    return 0.9 + 1.9 * math.ceil(len(standings) / COLUMNS)
+
+
 def _panels(
     standings: Sequence[Standing],
     curves: Mapping[Setup, list[Curve]],
@@ -94,15 +129,11 @@ def _panels(
     label: str,
     about_zero: bool = False,
 ) -> str:
-    """One for each configuration, on common axes. A curve is drawn as far as its run went."""
-    columns = min(COLUMNS, len(standings))
-    rows, end = math.ceil(len(standings) / columns), max(max(each) for each in ends.values())
+    """A curve is drawn as far as its run went."""
+    end = max(max(each) for each in ends.values())
 
     def draw(figure: Figure) -> None:
-        first = None
-        for place, standing in enumerate(standings, 1):
-            axes = figure.add_subplot(rows, columns, place, sharex=first, sharey=first)
-            first = first or axes
+        for standing, axes in _grid(figure, standings):
             runs = curves[standing.setup]
             for curve, last in zip(runs, ends[standing.setup], strict=True):
                 _steps(axes, curve, last, FAINT, 1)
@@ -111,15 +142,12 @@ def _panels(
                 _steps(axes, [point for point in median_curve(runs) if point[0] <= last], last, BEST, 1.8)
             if about_zero:
                 axes.axhline(0, color=BAD, linewidth=0.8)
-            axes.set_title(_label(standing, MAX_LABEL_LENGTH * 3 // columns), loc="left")
             axes.set_xlim(0, end)
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=along == "candidates"))
-            axes.tick_params(labelleft=(place - 1) % columns == 0)
-            axes.grid()
         figure.supxlabel(along, fontsize=9)
         figure.supylabel(label, fontsize=9)
 
-    return _svg(draw, 0.9 + 1.9 * rows)
+    return _svg(draw, _grid_height(standings))
 
 
 def _steps(axes: Axes, curve: Curve, end: float, colour: str, width: float) -> None:
@@ -153,7 +181,7 @@ def _height(standings: Sequence[Standing]) -> float:
 
 
 def _length(group: Group) -> int:
-    return group.budget or max(1, *(trace.proposed for traces in group.arms.values() for trace in traces))
+    return group.budget or max(1, *(trace.proposed for trace in group.traces))
 
 
 def _lengths(group: Group) -> dict[Setup, list[int]]:
@@ -166,8 +194,12 @@ def _better(group: Group) -> str:
 
 def _label(standing: Standing, longest: int) -> str:
     """Cut in the middle, since labels tend to differ at their ends."""
-    text = "".join(each if each.isprintable() else " " for each in standing.configuration)
+    text = _printable(standing.configuration)
     return text if len(text) <= longest else f"{text[: longest // 2 - 1]}…{text[-(longest // 2) :]}"
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def _svg(draw: Callable[[Figure], None], height: float) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from . import plots
 from .arms import Group
 from .comparison import Comparison, Standings
-from .curves import Curve
+from .curves import Curve, Front
 from .tables import LEGEND, Table, standings_table, verdict_tables
 
 MAX_PANELS = 24
@@ -37,7 +37,9 @@ summary { cursor: pointer; margin-top: 1rem; color: #5b6675; }
 """
 
 
-def render(title: str, groups: Sequence[Group], comparison: Comparison, gaps: Mapping[str, Curve]) -> str:
+def render(
+    title: str, groups: Sequence[Group], comparison: Comparison, gaps: Mapping[str, Curve], fronts: Mapping[str, Front]
+) -> str:
     runs = sum(len(each.runs) for task in comparison.tasks for each in task.configurations)
     setups = {each.setup for task in comparison.tasks for each in task.configurations}
     parts = [
@@ -48,7 +50,7 @@ def render(title: str, groups: Sequence[Group], comparison: Comparison, gaps: Ma
         _tag("h2", "Verdicts"),
         *(part for table in verdict_tables(comparison) for part in _table(table)),
         _tag("p", LEGEND, "faint") * bool(comparison.comparisons),
-        *(part for pair in zip(groups, comparison.tasks, strict=True) for part in _task(*pair, gaps)),
+        *(part for pair in zip(groups, comparison.tasks, strict=True) for part in _task(*pair, gaps, fronts)),
     ]
     return _OPENING + _HEAD + "\n".join(parts) + "\n</html>\n"
 
@@ -58,7 +60,7 @@ def is_report(path: Path) -> bool:
         return file.read(len(_OPENING)) == _OPENING.encode()
 
 
-def _task(group: Group, task: Standings, gaps: Mapping[str, Curve]) -> Iterator[str]:
+def _task(group: Group, task: Standings, gaps: Mapping[str, Curve], fronts: Mapping[str, Front]) -> Iterator[str]:
     everyone = task.configurations
     most_repeated = sorted(everyone, key=lambda each: -len(each.runs))
     strips, panels = ([each for each in everyone if each in most_repeated[:n]] for n in (MAX_STRIPS, MAX_PANELS))
@@ -82,6 +84,11 @@ def _task(group: Group, task: Standings, gaps: Mapping[str, Curve]) -> Iterator[
     if paid := [each for each in panels if each.cost]:
         caption = "The same against money. A line ends where its run did."
         yield from _figure("Score against dollars", caption + lines, plots.costs(group, paid))
+    shown = [fronts[run] for each in panels for run in each.runs if run in fronts]
+    for objective in dict.fromkeys(objective for front in shown for objective in front):
+        caption = "A dot is a program that no other of its run matches on the score and on every objective."
+        plot = plots.front(group, panels, fronts, objective)
+        yield from _figure(f"Front: score against {objective.metric}", caption + lines, plot)
     yield from _figure(
         "Time to saturation",
         f"A dot is a run, and a bar their median. Runs near the right edge were still gaining.{dots}",

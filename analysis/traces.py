@@ -89,6 +89,11 @@ class Trace(msgspec.Struct, kw_only=True):
         return self.task.format == "imported"
 
     @property
+    def resumable(self) -> bool:
+        """Whether a command can continue it. One of `evolve` needs the user's function."""
+        return self.task.format not in ("imported", "function")
+
+    @property
     def proposed(self) -> int:
         return self.steps[-1].proposed if self.steps else 0
 

@@ -22,7 +22,7 @@ def report(names: tuple[str, ...], output: Path, db: Path | None, as_json: bool,
     if find_spec("matplotlib") is None:
         raise SetupError("`report` draws with matplotlib. Install evolog's `report` extra, or: pip install matplotlib")
     from ...analysis.report import is_report, render
-    from ...engine.experiments.studies.overfitting import held_out_curves
+    from ...engine.experiments.studies.plot_data import fronts, held_out_curves
     from ...eventlog.reader import Log
 
     output = output / "report.html" if output.is_dir() else output
@@ -30,8 +30,10 @@ def report(names: tuple[str, ...], output: Path, db: Path | None, as_json: bool,
         raise InputError(f"{output} exists and is not a report, so it is left alone. Name another file with -o.")
     with Log(db) as log:
         groups, comparison = compared(log, names, **selected)
-        page = render(", ".join(names) or log.path.name, groups, comparison, held_out_curves(log, groups))
+        page = render(
+            ", ".join(names) or log.path.name, groups, comparison, held_out_curves(log, groups), fronts(log, groups)
+        )
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")
-    runs = sum(len(each) for group in groups for each in group.arms.values())
+    runs = sum(len(group.traces) for group in groups)
     say_json({"report": str(output), "runs": runs, "notes": comparison.notes}) if as_json else say(f"Wrote {output}.")

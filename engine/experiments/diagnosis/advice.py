@@ -50,7 +50,7 @@ def advise(case: Case) -> Advice:
     """One step: the remedy for the verdict, or the probe where that rests on a rival that may be ahead by luck."""
     run, verdict, rivals = case.run, case.verdict, case.default_rivals()
     experiment = next_experiment(case.evidence, verdict, rivals, case.continued) if verdict.provisional else None
-    if experiment is None or verdict.rival is None or run.imported or case.evidence.reach.at_maximum:
+    if experiment is None or verdict.rival is None or not run.resumable or case.evidence.reach.at_maximum:
         return Advice(*_remedy(case), experiment)
     flags = ["--probe"]
     if case.probed + experiment.candidates > default_budget(run.proposed, len(rivals)):
@@ -76,7 +76,7 @@ def _remedy(case: Case) -> Step:
             tied = run.judge.ties
             examples = (s for s in run.steps if s.score is not None and tied(s.score, evidence.signal.tied_score or 0))
             text = "See what a tied candidate achieved, and make the checker give partial credit for it."
-            rescore = " `evolog fork --rescore` then scores every program again." * (not run.imported)
+            rescore = " `evolog fork --rescore` then scores every program again." * run.resumable
             return text + rescore, _show(case, [step.candidate for step in examples])
         case "noise":
             text = "Make the checker average over more cases, or fix its seed."
@@ -95,7 +95,7 @@ def _against_waste(case: Case) -> Step:
     if not run.prompted:
         return _with_another_model(case, run, "Blind edits get nowhere here.")
     status = waste.status if waste and waste.is_notable else "duplicate"
-    if status == "cut_off" and not run.imported:
+    if status == "cut_off" and run.resumable:
         limit = 2 * (case.log.rows(_LONGEST_REPLY, (run.run,))[0][0] or REPLY_TOKENS)
         flags = "--set", f"model.max_tokens={max(limit, REPLY_TOKENS)}", *_more_budget(run)
         return "Allow longer replies.", _command(case, "fork" if _is_live(run) else "resume", run, *flags)
@@ -108,7 +108,7 @@ def _against_waste(case: Case) -> Step:
 
 def _against_stall(case: Case, best: Trace) -> Step:
     run, evidence = case.run, case.evidence
-    if run.imported:
+    if not run.resumable:
         if evidence.leader and not has_room(evidence):
             return "Take the best program.", _take(case, best)
         return "Start again with another approach or a stronger model. This is the best so far.", _take(case, best)
@@ -124,7 +124,7 @@ def _against_stall(case: Case, best: Trace) -> Step:
 
 
 def _can_restart(run: Trace) -> bool:
-    return not run.imported and run.configuration.search != RESTARTING
+    return run.resumable and run.configuration.search != RESTARTING
 
 
 def _restart(case: Case, run: Trace) -> Step:
@@ -150,7 +150,7 @@ def _model_flags(run: Trace) -> list[str]:
 def _switch(case: Case, rival: Contrast) -> Step:
     best = next(each for each in case.traces if each.run == rival.best_run)
     text = f"{'Try' if case.verdict.provisional else 'Use'} {rival.label} as the {rival.component}."
-    if best.imported:
+    if not best.resumable:
         return f"{text} This is its best run.", _take(case, best)
     flags = []
     if rival.component == "generator":
@@ -162,8 +162,10 @@ def _switch(case: Case, rival: Contrast) -> Step:
 
 def _go_on(case: Case, run: Trace) -> Step:
     which = "it" if run is case.run else f"{run.run}, which is still gaining,"
-    if run.imported:
-        return f"Give {which} more candidates in the tool that made it. This is the best so far.", _take(case, run)
+    if not run.resumable:
+        return f"Give {which} more candidates where it was started. This is the best so far.", _take(case, run)
+    if run.status == "waiting":
+        return f"Give {which} more candidates.", _command(case, "ask", run)
     if _is_live(run):
         return f"Let {which} go on.", _command(case, "watch", run)
     return f"Give {which} more candidates.", _command(case, "resume", run, *_more_budget(run))

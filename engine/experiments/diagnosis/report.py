@@ -34,7 +34,7 @@ def diagnose(case: Case, horizon: int | None = None) -> Diagnosis:
     """`horizon` is the number of further candidates that the forecast is for."""
     evidence, verdict, advice = case.evidence, case.verdict, advise(case)
     found = dict(findings(evidence))
-    if advice.experiment and not case.run.imported and "--probe" not in advice.command:
+    if advice.experiment and case.run.resumable and "--probe" not in advice.command:
         found["probe"] = f"--probe can tell more. It would start with {advice.experiment.purpose}."
     return Diagnosis(
         run=case.run.run,

@@ -13,7 +13,7 @@ from .probes import cases_seen, fixed_probe
 
 TIMING, ON, OFF = "timing", "racing on", "racing off"
 SEARCHES = ("auto", "best-of-n", "greedy")
-"""Those that build only on the best candidate, or the best of a line,, and so lose next to nothing with the others' scores."""
+"""They build only on the best of the run or of a line, and so lose next to nothing with the others' scores."""
 SLOW = 0.5
 """Seconds. A quicker evaluation is not worth splitting, and then a seed always gives the same run."""
 SAMPLE = 5

@@ -10,8 +10,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from evolog.engine.experiments.studies.plot_data import fronts
 from evolog.engine.models.model import Reply, Terms
 from evolog.engine.tasks.contract import Outcome
+from evolog.eventlog.reader import Log
+from evolog.tui.cli.compare import compared
 from support.histories import command, command_json, line, write_history
 from support.landscapes import value_of, world
 from support.simulation import Simulation
@@ -252,6 +255,22 @@ def test_the_report_draws_the_gap_and_replaces_nothing_but_a_report(db, tmp_path
     assert "Validation-test gap" in Page(path).plots
     command("report", "--budget", 99, "-o", path, db=db)
     assert "Left out" in Page(path).text
+
+
+def test_the_report_draws_each_runs_front_as_far_as_it_is_compared(db, tmp_path):
+    values = iter([3.0, 1.0, 2.0, 5.0])
+    sizes = {0.0: 1, 3.0: 5, 1.0: 2, 2.0: 7, 5.0: 9}
+
+    def score(trial):
+        return Outcome("scored", x := float(trial.code[4:]), {"<b>size": sizes[x]})
+
+    scripted = Simulation(score, lambda *_: f"```python\nx = {next(values)}\n```", initial="x = 0.0\n")
+    scripted.run(db, "a", budget=4, objectives=["<b>size:min"])
+    with Log(db) as log:
+        (points,) = fronts(log, compared(log, [], budget=3)[0])["a"].values()
+    assert points == [(1, 0), (2, 1), (5, 3)]
+    command("report", "-o", tmp_path, db=db)
+    assert "<b>size (lower is better)" in Page(tmp_path / "report.html").plots["Front: score against <b>size"]
 
 
 def test_without_matplotlib_report_says_what_to_install(db, monkeypatch):

@@ -14,14 +14,14 @@ from .inside.landlock import within
 from .jobs import SandboxError, Tree
 
 INSIDE = Path(__file__).resolve().parent / "inside"
-OLDEST_PYTHON = [3, 8]
+MIN_PYTHON = [3, 8]
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
 # By name, since root could read /etc/shadow, and containers keep projects in /usr/src.
 _SYSTEM = {
     "/": "bin sbin lib lib32 lib64 libx32 nix/store",
     "/usr": "bin sbin lib lib32 lib64 libx32 libexec include share *-linux-gnu",
-    "/usr/local": "bin sbin lib lib64 libexec include share go cuda* julia* openjdk* cargo/bin",
+    "/usr/local": "bin sbin lib lib64 libexec include share go cuda* julia* openjdk*",
     "/etc": "alternatives ld.so.* localtime timezone passwd group nsswitch.conf os-release locale.alias "
     "mime.types fonts java* python3* R matplotlibrc gitconfig gitattributes perl maven texmf ssl/openssl.cnf",
     "/sys": "devices/system/cpu devices/system/node kernel/mm/transparent_hugepage",
@@ -31,7 +31,7 @@ _FOR_GPUS = {"/sys": "devices bus/pci module/nvidia*", "/usr/local": "nvidia/bin
 # Not a whole prefix: a virtual environment can be the project's folder, and conda keeps tokens in its own.
 _IN_PREFIX = "bin lib lib64 libexec include pyvenv.cfg"
 _IN_CONDA = "share ssl targets compiler_compat *-linux-gnu"
-_IN_TOOLCHAIN = "bin lib lib64 libexec include share conf jmods ssl/openssl.cnf *-linux-gnu"
+_IN_TOOLCHAIN = "bin lib lib64 libexec include share conf jmods Cellar opt ssl/openssl.cnf *-linux-gnu"
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git", ".env", "evolog.db")
 
 _FIXED_ENV = {
@@ -69,7 +69,7 @@ async def survey(
 ) -> Exposure:
     facts = json.loads(await _ask(python))
     version = ".".join(map(str, facts["version"]))
-    if facts["version"] < OLDEST_PYTHON:
+    if facts["version"] < MIN_PYTHON:
         raise SandboxError(f"{python} is Python {version}. Choose 3.8 or later with --python.")
     executable = Path(facts["executable"])
     devices = gpu_devices()
@@ -81,8 +81,7 @@ async def survey(
 
     rustup = Path(os.environ.get("RUSTUP_HOME") or Path(os.environ.get("HOME", "/"), ".rustup"))
     if os.access(rustup, os.R_OK):
-        cargo = Path(os.environ.get("CARGO_HOME") or rustup.parent / ".cargo")
-        read += [rustup, *_find(cargo, "bin")]
+        read.append(rustup)
         env["RUSTUP_HOME"] = str(rustup)
 
     listed: list[Path] = []

@@ -29,11 +29,6 @@ class Limits:
     disk_mb: int = 1024
     """What the job may write. Past it the status is `crashed`."""
 
-    def __post_init__(self) -> None:
-        for name, limit in vars(self).items():
-            if not limit > 0:
-                raise ValueError(f"The limit `{name}` must be above 0, not {limit}.")
-
 
 @dataclass(frozen=True)
 class File:
@@ -73,7 +68,6 @@ class Call:
     """A name in `Job.files`, an absolute path that the job may read, or one of the sandbox's helpers."""
     function: str
     args: Sequence[Any] = ()
-    kwargs: Mapping[str, Any] = field(default_factory=dict)
     sys_path: Sequence[str | Path] = ()
     """Put at the front of `sys.path`, ahead of the file's own folder. Relative to the working directory."""
 
@@ -101,11 +95,8 @@ class Job:
     """
 
     action: Call | Command
-    files: Mapping[str, bytes | File | Path] = field(default_factory=dict)
-    """Written first, in the place of what has that name. Plain bytes keep the mode of the file that they replace.
-
-    A `Path` becomes a link to that file or folder. The link grants nothing: see `read`.
-    """
+    files: Mapping[str, bytes | File] = field(default_factory=dict)
+    """Written first, in the place of what has that name. Plain bytes keep the mode of what they replace."""
     read: Sequence[str | Path] = ()
     """More read-only paths, for this job alone. Each lies within the sandbox's `read` or `private`."""
     collect: Sequence[str] = ()

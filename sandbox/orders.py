@@ -21,8 +21,7 @@ def order(job: Job, read: list[str], devices: list[Path], tree: int | None, conn
     caps = {"stderr": limits.output_kb << 10, "value": wire.VALUE_BYTES}
     if not connected:
         caps["stdout"] = (stdout_kb or limits.output_kb) << 10
-    given = sum(map(len, _files(job).values()))
-    given += sum(BLOCK * (2 + name.count("/")) for name in job.files)
+    given = sum(len(_content(file)) + BLOCK * (2 + name.count("/")) for name, file in job.files.items())
     disk = int(limits.disk_mb * _MB) + given
     fields = {
         "seconds": limits.seconds,
@@ -48,7 +47,7 @@ def order(job: Job, read: list[str], devices: list[Path], tree: int | None, conn
 
 def payload(job: Job, is_judge: bool, token: str, imports: list[Import]) -> bytes:
     """What only the child reads: a line of JSON, then the bytes of each file."""
-    action, files = job.action, _files(job)
+    action = job.action
     fields: dict[str, Any] = {
         "env": {**({} if job.gpu is None else {"CUDA_VISIBLE_DEVICES": _gpu(job.gpu)}), **job.env},
         "seed": job.seed,
@@ -56,26 +55,24 @@ def payload(job: Job, is_judge: bool, token: str, imports: list[Import]) -> byte
         "cwd": _relative(job.cwd) if PurePosixPath(job.cwd).parts else ".",
         "imports": imports,
         "python_path": list(job.python_path),
-        "files": [(_relative(name), len(data), *_attributes(job.files[name])) for name, data in files.items()],
-        "links": [(_relative(name), str(to.absolute())) for name, to in job.files.items() if isinstance(to, Path)],
+        "files": [(_relative(name), len(_content(file)), *_attributes(file)) for name, file in job.files.items()],
     }
     if isinstance(action, Command):
         fields["argv"] = [os.fspath(word) for word in action.argv]
         fields["is_judge"] = is_judge
     else:
         fields["path"], fields["function"] = os.fspath(action.path), action.function
-        fields["args"], fields["kwargs"] = list(action.args), dict(action.kwargs)
+        fields["args"] = list(action.args)
         fields["sys_path"] = [os.fspath(folder) for folder in action.sys_path]
-    return b"".join([json.dumps(fields).encode(), b"\n", *files.values()])
+    return b"".join([json.dumps(fields).encode(), b"\n", *map(_content, job.files.values())])
 
 
-def _files(job: Job) -> dict[str, bytes]:
-    files = {name: file.data if isinstance(file, File) else file for name, file in job.files.items()}
-    return {name: data for name, data in files.items() if isinstance(data, bytes)}
+def _content(file: bytes | File) -> bytes:
+    return file if isinstance(file, bytes) else file.data
 
 
-def _attributes(file: bytes | File | Path) -> tuple[int | None, int | None, bool]:
-    return (file.mode & 0o777, file.mtime_ns, file.is_link) if isinstance(file, File) else (None, None, False)
+def _attributes(file: bytes | File) -> tuple[int | None, int | None, bool]:
+    return (None, None, False) if isinstance(file, bytes) else (file.mode, file.mtime_ns, file.is_link)
 
 
 def _relative(name: str) -> str:

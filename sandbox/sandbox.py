@@ -21,7 +21,7 @@ from .warm import KeeperLost, WarmParent, anonymous_file
 T = TypeVar("T")
 
 CONFINING: tuple[Backend, ...] = ("bubblewrap", "landlock")
-_ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 _GRACE_SECONDS = 600.0  # for copying a project, before its keeper is given up for lost
 _TRIAL = Job(Call("trial.py", "trial"), files={"trial.py": b"def trial(): pass"})
 _PATHS = re.compile(r"""(['"])(/[^'"\n]+)\1|(?<![\w./])(/[\w.+-]+/[\w.+/-]*\w)""")
@@ -65,7 +65,7 @@ class Sandbox:
         self._env, self._helpers = dict(env or {}), dict(helpers or {})
         self._parents: list[WarmParent] = []  # the last is the current one
         self.description: dict[str, Any] = {}
-        """After `start`: `backend`, `landlock_abi`, `memory`, `network`, `python`, `python_version` and `preload`."""
+        """After `start`: `backend`, `landlock_abi`, `network`, `python`, `python_version` and `preload`."""
 
     async def start(self) -> None:
         """Choose the back end and warm it up, or raise `SandboxError` saying why each one failed."""
@@ -89,14 +89,14 @@ class Sandbox:
 
     async def run(self, job: Job) -> Result:
         """Run a job at once; the caller bounds how many are in flight. Cancelling kills the job."""
-        return await self._persist(lambda: self._attempt(job, ExitStack()))
+        return await self._retry(lambda: self._attempt(job, ExitStack()))
 
     async def run_connected(self, judge: Job, player: Job) -> tuple[Result, Result]:
         """Run two commands, each confined on its own, with each one's stdout piped to the other's stdin.
 
         Writing to a side that has ended kills the player, but not the judge, which must give its verdict.
         """
-        return await self._persist(lambda: self._attempt_connected(judge, player))
+        return await self._retry(lambda: self._attempt_connected(judge, player))
 
     def hidden(self, text: str) -> list[Path]:
         """The programs on PATH and the paths that `text` names, which this machine has and jobs cannot read."""
@@ -135,7 +135,6 @@ class Sandbox:
         self.description = {
             "backend": backend,
             "landlock_abi": 0 if backend == "none" else landlock.abi(),
-            "memory": "watched",
             "network": self._network or backend == "none",
             "python": self._exposure.python,
             "python_version": self._exposure.python_version,
@@ -178,9 +177,9 @@ class Sandbox:
         }
         return WarmParent(wrapper, exposure.python, env, config, root)
 
-    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """A job cannot kill its keeper, so the loss of one is not its fault: run it again."""
-        for _ in range(_ATTEMPTS):
+        for _ in range(MAX_ATTEMPTS):
             try:
                 return await attempt()
             except KeeperLost as error:
@@ -188,7 +187,7 @@ class Sandbox:
                 await asyncio.sleep(0.1)  # a dying parent takes a moment to show as dead
             except OSError as error:
                 raise SandboxError(f"The sandbox could not run a job: {error}") from error
-        raise SandboxError(f"The sandbox failed {_ATTEMPTS} times on one job: {lost}")
+        raise SandboxError(f"The sandbox failed {MAX_ATTEMPTS} times on one job: {lost}")
 
     async def _attempt(
         self, job: Job, handed_over: ExitStack, pipes: tuple[int, int] | None = None, is_judge: bool = False

@@ -77,7 +77,7 @@ class WarmParent:
         self,
         files: wire.JobFiles,
         handed_over: ExitStack,
-        patience: float,
+        timeout: float,
         serve: Callable[[socket.socket], None] | None,
     ) -> None:
         """Have a keeper run a job and write its report. `handed_over` is closed once the keeper has the files."""
@@ -87,7 +87,7 @@ class WarmParent:
                 keeper = self._idle.pop() if self._idle else self._new_keeper()
                 self._busy.add(keeper)
                 wire.send(keeper, files)
-            while fds := await _hear(keeper, patience):
+            while fds := await _receive(keeper, timeout):
                 assert serve
                 serve(socket.socket(fileno=fds[0]))
             self._busy.remove(keeper)
@@ -101,7 +101,7 @@ class WarmParent:
             with suppress(OSError):
                 assert keeper
                 keeper.shutdown(socket.SHUT_WR)
-                while fds := await _hear(keeper, _EXIT_SECONDS):
+                while fds := await _receive(keeper, _EXIT_SECONDS):
                     os.close(fds[0])
             raise
         finally:
@@ -135,13 +135,13 @@ class WarmParent:
             scratch.remove(str(self.root))
 
 
-async def _hear(keeper: socket.socket, patience: float) -> list[int]:
+async def _receive(keeper: socket.socket, timeout: float) -> list[int]:
     """The descriptors in a keeper's next message. Time is counted in ticks, so that a suspension costs only one."""
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(keeper, ready.set)
     try:
         while not ready.is_set():
-            if (patience := patience - _TICK_SECONDS) < 0:
+            if (timeout := timeout - _TICK_SECONDS) < 0:
                 raise TimeoutError
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TICK_SECONDS):

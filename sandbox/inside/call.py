@@ -29,7 +29,7 @@ def run(job: dict[str, Any], root: str) -> NoReturn:
     token, write, dumps, leave = job.pop("token").encode(), os.write, _encode, os._exit
     try:
         _seed(job["seed"])
-        outcome = dumps({"value": _function(job)(*job["args"], **job["kwargs"])})
+        outcome = dumps({"value": _function(job)(*job["args"])})
         code = 0
     except BaseException as error:
         outcome = dumps(_describe(error, folders))

@@ -89,9 +89,6 @@ def _unpack(payload: int) -> dict[str, Any]:
         if mtime is not None:
             os.utime(fd, ns=(mtime, mtime))
         os.close(fd)
-    for name, target in job["links"]:
-        _make_room(name)
-        os.symlink(target, name)
     return job
 
 
@@ -111,8 +108,8 @@ def _make_room(name: str) -> int:
 
 
 def _set_environment(job: dict[str, Any], space: Workspace) -> None:
-    os.environ.update({"HOME": space.scratch, "TMPDIR": space.scratch, "EVOLOG_SCRATCH": space.scratch})
-    os.environ.update({name: f"{space.scratch}/.cache/{name}" for name in _CACHES}, EVOLOG_PROJECT=space.root)
+    os.environ.update(HOME=space.scratch, TMPDIR=space.scratch, EVOLOG_PROJECT=space.root)
+    os.environ.update({name: f"{space.scratch}/.cache/{name}" for name in _CACHES})
     if space.server:
         os.environ["EVOLOG_SERVER"] = "http://{}:{}".format(*space.server)
     os.environ.update(job["env"])

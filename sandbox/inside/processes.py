@@ -55,7 +55,7 @@ def is_descendant(pid: int) -> bool:
 
 
 class Family:
-    """Remembers which processes are strangers, so that a look is cheap on a busy machine."""
+    """Remembers which processes are strangers, so that a check is cheap on a busy machine."""
 
     def __init__(self, spare: Collection[int] = ()) -> None:
         self._strangers = {0, os.getpid(), *spare}
@@ -69,7 +69,7 @@ class Family:
         members = children.pop(os.getpid(), [])
         for member in members:
             members += children.pop(member.pid, [])
-        # A process whose parent vanished during the look is neither, and is read again next time.
+        # A process whose parent vanished during the check is neither, and is read again next time.
         strangers = list(self._strangers)
         for pid in strangers:
             strangers += [child.pid for child in children.pop(pid, [])]

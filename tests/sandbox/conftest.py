@@ -16,9 +16,6 @@ def host(tmp_path_factory):
     # Under Landlock, a folder with a private part shows only what it held when the sandbox started.
     (root / "task/lib").mkdir()
     (root / "task/lib/far.py").write_text("X = 40")
-    (root / "task/linked.py").write_text(
-        "import os\ndef f(): return os.path.relpath(__file__), open('in/b.txt').read()"
-    )
     (root / "lone.txt").write_text("lone")
     (root / "home/evolog.db").write_text("log")
     (root / "task/link").symlink_to(root / "home/.env")

@@ -55,20 +55,12 @@ async def test_a_job_that_does_not_return_data_has_crashed(sandbox, body, error)
 
 
 async def test_a_module_is_imported_with_its_neighbours(sandbox, host):
-    source = b"import far, near\ndef f(*, k): return far.X + near.Y + k, __name__"
-    action = Call("src/prog.py", "f", kwargs={"k": 1}, sys_path=[host / "task/lib"])
-    result = await sandbox.run(Job(action, files={"src/prog.py": source, "src/near.py": b"Y = 1"}))
+    source = b"import far, near\ndef f(k): return far.X + near.Y + k, __name__"
+    action = Call("src/prog.py", "f", [1])
+    result = await sandbox.run(
+        Job(action, files={"src/prog.py": source, "src/near.py": b"Y = 1"}, python_path=[str(host / "task/lib")])
+    )
     assert result.value == [42, "prog"]
-
-
-async def test_a_path_is_linked_into_the_scratch_folder(sandbox, host):
-    files = {"src/linked.py": host / "task/linked.py", "in": host / "hidden/more"}
-    action = Call("src/linked.py", "f")
-    assert (await sandbox.run(Job(action, files, read=[files["in"]]))).value == ["src/linked.py", "hidden/more/b.txt"]
-    assert (await sandbox.run(Job(action, files))).status == "crashed"
-    with pytest.raises(SandboxError):
-        await sandbox.run(Job(action, {**files, "in/new": b""}))
-    assert [path.name for path in files["in"].iterdir()] == ["b.txt"]
 
 
 async def test_the_seed_sets_the_generators(sandbox):

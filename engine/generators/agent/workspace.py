@@ -10,11 +10,11 @@ from ....sandbox import File
 from ...programs.edits import Edit, EditError
 from ...tasks.packages import find_in_packages
 from ...tasks.sources import Read, files_of, program_of
+from ...tasks.workspace import BUNDLED
 
 TRIAL_COMMAND = "evolog-try"
 FOLDER = "work"
 """The agent's working directory, within its home."""
-_BUNDLED = Path(__file__).resolve().parents[3] / "examples"
 
 _TRIAL_SCRIPT = """
 import json, os, sys, urllib.request
@@ -31,7 +31,7 @@ def hidden_paths(task: Task, python: str) -> list[Path]:
     """What must stay hidden even if it lies among the system's folders or the interpreter's packages."""
     unreadable = task.spec.get("settings", {}).get("unreadable", ())
     in_packages = [path for name in unreadable for path in find_in_packages(python, name)]
-    return [path for path in (Path(task.source), _BUNDLED, *in_packages) if path.is_absolute() and path.exists()]
+    return [path for path in (Path(task.source), BUNDLED, *in_packages) if path.is_absolute() and path.exists()]
 
 
 def lay_out(files: Mapping[str, str], python: str, token: str) -> dict[str, bytes | File]:

@@ -17,9 +17,12 @@ ON_DEMAND = "external"
 """The generator of whatever is written outside evolog, and comes through `tell`."""
 AGENT = "agent:"
 """Before a model's name, it stands for the run's coding agent, working with that model."""
+TUNE = "tune"
+"""The tuner's generator. Its candidates are free, and take nothing from the budget."""
 GENERATORS = {
     ON_DEMAND: Entry("evolog.engine.generators.external:External", reads_prompts=True),
     DEFAULT_GENERATOR: Entry("evolog.engine.generators.mutate.generator:Mutate", reads_prompts=False),
+    TUNE: Entry("evolog.engine.generators.tune.generator:Tune", reads_prompts=False),
 }
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ..analysis.pareto import Objective, Requirement
 from .models.model import ModelOptions
-from .registry import DEFAULT_GENERATOR, ON_DEMAND, is_model, model_of, reads_prompts
+from .registry import DEFAULT_GENERATOR, GENERATORS, ON_DEMAND, TUNE, is_model, model_of, reads_prompts
 
 DEFAULT_BUDGET = 100
 DEFAULT_UNPROMPTED_SECONDS = 55
@@ -36,6 +36,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1)] = (DEFAULT_GENERATOR,)
     guide: str | None = None
     """The model for guidance and reflection. By default, the first of `models`."""
+    planner: str | None = None
+    """A model that describes approaches for `models` to carry out."""
     mixture: Literal["weighted", "adaptive"] = "weighted"
     """How calls are shared among `models`: by their weights, or shifted toward the most improvement per cost."""
     proposals: Annotated[int, Meta(ge=1, le=16)] = 1
@@ -53,7 +55,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Beside other generators, it gets work only after this many paid candidates without a gain."""
     coder_read: tuple[str, ...] = ()
 
-    search: str = "best-of-n"
+    search: str = "auto"
+    tune: Literal["auto", "on", "off"] = "auto"
+    """Whether idle workers tune the best program's constants. `auto` does so only where evaluations are free."""
     allocator: str = "as-needed"
     genes: Literal["off", "use", "evolve"] = "use"
     """Whether prompts carry a gene from the library, and whether the run also writes and validates new ones."""
@@ -121,6 +125,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             Objective.parse(text)
         for text in self.require:
             Requirement.parse(text)
+        if TUNE in self.models:
+            raise ValueError("that is the tuner, which --tune on turns on")
+        if self.planner in GENERATORS:
+            raise ValueError("the planner must be a language model")
 
     def model_options(self, name: str) -> ModelOptions:
         own = self.per_model.get(model_of(name), {}) | self.per_model.get(name, {})
@@ -129,7 +137,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def language_models(self) -> list[str]:
         """Every model that the run may call."""
-        return [name for name in dict.fromkeys((self.guide, *map(model_of, self.models))) if name and is_model(name)]
+        planner = self.planner if self.prompted else None
+        names = dict.fromkeys((self.guide, *map(model_of, self.models), planner))
+        return [name for name in names if name and is_model(name)]
 
     @property
     def guide_model(self) -> str | None:

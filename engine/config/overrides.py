@@ -113,7 +113,7 @@ def with_overrides(settings: Settings, given: Overrides, plugins: Plugins, own: 
             raise error if key in given else InputError(f"In {_settings_file()}: {error}") from None
     data["models"] = list(dict.fromkeys(name.strip() for name in data["models"]))
     data["models"] = _with_agent(data["coder"], data["models"], "coder" in given)
-    data["guide"] = (data["guide"] or "").strip() or None
+    data |= {role: (data[role] or "").strip() or None for role in ("guide", "planner")}
     if "" in data["models"]:
         raise InputError("A model's name cannot be blank.")
     return _validated(msgspec.convert(data, Settings), plugins)
@@ -133,7 +133,7 @@ def _with_agent(coder: str | None, models: list[str], just_set: bool) -> list[st
 
 def without_effect(given: Overrides, settings: Settings) -> list[str]:
     """Notes on the options of what is not in use. They are kept, for a fork that does use it."""
-    in_use = {*roles(settings).values(), *((*SEARCH_METHODS, "routing") if settings.search == "auto" else ())}
+    in_use = set(roles(settings).values())
     sections = {key: _slug(key.rpartition(".")[0]) for key in given}
     notes = [
         f"{key} has no effect, as this run does not use {section}."

@@ -33,9 +33,10 @@ def powers(settings: Settings) -> dict[str, Any]:
         found.pop("sandbox", None)
     if any(model_of(name).strip().startswith("command:") for name in settings.models):
         found["models"] = settings.models
-    if settings.guide and settings.guide.strip().startswith("command:"):
-        found["guide"] = settings.guide
     found |= {key: value for key in ("coder", "coder_read") if (value := getattr(settings, key))}
+    for role, name in (("guide", settings.guide), ("planner", settings.planner)):
+        if name and name.strip().startswith("command:"):
+            found[role] = name
     if settings.search not in SEARCH_METHODS:
         found["search"] = settings.search
     tables = {"model": settings.model} | {f"model.{name}": table for name, table in settings.per_model.items()}

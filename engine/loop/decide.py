@@ -198,14 +198,17 @@ def _propose(fold: Fold) -> ev.CandidateChosen | None:
     for contributor in fold.contributors:
         if own := contributor.propose(view, _rng(run, "trial")):
             return own
-    choice = method.choose(view, _rng(run, "choose"))
+    if any(contributor.blocks(view) for contributor in fold.contributors):
+        return None
+    suggested = ((each, first) for each in fold.contributors if (first := each.suggest(view)))
+    author, choice = next(suggested, None) or (method, method.choose(view, _rng(run, "choose")))
     if choice is None:
         return None
-    choice = with_memory(run, method, validation.valid_choice(run, method, choice))
+    choice = with_memory(run, method, validation.valid_choice(run, author, choice))
     model = choice.model or fold.policy("router", Router).route(view, choice, _rng(run, "route"))
     choice = replace(choice, edit=fold.policy("edit", EditForm).choose(view, choice, model))
     offered = (contributor.guidance(view, model, _rng(run, "guidance")) for contributor in fold.contributors)
-    return ev.CandidateChosen(len(run.candidates), method.name, model, choice, next(filter(None, offered), None))
+    return ev.CandidateChosen(len(run.candidates), author.name, model, choice, next(filter(None, offered), None))
 
 
 def _carry_out(run: State, policy: Policy, action: Action) -> ev.Event | None:

@@ -89,6 +89,14 @@ class Contributor(Policy):
         """A candidate that goes before the search method's."""
         return None
 
+    def suggest(self, run: State) -> ev.Choice | None:
+        """A choice that goes before the search method's, and is then routed and prompted as one of those is."""
+        return None
+
+    def blocks(self, run: State) -> bool:
+        """Whether new candidates must wait for a request of its own."""
+        return False
+
     def polish(self, run: State, rng: Random) -> ev.CandidateChosen | None:
         """A free candidate for after the search has ended, before the winner's re-check."""
         return None

@@ -34,6 +34,8 @@ _OTHERS = {
     "edit-form": "routing.edit_form:EditForm",
     "diagnosis": "diagnosis.watch:Watch",
     "genes": "genes.policy:Genes",
+    "planner": "search.planner:Planner",
+    "tune": "tuning.tuner:Tuner",
     "analyze": "search.analyst:Analyst",
 }
 BUILT_IN = SEARCH_METHODS | ALLOCATORS | _OTHERS
@@ -51,7 +53,9 @@ def roles(settings: Settings) -> dict[str, str]:
         "edit": "edit-form",
         "analyst": "analyze" if settings.analyze else None,
         "genes": None if settings.genes == "off" or not settings.prompted else "genes",
+        "planner": "planner" if settings.planner else None,
         "search": settings.search,
+        "tuner": None if settings.tune == "off" else "tune",
     }
     return {role: name for role, name in names.items() if name is not None}
 

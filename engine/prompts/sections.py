@@ -85,21 +85,25 @@ def _diff(old: str, new: str) -> str:
     return changes and f"It differs from the current program in these lines:\n{block(changes)}\n"
 
 
+def outcome(run: State, candidate: Candidate) -> str:
+    """Its verdict, with the cause of a failure or how it compares with its parent."""
+    before = None if candidate.parent is None else run.candidates[candidate.parent].score
+    if candidate.score is None:
+        return verdict(candidate) + f": {_one_line(run.texts[candidate.feedback], 300)}" * bool(candidate.feedback)
+    if before is None:
+        return verdict(candidate)
+    better, worse = run.improves(candidate.score, before), run.improves(before, candidate.score)
+    return f"{verdict(candidate)}, {'better than' if better else 'worse than' if worse else 'the same as'} its parent"
+
+
 def attempts(run: State, memory: Sequence[int]) -> list[str]:
     """What earlier candidates tried and how they fared. A plan is a reply's prose, never its reasoning trace."""
     lines = []
     for candidate in (run.candidates[each] for each in memory):
-        outcome = verdict(candidate)
-        before = None if candidate.parent is None else run.candidates[candidate.parent].score
-        if candidate.score is None:
-            outcome += f": {_one_line(run.texts[candidate.feedback], 300)}" * bool(candidate.feedback)
-        elif before is not None:
-            better, worse = run.improves(candidate.score, before), run.improves(before, candidate.score)
-            outcome += f", {'better than' if better else 'worse than' if worse else 'the same as'} its parent"
         # A duplicate did not carry out its plan, and a small model that reads one tends to say it again.
         plan = "" if candidate.status == "duplicate" else _one_line(run.texts[candidate.plan], MAX_PLAN_LENGTH)
         plan = plan or ("The initial program" if candidate.operator == INITIAL else "An attempt")
-        lines.append(f"- {plan} -> {outcome}\n")
+        lines.append(f"- {plan} -> {outcome(run, candidate)}\n")
         if analysis := _one_line(run.texts[candidate.analysis], MAX_ANALYSIS_LENGTH):
             lines.append(f"  Analysis: {analysis}\n")
     return ["## Earlier attempts\n\n", *lines, "\n"] if lines else []

@@ -1,133 +1,113 @@
-"""The mean rank of every search method at equal budget, on scripted landscapes and on the bundled tasks.
+"""The mean score of every search method at equal budget, on simulated landscapes.
 
-    python tests/benchmarks/auto.py [SUITE ...] [--budget N] [--seeds N] [--methods NAME ...] [--keep FILE]
+    python tests/benchmarks/auto.py [tuning | held-out] [--history FILE] [--seeds N] [--methods NAME ...] [--keep FILE]
 
-`scripted` and `bundled`, the default, were not used to tune `auto`; `tuning` and `tuning-mutate` were. The bundled
-tasks run with `mutate` in the real sandbox, on smaller instances. Methods are ranked on each task and seed, 1 being
-the best. `p` is that of Wilcoxon's signed-rank test of those ranks against `auto`'s. `--keep` saves each result, so
-that the benchmark can be stopped and continued.
+`auto` was tuned on the `tuning` set only. `--history` adds two landscapes that are fitted to recorded runs. The real
+`decide` and fold run in memory, one candidate at a time, against a scripted model. A method may carry settings, as in
+`auto,auto.restart_after=10`. `--keep` saves each result, so that the benchmark can be stopped and continued.
 """
 
 import argparse
-import asyncio
 import json
-import os
-import signal
 import sys
-import tempfile
-import warnings
 from itertools import product
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks import mutate
-
-from evolog.engine.config import configure
-from evolog.engine.config.overrides import parse_assignment
-from evolog.engine.experiments.studies.pool import Pool
+from evolog.engine.config.overrides import parse_assignment, with_overrides
+from evolog.engine.loop.decide import decide
+from evolog.engine.loop.fold import Fold
+from evolog.engine.models.model import Request
 from evolog.engine.policies.registry import SEARCH_METHODS
-from evolog.engine.runs import launch
-from evolog.engine.settings import cores
+from evolog.engine.prompts.calls import text_of
+from evolog.engine.settings import Settings
+from evolog.engine.tasks.contract import Outcome, Trial
+from evolog.eventlog import events as ev
+from evolog.eventlog.records import Record
+from evolog.eventlog.texts import Texts
 from support import terrains
-from support.landscapes import call_here
-from support.simulation import Simulation
 
-BUNDLED = {
-    "circle26": {},
-    "binpack": {"task.cases": 6, "task.items": 100},
-    "knapsack": {"task.cases": 6},
-    "palindrome-partial": {"task.cases": 4, "task.size": 6},
-    "polyomino": {"task.cases": 2, "task.min_pieces": 20, "task.max_pieces": 30},
-}
-PROGRAMS = {name: getattr(mutate, name.upper()) for name in ("curve", "valley", "rings", "schedule", "control")}
-SUITES = {"scripted": terrains.HELD_OUT, "bundled": BUNDLED, "tuning": terrains.TUNING, "tuning-mutate": PROGRAMS}
+SETS = {"tuning": terrains.TUNING, "held-out": terrains.HELD_OUT}
+USUAL = {"models": ["scripted"], "workers": 1, "allocator": "full", "genes": "off"}
 
 
-def launching(suite, task, seed, given, db, pool):
-    if suite == "bundled":
-        given |= BUNDLED[task] | {"models": ["mutate"]}
-        return launch.start(configure.load(task, None, None, given), given, db=db, outside=pool.outside)
-    if suite == "tuning-mutate":
-        measure = getattr(mutate, task)
-        world = Simulation(lambda trial: mutate.loss(trial.code, measure), None, call_here, PROGRAMS[task])
-        world.task["direction"] = "minimize"
-    else:
-        terrain = SUITES[suite][task]
-        world, given["models"] = terrain.world(seed, given["seed"]), list(terrain.writers)
-    return launch.start(world.loaded, given, db=db, outside=world.outside)
+def result(world, run, request):
+    texts = run.texts
+    if isinstance(request, ev.CallRequested):
+        reply = world.respond(request.model, Request(text_of(run, request.system), text_of(run, request.user)))
+        return ev.CallAnswered(request.call, texts.put(reply), "stop", 0, request.candidate)
+    if isinstance(request, ev.ScriptRequested):
+        value, error = world.call(texts[request.code], request.function, json.loads(texts[request.args]), request.seed)
+        return ev.ScriptFinished(request.script, json.loads(json.dumps(value)), error)
+    outcome = world.score(Trial(texts[run.candidates[request.candidate].code], request.seed))
+    status, score = (outcome.status, outcome.score) if isinstance(outcome, Outcome) else ("scored", outcome)
+    return ev.EvaluationFinished(request.candidate, request.kind, request.reason, status, 0, score)
 
 
-async def measure(jobs, budget, results, keep, folder, workers):
-    """Each run is sequential. A method may carry settings, as in `auto,auto.turn=5`."""
-
-    async def work(pool):
-        for seed, suite, task, method in jobs:
-            if (key := f"{suite} {task} {method} {budget[suite]} {seed}") in results:
-                continue
-            search, *assignments = method.split(",")
-            given = {"search": search, "budget": budget[suite], "seed": seed, "workers": 1, "genes": "off"}
-            given |= dict(map(parse_assignment, assignments))
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                run = await pool.run(launching(suite, task, seed, given, Path(scratch) / "evolog.db", pool))
-            assert run.status == "finished", run.reason
-            results[key] = -np.inf if run.best is None else run.merit(run.best_score)
-            if keep:
-                with keep.open("a") as file:
-                    print(json.dumps([key, results[key]]), file=file)
-
-    async with Pool(workers) as pool:
-        await asyncio.gather(*(work(pool) for _ in range(workers)))
+def simulate(world, method, seed, budget):
+    """The best score after each candidate."""
+    search, *assignments = method.split(",")
+    given = USUAL | {"search": search, "seed": seed, "budget": budget} | dict(map(parse_assignment, assignments))
+    texts = Texts(None)
+    texts.put(world.initial)
+    started = ev.RunStarted(world.loaded.task, msgspec.to_builtins(with_overrides(Settings(), given, {})))
+    fold = Fold.start("simulated", texts, Record(1, 0, started), {})
+    run = fold.run
+    while not run.ending:
+        fold.apply(Record(run.seq + 1, 0, decide(fold) or result(world, run, run.flight.requests()[0])))
+    scores = [-np.inf if each.score is None else each.score for each in run.candidates]
+    return np.maximum.accumulate(scores + [-np.inf] * (budget + 1 - len(scores))).tolist()
 
 
-def tabulate(suites, methods, seeds, budget, results):
-    from scipy.stats import rankdata, wilcoxon
+def lead(ours, theirs):
+    """In percent, with a 95% interval over the seeds, which are the last axis."""
+    from scipy.stats import t
 
-    def row(name, values, form="11.2f"):
-        print(f"{name:32}", *(f"{each:{form}}" for each in values))
+    gaps = 100 * (ours - theirs).reshape(-1, ours.shape[-1]).mean(axis=0) / theirs.mean()
+    return f"{gaps.mean():+5.1f}% ±{t.ppf(0.975, len(gaps) - 1) * gaps.std(ddof=1) / len(gaps) ** 0.5:.1f}"
 
-    row("mean rank", [each[-11:] for each in methods], ">11")
-    everything = []
-    for suite in suites:
-        blocks = []
-        for task in SUITES[suite]:
-            merits = [
-                [results[f"{suite} {task} {method} {budget[suite]} {seed}"] for method in methods] for seed in seeds
-            ]
-            blocks += list(ranks := rankdata(np.negative(merits), axis=1))
-            row(f"  {task}", ranks.mean(axis=0))
-        row(suite, np.mean(blocks, axis=0))
-        everything += blocks
-    row("all", np.mean(everything, axis=0))
-    if "auto" in methods:
-        leads = np.transpose(everything) - np.transpose(everything)[methods.index("auto")]
-        row("p", [wilcoxon(each).pvalue if each.any() else np.nan for each in leads], "11.2g")
+
+def tabulate(names, methods, curves):
+    """`curves` is by method, landscape, seed and candidate. The first method is compared with the others."""
+    final = curves[..., -1]
+    print(f"{'mean score':24}", *(f"{each[-10:]:>10}" for each in methods), f"  {methods[0]} against the best other")
+    for name, scores in [*zip(names, final.swapaxes(0, 1), strict=True), ("all", final)]:
+        means = [each.mean() for each in scores]
+        rival = 1 + np.argmax(means[1:])
+        print(f"{name:24}", *(f"{each:10.3f}" for each in means), " ", lead(scores[0], scores[rival]), methods[rival])
+    mean_curves = curves.mean(axis=(1, 2))
+    for method, scores, curve in list(zip(methods, final, mean_curves, strict=True))[1:]:
+        reached = np.flatnonzero(mean_curves[0] >= curve[-1])
+        sooner = f"reaches its final score after {reached[0]} candidates" if reached.size else "never reaches it"
+        print(f"Against {method}: {lead(final[0], scores)}, and {sooner}")
 
 
 def main():
+    fixed = [each for each in SEARCH_METHODS if each not in ("auto", "independent")]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("suites", nargs="*", default=["scripted", "bundled"])
-    parser.add_argument("--methods", nargs="+", default=[each for each in SEARCH_METHODS if each != "independent"])
-    parser.add_argument("--budget", type=int, help="Default: 60 on the bundled tasks, and 100 elsewhere.")
-    parser.add_argument("--workers", type=int, default=cores())
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("set", nargs="?", choices=SETS, default="held-out")
+    parser.add_argument("--history", help="gzipped JSON Lines")
+    parser.add_argument("--methods", nargs="+", default=["auto", *fixed])
+    parser.add_argument("--budget", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=30)
     parser.add_argument("--keep", type=Path)
     given = parser.parse_args()
-    seeds = range(given.first_seed, given.first_seed + given.seeds)
-    kept = given.keep.read_text().splitlines() if given.keep and given.keep.exists() else []
-    results = dict(map(json.loads, kept))
-    budget = {suite: given.budget or (60 if suite == "bundled" else 100) for suite in given.suites}
-    tasks = [(suite, task) for suite in given.suites for task in SUITES[suite]]
-    jobs = ((seed, *task, method) for seed, task, method in product(seeds, tasks, given.methods))
-    warnings.simplefilter("ignore")
-    signal.signal(signal.SIGVTALRM, lambda *_: 1 / 0)
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as folder:
-        os.environ.update(XDG_STATE_HOME=folder, XDG_CONFIG_HOME=folder)
-        asyncio.run(measure(jobs, budget, results, given.keep, folder, given.workers))
-    tabulate(given.suites, given.methods, seeds, budget, results)
+    landscapes = SETS[given.set] | (terrains.recorded(given.history) if given.history else {})
+    kept = dict(map(json.loads, given.keep.read_text().splitlines())) if given.keep and given.keep.exists() else {}
+    curves = []
+    for method, name, seed in product(given.methods, landscapes, range(given.seeds)):
+        if (key := f"{given.set} {name} {method} {given.budget} {seed}") not in kept:
+            kept[key] = simulate(landscapes[name].world(seed), method, seed, given.budget)
+            if given.keep:
+                with given.keep.open("a") as file:
+                    print(json.dumps([key, kept[key]]), file=file)
+        curves.append(kept[key])
+    shape = len(given.methods), len(landscapes), given.seeds, -1
+    tabulate(landscapes, given.methods, np.reshape(curves, shape))
 
 
 if __name__ == "__main__":

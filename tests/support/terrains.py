@@ -1,17 +1,21 @@
-"""Scripted landscapes on which search methods can be ranked, and a scripted model that reads its whole prompt.
+"""Simulated landscapes on which search methods can be compared, and a scripted model that reads its prompt.
 
-A program is a list of numbers between -5 and 5. The model nudges its parent, by more or less as a cue tells it to,
-borrows from the other programs in its prompt, drafts at random, and writes bugs that it can often mend.
+A program is a list of numbers. The model changes its parent, drafts afresh, and writes bugs that it can often fix.
 As a guide it offers tactics and selection strategies. Each seed draws another instance of the landscape.
+Higher scores are better, and 0 stands for no progress.
 """
 
+import gzip
 import json
 import math
 import re
+from bisect import bisect_right
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import pairwise
+from itertools import count, pairwise
 from random import Random
+from statistics import mean, median
 
 from evolog.engine.tasks.contract import Outcome
 from support.landscapes import PROSE, call_here, wants_program
@@ -20,6 +24,7 @@ from support.simulation import Simulation
 _PROGRAM = re.compile(r"^x = (\[.*\])( # bug)?$", re.M)
 _BOLD = re.compile("be ambitious|Take another approach|Diverge:|Apply this tactic")
 _GENTLE = re.compile("Keep it simple|Keep the current program|Refine:")
+FIXES = 0.7
 STRATEGY = """```python
 def select(population, history, rng):
     ranked = sorted(population, key=lambda each: -each["score"])
@@ -28,71 +33,193 @@ def select(population, history, rng):
 ```"""
 
 
+class Landscape:
+    """A kind gives `start`, `draft`, `child`, `score` and `bug_rate`. Each takes the instance's number."""
+
+    def world(self, instance):
+        guide, programs = Random(f"guide {instance}"), count()
+
+        def score(trial):
+            values, bug = _PROGRAM.search(trial.code).groups()
+            return Outcome("crashed", feedback="NameError") if bug else self.score(instance, json.loads(values))
+
+        def respond(model, request):
+            if wants_program(request):
+                rng = Random(
+                    instance << 32 | next(programs)
+                )  # Every method has the same luck, so they compare in pairs.
+                return f"A plan.\n```python\n{_program(*self._write(instance, request.user, rng))}```\n"
+            if "select(population" in request.user:
+                variations = guide.choice((["free"], ["free", "refine", "diverge"], ["free", "diverge"]))
+                return STRATEGY.format(top=guide.choice((1, 2, 3, 5)), variations=variations)
+            ideas = [{"idea": f"Be bold, in way {guide.random()}."} for _ in range(3)]
+            return json.dumps(ideas) if '"idea"' in request.user else PROSE
+
+        return Simulation(score, respond, call_here, initial=_program(self.start(instance), False))
+
+    def _write(self, instance, prompt, rng):
+        if "## Current program" not in prompt:
+            x = self.draft(instance, rng)
+        else:
+            (x, broken), *others = [(json.loads(values), bug) for values, bug in _PROGRAM.findall(prompt)]
+            if broken:
+                return [each + rng.gauss(0, 1e-7) * (type(each) is float) for each in x], rng.random() > FIXES
+            boldness = 2.5 if _BOLD.search(prompt) else 0.6 if _GENTLE.search(prompt) else 1
+            x = self.child(instance, x, [each for each, _ in others], "## Second program" in prompt, boldness, rng)
+        return x, rng.random() < self.bug_rate(instance, x)
+
+    def bug_rate(self, instance, x):
+        return self.bugs
+
+
+def _program(x, bug):
+    return f"x = {[round(each, 9) for each in x]}{' # bug' * bug}\n"
+
+
 @dataclass(frozen=True)
-class Writer:
+class Terrain(Landscape):
+    """A function of numbers between -5 and 5. The model steps as far as a cue tells it, and borrows from others.
+
+    The score is the share of a usual initial program's loss that has been removed.
+    """
+
+    loss: object
+    """(x, the instance's optimum, the instance) -> a number to bring down to 0."""
+    size: int
     step: float = 0.5
     touched: int = 2
     """Numbers changed at once."""
     bugs: float = 0.1
     borrows: float = 0.25
     spread: float = 3.0
-    """How far from the origin its drafts lie."""
+    """How far from the origin drafts lie."""
+    head_start: float = 0.0
+    """How much of the way to the optimum the initial program has come."""
 
-    def write(self, prompt, rng, size):
-        shown = [(json.loads(values), bool(bug)) for values, bug in _PROGRAM.findall(prompt)]
-        if "## Current program" not in prompt:
-            return [rng.uniform(-self.spread, self.spread) for _ in range(size)], rng.random() < 2 * self.bugs
-        (x, broken), *others = shown
-        if broken:
-            return x, rng.random() < 0.3
-        if "## Second program" in prompt:
-            x = [rng.choice(pair) for pair in zip(x, others[0][0], strict=True)]
-        elif others and rng.random() < self.borrows:
-            x = [rng.choice(pair) for pair in zip(x, rng.choice(others)[0], strict=True)]
-        step = (
-            self.step
-            * math.exp(rng.gauss(0, 0.7))
-            * (2.5 if _BOLD.search(prompt) else 0.6 if _GENTLE.search(prompt) else 1)
-        )
-        for index in rng.sample(range(size), min(size, self.touched)):
-            x[index] += rng.gauss(0, step)
-        return x, rng.random() < self.bugs
+    def start(self, instance):
+        anywhere = self.draft(instance, Random(f"start {instance}"))
+        return [a + self.head_start * (b - a) for a, b in zip(anywhere, _optimum(instance, self.size), strict=True)]
+
+    def draft(self, instance, rng):
+        return [rng.uniform(-self.spread, self.spread) for _ in range(self.size)]
+
+    def child(self, instance, x, others, crossing, boldness, rng):
+        if others and (crossing or rng.random() < self.borrows):
+            x = [rng.choice(pair) for pair in zip(x, others[0] if crossing else rng.choice(others), strict=True)]
+        x, step = list(x), self.step * math.exp(rng.gauss(0, 0.7)) * boldness
+        for index in rng.sample(range(self.size), self.touched):
+            x[index] = max(-5.0, min(5.0, x[index] + rng.gauss(0, step)))
+        return x
+
+    def score(self, instance, x):
+        return 1 - self.loss(x, _optimum(instance, self.size), instance) / _usual_loss(self)
+
+
+@cache
+def _optimum(instance, size):
+    rng = Random(f"instance {instance}")
+    return [rng.uniform(-3, 3) for _ in range(size)]
+
+
+@cache
+def _usual_loss(terrain):
+    return mean(terrain.loss(terrain.start(each), _optimum(each, terrain.size), each) for each in range(100)) or 1
 
 
 @dataclass(frozen=True)
-class Terrain:
-    loss: object
-    """(x, the instance's optimum, the instance's seed) -> a number to minimize."""
-    size: int
-    writers: dict = field(default_factory=lambda: {"scripted": Writer()})
-    start: float = 3.0
-    """How far from the origin the initial program lies."""
+class Slope(Landscape):
+    """One slope without end: a child gains at a steady rate, and a draft starts from the foot again."""
 
-    def world(self, instance, luck):
-        rng, place = Random(f"model {luck}"), Random(f"instance {instance}")
-        optimum = [place.uniform(-3, 3) for _ in range(self.size)]
+    rate: float
+    bugs: float = 0.1
+    head_start: float = 0.0
+    """In mean gains."""
+    spread: float = 0.5
 
-        def score(trial):
-            values, bug = _PROGRAM.search(trial.code).groups()
-            if bug:
-                return Outcome("crashed", feedback="A name is not defined.")
-            return self.loss(json.loads(values), optimum, instance)
+    def start(self, instance):
+        return [self.head_start]
 
-        def respond(model, request):
-            if wants_program(request):
-                return f"A plan.\n```python\n{_program(*self.writers[model].write(request.user, rng, self.size))}```\n"
-            if "select(population" in request.user:
-                variations = rng.choice((["free"], ["free", "refine", "diverge"], ["free", "diverge"]))
-                return STRATEGY.format(top=rng.choice((1, 2, 3, 5)), variations=variations)
-            ideas = [{"idea": f"Be bold, in way {rng.random()}."} for _ in range(3)]
-            return json.dumps(ideas) if '"idea"' in request.user else PROSE
+    def draft(self, instance, rng):
+        return [rng.gauss(0, self.spread)]
 
-        initial = _program([place.uniform(-self.start, self.start) for _ in range(self.size)], False)
-        return Simulation(score, respond, call_here, initial=initial, task={"direction": "minimize"})
+    def child(self, instance, x, others, crossing, boldness, rng):
+        return [x[0] + rng.expovariate(1) * (1 if rng.random() < self.rate else -1)]
+
+    def score(self, instance, x):
+        return (x[0] - self.head_start) / (100 * self.rate)
 
 
-def _program(x, bug):
-    return f"x = {[round(max(-5.0, min(5.0, each)), 4) for each in x]}{' # bug' * bug}\n"
+@dataclass
+class Climb:
+    """A recorded run: its successive best scores, and the scores of the children that each of them had."""
+
+    records: list = field(default_factory=list)
+    children: list = field(default_factory=list)
+    failures: float = 0.0
+
+
+@dataclass(frozen=True)
+class Recorded(Landscape):
+    """Fitted to repeated real runs. An instance is one setting, and a draft is the start of one of its runs.
+
+    A child is drawn from those that its run made when it stood at the parent's score. Beyond a run's last best, a gain
+    of the setting's median size comes as if the run had gone on as long again and gained once.
+    """
+
+    path: str
+    """A history, as docs/import-export.md describes it. Runs of one `generator` are repeats."""
+    head_start: float = 0.0
+    """The share of its run's gains that the initial program has made."""
+
+    def start(self, instance):
+        climbs = self._climbs(instance)
+        number = Random(f"start {instance}").randrange(len(climbs))
+        records = climbs[number].records
+        return [number, records[round(self.head_start * (len(records) - 1))], 0.0]
+
+    def draft(self, instance, rng):
+        number = rng.randrange(len(self._climbs(instance)))
+        return [number, self._climbs(instance)[number].records[0], rng.random()]
+
+    def child(self, instance, x, others, crossing, boldness, rng):
+        climbs = self._climbs(instance)
+        climb = climbs[x[0]]
+        stage = max(0, bisect_right(climb.records, x[1] + 1e-6) - 1)
+        children = climb.children[stage]
+        if stage == len(climb.records) - 1 and rng.random() * (len(children) + sum(map(len, climb.children))) < 1:
+            score = x[1] + median(b - a for each in climbs for a, b in pairwise(each.records))
+        else:
+            score = rng.choice(children or [x[1]])
+        return [x[0], score, rng.random()]
+
+    def score(self, instance, x):
+        return round(x[1], 5)
+
+    def bug_rate(self, instance, x):
+        return self._climbs(instance)[x[0]].failures
+
+    def _climbs(self, instance):
+        settings = _settings(self.path)
+        return settings[instance % len(settings)]
+
+
+@cache
+def _settings(path):
+    """The runs of each setting that was repeated at least three times."""
+    scores, settings = defaultdict(list), defaultdict(list)
+    with gzip.open(path) as lines:
+        for line in map(json.loads, lines):
+            scores[line["generator"], line["run"]].append(line["score"])
+    for (setting, _), run in scores.items():
+        climb = Climb(failures=run.count(None) / len(run))
+        for score in (round(each, 5) for each in run if each is not None):
+            if climb.records:
+                climb.children[-1].append(score)
+            if not climb.records or score > climb.records[-1]:
+                climb.records.append(score)
+                climb.children.append([])
+        settings[setting].append(climb)
+    return [climbs for climbs in settings.values() if len(climbs) >= 3]
 
 
 def _offsets(x, optimum):
@@ -117,13 +244,13 @@ def stairs(x, optimum, instance):
 
 def valley(x, optimum, instance):
     d = [each / 2 + 1 for each in _offsets(x, optimum)]
-    return sum(100 * (b - a * a) ** 2 + (1 - a) ** 2 for a, b in pairwise(d))
+    return math.log1p(sum(100 * (b - a * a) ** 2 + (1 - a) ** 2 for a, b in pairwise(d)))
 
 
 def crater(x, optimum, instance):
     d = _offsets(x, optimum)
     waves = sum(math.cos(2 * math.pi * each) for each in d) / len(d)
-    return -20 * math.exp(-0.2 * math.hypot(*d) / len(d) ** 0.5) - math.exp(waves)
+    return 20 + math.e - 20 * math.exp(-0.2 * math.hypot(*d) / len(d) ** 0.5) - math.exp(waves)
 
 
 @cache
@@ -133,21 +260,25 @@ def _peaks(instance, size):
 
 
 def peaks(x, optimum, instance):
-    return -max(
-        height * math.exp(-((math.dist(x, at) / wide) ** 2) / 2) for at, height, wide in _peaks(instance, len(x))
-    )
+    hills = _peaks(instance, len(x))
+    return 10 - max(height * math.exp(-((math.dist(x, at) / wide) ** 2) / 2) for at, height, wide in hills)
 
 
 def tangle(x, optimum, instance):
     """Kauffman's NK landscape on the signs, with K = 2."""
-    signs = [each > 0 for each in x] * 2
-    return sum(Random(f"{instance} {index} {signs[index : index + 3]}").random() for index in range(len(x)))
+    signs = tuple(each > 0 for each in x) * 2
+    return sum(_noise(instance, index, signs[index : index + 3]) for index in range(len(x)))
+
+
+@cache
+def _noise(*key):
+    return Random(str(key)).random()
 
 
 def locks(x, optimum, instance):
-    """A pair of numbers earns its point only when both are near their marks."""
+    """A pair of numbers opens its lock only when both are near their marks."""
     near = [abs(d) < 1.5 for d in _offsets(x, optimum)]
-    return -sum(near[index] and near[index + 1] for index in range(0, len(x), 2))
+    return sum(not (near[index] and near[index + 1]) for index in range(0, len(x), 2))
 
 
 def worst(x, optimum, instance):
@@ -158,26 +289,28 @@ def needles(x, optimum, instance):
     return sum(10 ** (3 * index / len(x)) * abs(d) for index, d in enumerate(_offsets(x, optimum)))
 
 
-def _one(**habits):
-    return {"scripted": Writer(**habits)}
-
-
 TUNING = {
     "bowl": Terrain(bowl, 10),
-    "bowl, good start": Terrain(lambda x, at, n: bowl(x, [each / 4 for each in at], n), 10, _one(step=0.2), start=0.5),
+    "bowl, good start": Terrain(bowl, 10, step=0.2, head_start=0.8),
     "ripples": Terrain(ripples, 4),
-    "funnels": Terrain(funnels, 3, _one(step=0.3)),
-    "stairs": Terrain(stairs, 10, _one(step=0.3)),
-    "buggy bowl": Terrain(bowl, 6, _one(bugs=0.4, borrows=0.5)),
-    "ripples, two models": Terrain(ripples, 6, {"sharp": Writer(), "sloppy": Writer(step=0.05, bugs=0.5)}),
+    "funnels": Terrain(funnels, 3, step=0.3),
+    "stairs": Terrain(stairs, 10, step=0.3),
+    "buggy bowl": Terrain(bowl, 6, bugs=0.4, borrows=0.5),
+    "slope 25%": Slope(0.25),
+    "slope 10%, good start": Slope(0.1, head_start=5),
 }
 HELD_OUT = {
-    "valley": Terrain(valley, 5, _one(step=0.4, bugs=0.15)),
-    "crater": Terrain(crater, 6, _one(step=0.6, touched=1, bugs=0.05)),
-    "peaks": Terrain(peaks, 3, _one(step=0.35, borrows=0.1, spread=4)),
-    "tangle": Terrain(tangle, 16, _one(step=1.0, touched=3, bugs=0.2), start=1),
-    "locks": Terrain(locks, 16, _one(step=0.7, borrows=0.4)),
-    "worst": Terrain(worst, 8, _one(step=0.3, touched=4, bugs=0.3)),
-    "needles": Terrain(needles, 8, _one(step=0.4, touched=1, bugs=0, spread=5), start=1),
-    "peaks, two models": Terrain(peaks, 5, {"timid": Writer(step=0.1), "wild": Writer(step=1.0, bugs=0.3)}),
+    "valley": Terrain(valley, 5, step=0.4, bugs=0.15),
+    "crater": Terrain(crater, 6, step=0.6, touched=1, bugs=0.05),
+    "peaks": Terrain(peaks, 3, step=0.35, borrows=0.1, spread=4),
+    "tangle": Terrain(tangle, 16, step=1.0, touched=3, bugs=0.2),
+    "locks": Terrain(locks, 16, step=0.7, borrows=0.4),
+    "worst": Terrain(worst, 8, step=0.3, touched=4, bugs=0.3),
+    "needles, good start": Terrain(needles, 8, step=0.4, touched=1, bugs=0, spread=5, head_start=0.6),
+    "slope 15%": Slope(0.15, bugs=0.2, spread=1),
+    "slope 40%, good start": Slope(0.4, bugs=0.3, head_start=10),
 }
+
+
+def recorded(path):
+    return {"recorded": Recorded(path), "recorded, good start": Recorded(path, head_start=0.5)}

@@ -74,11 +74,12 @@ run_options = _all_of(
     ),
     click.option("--base-url", metavar="URL", help="An OpenAI-compatible server for the models."),
     click.option("--guide", metavar="NAME", help="The model for guidance and reflection. Default: the first."),
+    click.option("--planner", metavar="NAME", help="A stronger model that writes ideas for --model to carry out."),
     click.option(
         "--search",
         metavar="NAME",
         shell_complete=completion.search_methods,
-        help="The search method, or a .py file with your own.",
+        help="The search method (default: auto), or a .py file with your own.",
     ),
     click.option(
         "--allocator",
@@ -86,6 +87,7 @@ run_options = _all_of(
         shell_complete=completion.allocators,
         help="How much evaluation each candidate gets.",
     ),
+    click.option("--tune", metavar="MODE", help="Tune the best program's constants for free: auto, on or off."),
     click.option("--genes", metavar="MODE", help="off, use (the default), or evolve, which spends part of the budget."),
     stop_rules,
     click.option("--objective", "objectives", multiple=True, metavar="NAME:min", help="Or NAME:max. Repeatable."),

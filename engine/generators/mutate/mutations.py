@@ -30,7 +30,7 @@ def mutate(code: str, rng: Random, other: str | None = None) -> Edit:
     }
     for _ in range(_ATTEMPTS if any(kinds.values()) else 0):
         (kind,) = rng.choices(list(kinds), list(kinds.values()))
-        child = _apply(sites, kind(sites, rng))
+        child = apply_changes(sites.code, kind(sites, rng))
         if child.code != sites.code and (kind in (change_number, change_numbers) or parse(child.code)):
             return child
     raise EditError(
@@ -44,7 +44,7 @@ def _cross(sites: Sites, other: Sites, rng: Random) -> Edit | None:
         return None
     for _ in range(_ATTEMPTS // 4):
         if rng.random() < 0.6:
-            child = _apply(sites, blend_numbers(sites, other, rng))
+            child = apply_changes(sites.code, blend_numbers(sites, other, rng))
         else:
             child = splice_lines(sites, other, rng)
         if child.code not in (sites.code, other.code):
@@ -52,8 +52,7 @@ def _cross(sites: Sites, other: Sites, rng: Random) -> Edit | None:
     return None
 
 
-def _apply(sites: Sites, changes: list[Change]) -> Edit:
-    code = sites.code
+def apply_changes(code: str, changes: list[Change]) -> Edit:
     changes = sorted(change for change in changes if code[change.start : change.end] != change.text)
     pieces, at = [], 0
     for start, end, text in changes:

@@ -5,6 +5,7 @@ from bisect import bisect_left, insort
 from msgspec.structs import replace
 
 from ....eventlog import events as ev
+from ...registry import TUNE
 from ..state import GENE_TRIAL, INITIAL, ROOT, TOLD, Candidate, State, Work
 from .best import first_verdict, later_verdict
 from .registry import step
@@ -37,7 +38,7 @@ def _candidate_chosen(run: State, event: ev.CandidateChosen) -> None:
     run.work[event.candidate] = Work(event.candidate, event)
     if event.method == TOLD:
         run.work[event.candidate].told = run.inbox.ideas.pop(int(choice.tags[TOLD]))
-    run.usage.proposed += event.method != TOLD and choice.operator != INITIAL
+    run.usage.proposed += event.method not in (TOLD, TUNE) and choice.operator != INITIAL
     run.usage.gene_trials += event.method == GENE_TRIAL
 
 

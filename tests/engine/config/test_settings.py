@@ -152,7 +152,7 @@ def test_no_setting_holds_a_key_and_no_refusal_repeats_it(monkeypatch, assignmen
     assert "sesame" not in str(refusal.value)
 
 
-@pytest.mark.parametrize(("search", "idle"), [("greedy", ["mcts", "adaptive"]), ("auto", ["adaptive"])])
+@pytest.mark.parametrize(("search", "idle"), [("greedy", ["mcts", "adaptive"]), ("mcts", ["greedy", "adaptive"])])
 def test_options_of_a_policy_that_is_not_in_use_are_pointed_out(search, idle):
     flags = (f"search={search}", "MCTS.children=2", "greedy.drafts=2", "adaptive.margin=3", "model.weight=2")
     notes = without_effect(dict(map(parse_assignment, flags)), settings_from(*flags))

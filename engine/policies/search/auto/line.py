@@ -1,92 +1,63 @@
-"""A line of descent from one start, and the methods that work on it."""
-
-from bisect import insort_left, insort_right
-from collections.abc import Iterator, Sequence
+"""A line: the programs that descend from one start, and how it has gained."""
 
 import msgspec
-from msgspec.structs import replace
 
-from .....analysis.reading import Progress
-from ....state.state import INITIAL, Candidate, State
-from ....state.view import amended
-from ...registry import built_in, create
-from ..adaevolve.method import AdaEvolve
-from ..best_of_n import BestOfN
-from ..evolution import Evolution
-from ..evox.method import EvoX
-from ..greedy import Greedy
-from ..map_elites import MapElites
-from ..mcts import Mcts
-from ..method import SearchMethod
+from ....state.state import Candidate, State
+from ..method import is_gain
 
-METHOD, LINE = "method", "line"
-"""The tags that say who chose a candidate, and for which line."""
-LEADERS = 50
-
-
-class Methods(msgspec.Struct, rename="kebab"):
-    """A field for each, so that snapshots know their types."""
-
-    best_of_n: BestOfN | None = None
-    greedy: Greedy | None = None
-    mcts: Mcts | None = None
-    evolution: Evolution | None = None
-    map_elites: MapElites | None = None
-    adaevolve: AdaEvolve | None = None
-    evox: EvoX | None = None
-
-    def __iter__(self) -> Iterator[SearchMethod]:
-        return filter(None, msgspec.structs.astuple(self))
-
-    def named(self, name: str) -> SearchMethod | None:
-        return next((each for each in self if each.name == name), None)
+LINE = "line"
+"""The tag that names a candidate's line, by the id of the line's first program."""
+MAX_ATTEMPTS = 50
 
 
 class Line(msgspec.Struct):
-    number: int = 0
-    leaders: list[int] = []
-    """Its best candidates, worst first."""
-    plateau: int | None = None
-    """The best program when it began to drift: until the next gain, the later wins a tie."""
-    methods: Methods = msgspec.field(default_factory=Methods)
-    progress: Progress = msgspec.field(default_factory=Progress)
+    """Scores here are merits, so more is better."""
 
-    def view(self, run: State) -> State:
-        """The run as its methods see it: with no other line's candidates in the ranking."""
-        return amended(run, ranking=self.leaders)
+    root: int
+    first: float
+    best: float
+    """As of its last real gain."""
+    head: int
+    """The program to build on: its best, or a later one that ties with that."""
+    steps: int = 0
+    """Paid candidates, less those that debugged another."""
+    stall: int = 0
+    """Steps since its last gain."""
+    ambitious: bool = False
+    """Whether its next prompt asks for a large change."""
+    attempts: list[int] = []
 
-    def ties(self, run: State) -> int:
-        """How many others have its best score."""
-        scores = [run.candidates[each].score for each in self.leaders]
-        return scores.count(scores[-1]) - 1 if scores else 0
+    @classmethod
+    def starting_at(cls, run: State, candidate: Candidate) -> "Line":
+        merit = run.rank(candidate.id)[0]
+        return cls(candidate.id, merit, merit, candidate.id)
 
-    def staff(self, run: State, names: Sequence[str]) -> None:
-        """Take on the methods that it lacks, or whose options have changed."""
-        # The line does the exploring, so Best-of-N takes up each gain at once, unless the user says otherwise.
-        eager = {BestOfN.name: {"top_k": True} | run.settings.options.get(BestOfN.name, {})}
-        settings = replace(run.settings, options=run.settings.options | eager)
-        for name in names:
-            new, old = create(built_in(name), settings), self.methods.named(name)
-            if old is None or old.options != new.options:
-                setattr(self.methods, name.replace("-", "_"), new)
-                for each in sorted(self.leaders):
-                    new.settled(self.view(run), as_theirs(run.candidates[each]))
+    @property
+    def climb(self) -> int:
+        """The steps that it took to reach its best."""
+        return self.steps - self.stall
 
-    def admit(self, run: State, candidate: Candidate) -> None:
-        merit = None if candidate.score is None else run.merit(candidate.score)
-        former = self.progress.best
-        self.progress.add(candidate.status, merit, candidate.spread, initial=candidate.operator == INITIAL)
-        if self.progress.best != former:
-            self.plateau = None
-        if merit is not None:
-            insert = insort_left if self.plateau is None else insort_right
-            insert(self.leaders, candidate.id, key=lambda each: run.rank(each)[0])
-            del self.leaders[:-LEADERS]
-        view, theirs = self.view(run), as_theirs(candidate)
-        for method in self.methods:
-            method.settled(view, theirs)
+    def is_improved_by(self, run: State, candidate: Candidate) -> bool:
+        return is_gain(run, candidate, run.merit(self.best))
 
+    def chosen(self, candidate: Candidate) -> None:
+        """Large and ordinary changes take turns, until a gain or a tie calls for a large one."""
+        self.attempts = [*self.attempts, candidate.id][-MAX_ATTEMPTS:]
+        self.ambitious ^= candidate.operator != "debug"
 
-def as_theirs(candidate: Candidate) -> Candidate:
-    """A method knows its own candidates by its name."""
-    return replace(candidate, method=str(candidate.tags[METHOD])) if METHOD in candidate.tags else candidate
+    def step(self) -> None:
+        self.steps += 1
+        self.stall += 1
+
+    def gain(self, run: State, candidate: Candidate) -> None:
+        """A free gain moves the head, and says nothing of whether the model is still gaining."""
+        self.head, self.best = candidate.id, run.rank(candidate.id)[0]
+        if run.is_paid(candidate):
+            self.stall, self.ambitious = 0, True
+
+    def offer_tie(self, run: State, candidate: Candidate, drift_after: int) -> None:
+        """On a plateau the line moves on to each program that is no worse, so that it can cross."""
+        if candidate.score is not None and not candidate.passed_over and run.rank(candidate.id)[0] >= self.best:
+            self.ambitious = True
+            if 0 < drift_after <= self.stall:
+                self.head = candidate.id

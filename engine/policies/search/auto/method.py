@@ -1,40 +1,36 @@
-"""`auto`: the other methods take turns, a stalled search starts afresh, and the budget follows what gains."""
+"""`auto`: improve the best program, and in a stall try other approaches for as long as they could overtake it."""
 
 from random import Random
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar
 
 import msgspec
-from msgspec import Meta
-from msgspec.structs import replace
 
 from .....analysis.reading import Progress
 from .....eventlog import events as ev
+from ....prompts.calls import text_of
+from ....prompts.templates import render
+from ....registry import reads_prompts
 from ....settings import Count
-from ....state.state import INITIAL, Candidate, State
-from ...policy import Action, Options, Policy
-from ...registry import create
-from ...routing.adaptive import AdaptiveRouter
-from ..memory import complexity_cue
-from ..method import Amount, SearchMethod
+from ....state.state import INITIAL, ROOT, Candidate, State
+from ...policy import Options
+from ...routing.router import TACTIC
+from ..method import Amount, SearchMethod, fresh_start
 from . import stopping
-from .ledger import Ledger
-from .line import LINE, METHOD, Line, as_theirs
+from .line import LINE, Line
+from .odds import Drafts, Rate
 
-_Name = Literal["best-of-n", "greedy", "mcts", "evolution", "map-elites", "adaevolve", "evox"]
-WITH_MODELS = ("greedy", "best-of-n", "adaevolve")
-WITHOUT_MODELS = ("greedy", "best-of-n")
-FEWEST_TIES = 3
+FIRST_DRAFTS, LATER_DRAFTS = 5, 3
+"""The most that one restart makes."""
+UNPROMPTED_DRIFT = 10
+"""Most mutations that tie are no change at all, and would pile up."""
+MATES = 3
 
 
 class AutoOptions(Options, frozen=True):
-    methods: Annotated[tuple[_Name, ...], Meta(min_length=1)] | None = None
-    """Those that take turns. The first opens each line."""
-    turn: Count = 5
-    """Candidates after which the method that promises most takes over."""
-    drift_after: Amount = 10
-    """Candidates without a gain, after which a tie replaces the best. 0 is never."""
-    restart_after: Amount = 50
-    """The fewest candidates without a gain before a new line is started. 0 is never."""
+    restart_after: Amount = 3
+    """The fewest candidates without a gain before a restart. 0 is never."""
+    drift_after: Amount | None = None
+    """Candidates without a gain, after which a tie replaces the best as the parent. 0 is never."""
     stop: bool = True
     """Whether to end the run when it is saturated or has no signal."""
     patience: Count | None = None
@@ -43,204 +39,190 @@ class AutoOptions(Options, frozen=True):
 
 class Auto(SearchMethod):
     name: ClassVar[str] = "auto"
+    observes: ClassVar[tuple[type[ev.Event], ...]] = (ev.HintGiven, ev.SettingsChanged, ev.TaskChanged, ev.RunFinished)
     options: AutoOptions = AutoOptions()
-    line: Line = msgspec.field(default_factory=Line)
-    """The one being worked on."""
-    parked: Line | None = None
-    """The line of the best program, while a new one has its chance."""
-    lines: int = 1
-    method: str = ""
-    ledger: Ledger = msgspec.field(default_factory=Ledger)
-    router: AdaptiveRouter | None = None
-    progress: Progress = msgspec.field(default_factory=Progress)
-    """Of the whole run."""
+    leader: Line | None = None
+    """The line of the best program."""
+    challenger: Line | None = None
+    """The best of a restart's new lines, while it has its chance."""
+    restarts: int = 0
+    misses: int = 0
+    """The leader's steps since it gained or was taken up again. Until the first restart, all that did not gain."""
+    drafts_due: int = 0
+    drafts: Drafts = msgspec.field(default_factory=Drafts)
+    bugs: list[int] = []
+    """Candidates that wait to be debugged."""
+    fresh: Rate = msgspec.field(default_factory=lambda: Rate(1.6))
+    debugged: Rate = msgspec.field(default_factory=lambda: Rate(1.4))
 
-    open: dict[int, int] = {}
-    """The line of each of its own candidates, until the verdict."""
-    tenure: int = 0
-    """The method's candidates since it took over."""
-    line_idle: int = 0
-    """The line's candidates since it was taken up or gained."""
-    fruitless: int = 0
-    """Its own candidates since the run's best improved, or the user gave it something new to go on."""
+    progress: Progress = msgspec.field(default_factory=Progress)
+    stall: int = 0
+    """Paid candidates since the run's best improved, or the user gave it something new to go on."""
     ending: ev.SearchEnded | None = None
     overruled: bool = False
     """The user has resumed a run that it gave up on."""
 
-    def names(self, run: State) -> tuple[str, ...]:
-        return self.options.methods or (WITH_MODELS if run.settings.prompted else WITHOUT_MODELS)
-
     def notes(self, run: State) -> list[str]:
-        return ["auto: drafts, debugging and tactics are off, as they need a model."] * (not run.settings.prompted)
+        return ["auto: restarts and debugging are off, as they need a model."] * (not run.settings.prompted)
 
     # Deciding
 
-    def act(self, run: State, rng: Random) -> Action | None:
-        names, member = self.names(run), self._member
-        if member is None or self.method not in names:
-            return self._move("method", f"{names[0]} opens the search.", method=names[0])
+    def act(self, run: State, rng: Random) -> ev.Event | None:
         if ending := self._due_ending(run):
             if run.work:
                 return None
-            return ending if self.ending else self._move("stop", ending.reason, rule=ending.rule)
-        action = member.act(self.line.view(run), rng)
-        if isinstance(action, ev.Event):
-            return self._on_behalf(action)
-        if shift := self.router and self.router.act(run, rng):
-            return self._on_behalf(shift)
-        return self._change_line(run) or self._drift(run) or self._change_method(run) or action
+            return ending if self.ending else ev.PolicyChanged(self.name, "stop", ending.reason, {"rule": ending.rule})
+        leader, challenger = self.leader, self.challenger
+        if leader is None or self.drafts_due or self.bugs:
+            return None
+        if challenger and (fault := self._why_give_up(challenger, leader)):
+            reason = f"The line from candidate {challenger.root} {fault}, so the search returns to the best program."
+            return ev.PolicyChanged(self.name, "return", reason)
+        if not challenger and self._should_restart(run, leader):
+            reason = f"{self.misses} changes to the best program gained nothing, so other approaches are tried."
+            return ev.PolicyChanged(self.name, "restart", reason)
+        return None
 
     def choose(self, run: State, rng: Random) -> ev.Choice | None:
-        member = self._member
-        choice = None if member is None or self._due_ending(run) else member.choose(self.line.view(run), rng)
-        if member is None or choice is None:
+        prompted = run.settings.prompted
+        if self._due_ending(run):
             return None
-        return replace(
-            choice,
-            reason=f"{member.name}{f', on line {self.line.number}' * (self.lines > 1)}: {choice.reason}",
-            cue=" ".join(filter(None, (self._cue(run, member, choice), choice.cue))),
-            model=self.router.route(run, choice, rng) if self.router else None,
-            tags=choice.tags | {METHOD: member.name, LINE: self.line.number},
+        if prompted and self.bugs:
+            bug = run.candidates[self.bugs[0]]
+            reason = f"candidate {bug.id} was {bug.status}, and debugging has worked more often than new tries"
+            return ev.Choice(operator="debug", parents=(bug.id,), reason=reason, tags=bug.tags)
+        if self.leader is None:
+            stuck = prompted and self.stall >= self.options.restart_after > 0 and len(run.candidates) % 2
+            return self._draft(run, "nothing has a score yet") if stuck else fresh_start(run)
+        if prompted and self.drafts_due:
+            return self._draft(run, f"another approach, in restart {self.restarts}")
+        line = self.challenger or self.leader
+        cued = prompted and line.ambitious and run.settings.complexity_cue is None
+        return ev.Choice(
+            operator="improve",
+            parents=(line.head,),
+            context=() if prompted else tuple(each.id for each in run.top(MATES + 1) if each.id != line.head),
+            memory=tuple(each for each in line.attempts[-run.settings.memory_size :] if _is_known(run, each)),
+            cue=text_of(run, render(run, "auto-ambitious")) if cued else "",
+            reason="the best program" if line is self.leader else f"the best of the line from candidate {line.root}",
+            tags={LINE: line.root},
         )
 
-    def _cue(self, run: State, member: SearchMethod, choice: ev.Choice) -> str:
-        """The complexity cue that the method would get alone. On a plateau, a new parent is no new beginning."""
-        if not member.cued or run.settings.complexity_cue is not None or not run.settings.prompted:
-            return ""
-        plateau = self.line.plateau if choice.parents else None
-        return complexity_cue(run, choice if plateau is None else replace(choice, parents=(plateau,)))
+    def _draft(self, run: State, reason: str) -> ev.Choice:
+        """Its prompt lists the approaches tried: the earlier drafts, and the latest gains of the best program."""
+        size = run.settings.memory_size
+        tried = {*run.children.get(ROOT, [])[-size:], *run.improvements[-3:]}
+        return ev.Choice(
+            operator="draft", memory=tuple(each for each in sorted(tried) if _is_known(run, each)), reason=reason
+        )
+
+    def _should_restart(self, run: State, leader: Line) -> bool:
+        """A line that took long to climb is given longer. With a planner, the other approaches are the planner's."""
+        wait = self.options.restart_after
+        if not wait or not run.settings.prompted or run.settings.planner:
+            return False
+        if self.misses < (max(wait, leader.climb / 2) if self.restarts else wait):
+            return False
+        return not any(_opens_line(run.candidates[each]) for each in run.work) and self.drafts.could_lead(run, leader)
+
+    def _why_give_up(self, challenger: Line, leader: Line) -> str:
+        if challenger.best + (leader.best - leader.first) < leader.best:
+            return "is further behind than the best program has ever climbed"
+        return "has stalled" if challenger.stall >= max(1, self.options.restart_after, challenger.climb) else ""
 
     def _due_ending(self, run: State) -> ev.SearchEnded | None:
         if not self.options.stop:
             return None
-        patient = self.overruled or self.fruitless < stopping.patience(run, self.options.patience)
-        return stopping.at_maximum(run) or (None if patient else stopping.given_up(self.progress, self.fruitless))
-
-    def _change_method(self, run: State) -> ev.PolicyChanged | None:
-        if not self.tenure or self.tenure % self.options.turn:
-            return None
-        promises = self.ledger.promises(self.names(run))
-        method = max(promises, key=promises.__getitem__)
-        if promises[method] <= promises[self.method]:
-            return None
-        rates = f"{promises[method]:.2g} usual gains a candidate, and {self.method} {promises[self.method]:.2g}"
-        return self._move("method", f"{method} takes over, as it promises {rates}.", method=method)
-
-    def _drift(self, run: State) -> ev.PolicyChanged | None:
-        line, wait = self.line, self.options.drift_after
-        if line.plateau is not None or not wait or self.line_idle < wait or (ties := line.ties(run)) < FEWEST_TIES:
-            return None
-        reason = (
-            f"Line {line.number} is on a plateau, where {ties} programs tie with its best. It moves on to each tie."
-        )
-        return self._move("drift", reason)
-
-    def _change_line(self, run: State) -> ev.PolicyChanged | None:
-        """A new line must climb as far again, so it is started only after a stall of twice that climb."""
-        line, wait, first = self.line, self.options.restart_after, self.names(run)[0]
-        if self.parked and self.line_idle >= wait / 2:
-            reason = f"Line {line.number} has stalled below line {self.parked.number}, which is taken up again."
-            return self._move("return", reason, method=first)
-        climb = line.progress.proposed - line.progress.idle
-        if self.parked or not wait or self.line_idle < max(wait, 2 * climb):
-            return None
-        found = f"Line {line.number} is {line.progress.read()}, with no gain in {self.line_idle} candidates."
-        return self._move("restart", f"{found} Line {self.lines} starts afresh.", method=first)
-
-    def _move(self, change: str, reason: str, **detail: str) -> ev.PolicyChanged:
-        return ev.PolicyChanged(self.name, change, reason, dict(detail))
-
-    def _on_behalf(self, event: ev.Event) -> ev.Event:
-        return replace(event, policy=f"{self.name}/{event.policy}") if isinstance(event, ev.PolicyChanged) else event
-
-    @property
-    def _member(self) -> SearchMethod | None:
-        return self.line.methods.named(self.method)
+        patient = self.overruled or self.stall < stopping.patience(run, self.options.patience)
+        return stopping.at_maximum(run) or (None if patient else stopping.given_up(self.progress, self.stall))
 
     # Remembering
 
-    def chosen(self, run: State, candidate: Candidate, choice: ev.Choice) -> None:
-        if candidate.method == self.name:
-            self.open[candidate.id] = self.line.number
-        view, theirs = self.line.view(run), as_theirs(candidate)
-        for method in self.line.methods:
-            method.chosen(view, theirs, choice)
-
-    def settled(self, run: State, candidate: Candidate) -> None:
-        if not self.progress.proposed:
-            self._take_on(run)
-        number = self.open.pop(candidate.id, None)
-        line = self.parked if self.parked and number != self.line.number else self.line
-        bar, record, whole = line.progress.best, self.progress.best, self.progress
-        merit = None if candidate.score is None else run.merit(candidate.score)
-        whole.add(candidate.status, merit, candidate.spread, initial=candidate.operator == INITIAL)
-        line.admit(run, candidate)
-        if self.router:
-            self.router.settled(run, candidate)
-        gained = line.progress.best != bar
-        if whole.best != record:
-            self.fruitless, self.ending = 0, None
-            if line is self.line:
-                self.parked = None
-        if number is not None:
-            self.fruitless += whole.best == record
-            method = str(candidate.tags.get(METHOD))
-            step = merit / 2 - bar / 2 if gained and merit is not None and bar is not None else 0.0
-            self.ledger.add(method, step if candidate.operator != "draft" else None)
-            if line is self.line:
-                self.line_idle = 0 if gained else self.line_idle + 1
-                self.tenure += method == self.method and candidate.operator != "draft"
-
     def changed(self, run: State, change: ev.PolicyChanged) -> None:
-        if name := change.policy.partition("/")[2]:
-            policy = self.router if name == AdaptiveRouter.name else self.line.methods.named(name)
-            if policy:
-                policy.changed(self.line.view(run), replace(change, policy=name))
-            return
         if change.change == "stop":
             self.ending = self._due_ending(run)
-        elif change.change == "drift":
-            self.line.plateau = next(reversed(self.line.leaders), None)
         elif change.change == "restart":
-            self.parked, self.line, self.lines = self.parked or self.line, Line(self.lines), self.lines + 1
-        elif change.change == "return" and self.parked:
-            self.line, self.parked = self.parked, None
-        if change.change in ("restart", "return"):
-            self.line_idle = 0
-        if "method" in change.detail:
-            self.method, self.tenure = str(change.detail["method"]), 0
-        self._take_on(run)
-        if change.change == "restart" and not run.settings.prompted and run.initial:
-            self.line.admit(run, run.initial)
+            self.drafts_due = LATER_DRAFTS if self.restarts else FIRST_DRAFTS
+            self.restarts, self.misses = self.restarts + 1, 0
+        elif change.change == "return":
+            self.challenger, self.misses = None, 0
 
-    def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:
-        """`act` waits for the reply, so the method that asked still has its turn."""
-        if member := self._member:
-            member.answered(self.line.view(run), call, reply)
+    def chosen(self, run: State, candidate: Candidate, choice: ev.Choice) -> None:
+        if candidate.operator == "debug":
+            self.bugs = [each for each in self.bugs if each != candidate.parent]
+        elif candidate.operator == "draft":
+            self.drafts.made += 1
+            self.drafts_due = max(0, self.drafts_due - 1)
+        if line := self._line_of(candidate):
+            line.chosen(candidate)
 
-    def computed(self, run: State, script: ev.ScriptRequested, result: ev.ScriptFinished) -> None:
-        if member := self._member:
-            member.computed(self.line.view(run), script, result)
+    def settled(self, run: State, candidate: Candidate) -> None:
+        paid, line = run.is_paid(candidate), self._line_of(candidate)
+        self._note_progress(run, candidate, paid)
+        self._note_failure(run, candidate)
+        if line and paid and candidate.operator != "debug":
+            line.step()
+            self.misses += line is self.leader
+        if candidate.score is not None:
+            self._place(run, candidate, line)
+        if self.drafts_due and self.leader and not self.drafts.could_lead(run, self.leader):
+            self.drafts_due = 0
+
+    def _place(self, run: State, candidate: Candidate, line: Line | None) -> None:
+        """A new best leads, even if it comes from the tuner, the user, or a line that has been given up."""
+        leader, challenger = self.leader, self.challenger
+        leads = leader is None or candidate.id == run.best_id or leader.is_improved_by(run, candidate)
+        if leader is None or (line is None and _opens_line(candidate)):
+            line = Line.starting_at(run, candidate)
+            if candidate.operator != INITIAL and TACTIC not in candidate.tags:
+                self.drafts.add(line.best)
+            if not leads and (challenger is None or line.best > challenger.best):
+                self.challenger = line
+        elif leads or (line and line.is_improved_by(run, candidate)):
+            line = line or leader
+            line.gain(run, candidate)
+        elif line:
+            usual = 1 if run.settings.prompted else UNPROMPTED_DRIFT
+            line.offer_tie(run, candidate, usual if self.options.drift_after is None else self.options.drift_after)
+        if leads and run.is_paid(candidate):
+            self.stall, self.ending = 0, None
+            self.misses = 0 if self.restarts else max(0, self.misses - 1)
+        if leads and line is not leader:
+            self.leader, self.challenger = line, None
+
+    def _note_progress(self, run: State, candidate: Candidate, paid: bool) -> None:
+        maximum = run.task.max_score
+        self.progress.maximum = None if maximum is None else run.merit(maximum)
+        merit = None if candidate.score is None else run.merit(candidate.score)
+        self.progress.add(candidate.status, merit, candidate.spread, initial=not paid)
+        self.stall += paid
+
+    def _note_failure(self, run: State, candidate: Candidate) -> None:
+        """A bug gets one debug step, and only while that has been the surer way to a program that works."""
+        if not reads_prompts(candidate.model):
+            return
+        (self.debugged if candidate.operator == "debug" else self.fresh).add(candidate)
+        own = candidate.method == self.name and candidate.operator != "debug" and candidate.id not in run.children
+        if own and candidate.buggy and self.debugged.share > self.fresh.share:
+            self.bugs.append(candidate.id)
+
+    def _line_of(self, candidate: Candidate) -> Line | None:
+        root = candidate.tags.get(LINE)
+        return next((each for each in (self.leader, self.challenger) if each and each.root == root), None)
 
     def observe(self, run: State, event: ev.Event) -> None:
-        if isinstance(event, ev.CallAnswered):
-            listeners: tuple[Policy | None, ...] = (self._member, self.router)
-            for policy in filter(None, listeners):
-                policy.observe(run, event)
-        elif isinstance(event, ev.HintGiven | ev.SettingsChanged | ev.TaskChanged):
-            self.fruitless = 0
-            self._take_on(run)
-        elif isinstance(event, ev.RunFinished) and self.ending:
+        if not isinstance(event, ev.RunFinished):
+            self.stall = 0
+        elif self.ending:
             self.ending, self.overruled = None, True
 
-    def _take_on(self, run: State) -> None:
-        """Fit the methods, the router and the maximum to the settings and the task as they are now."""
-        settings, maximum = run.settings, run.task.max_score
-        self.progress.maximum = None if maximum is None else run.merit(maximum)
-        self.line.staff(run, self.names(run))
-        router = create(AdaptiveRouter, settings)
-        assert isinstance(router, AdaptiveRouter)
-        if len(settings.models) == 1 or settings.mixture == "adaptive":
-            self.router = None
-        elif self.router is None or self.router.options != router.options:
-            self.router = router
+
+def _opens_line(candidate: Candidate) -> bool:
+    """A draft, a planner's idea, or the repair of a draft."""
+    return LINE not in candidate.tags and (candidate.operator in ("draft", "debug") or TACTIC in candidate.tags)
+
+
+def _is_known(run: State, number: int) -> bool:
+    """Whether a model wrote it, and there is anything to tell of it yet."""
+    candidate = run.candidates[number]
+    return reads_prompts(candidate.model) and (candidate.plan is not None or candidate.status != "pending")

@@ -28,14 +28,14 @@ def at_maximum(run: State) -> SearchEnded | None:
     return SearchEnded("saturated", f"Saturated: the best score is the task's maximum, {maximum:g}.")
 
 
-def given_up(progress: Progress, fruitless: int) -> SearchEnded | None:
+def given_up(progress: Progress, stall: int) -> SearchEnded | None:
     """A stall is no reason: the next candidate may still gain. Only no signal at all is, or nothing left to gain."""
     reading, advice = progress.read(), "`evolog resume --budget N` goes on regardless."
     if reading == "saturated":
-        reason = f"Saturated: the best score is within 1% of the maximum, and {fruitless} candidates have not moved it."
+        reason = f"Saturated: the best score is within 1% of the maximum, and {stall} candidates have not moved it."
         return SearchEnded("saturated", f"{reason} {advice}")
     if reading in NO_SIGNAL and not progress.gain:
         cause = "nearly all have one score" if reading == "flat" else "hardly any has a score"
-        reason = f"No signal: none of {fruitless} candidates gained, and {cause}. `evolog diagnose` says why."
+        reason = f"No signal: none of {stall} candidates gained, and {cause}. `evolog diagnose` says why."
         return SearchEnded("no signal", f"{reason} {advice}")
     return None

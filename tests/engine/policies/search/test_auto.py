@@ -1,5 +1,6 @@
 """What `auto` does beyond the contract: its moves, and when it stops."""
 
+import re
 from itertools import count
 from random import Random
 
@@ -7,10 +8,10 @@ import pytest
 from rich.console import Console
 
 from evolog.engine.loop.replay import replay
+from evolog.engine.settings import Settings
 from evolog.eventlog.reader import Log
 from evolog.tui.policy import panels
-from support import terrains
-from support.landscapes import PROSE, answer, parent_of, value_of, wanderer, wants_program, world
+from support.landscapes import PROSE, answer, parent_of, unless_negative, value_of, wanderer, wants_program, world
 from support.runs import assert_sound, column
 
 
@@ -27,51 +28,88 @@ def writing(next_value):
     return lambda model, request: answer(next_value(request)) if wants_program(request) else PROSE
 
 
-def test_the_budget_moves_to_the_method_that_gains(db):
-    rng = Random(0)
-    needs_context = writing(
-        lambda request: (parent_of(request) or 0) + ("Another program" in request.user) - rng.random()
-    )
-    run = world(exact, needs_context).run(db, search="auto", budget=60, **{"auto.methods": ["greedy", "best-of-n"]})
-    assert sum(each.tags["method"] == "best-of-n" for each in run.candidates[-35:]) >= 30
-    assert moves(db)[:2] == ["method", "method"]
+def test_it_is_the_default():
+    assert Settings().search == "auto"
 
 
-def test_the_budget_moves_to_the_model_that_gains(db):
+def test_while_it_gains_it_builds_on_the_latest_best_and_never_restarts(db):
+    run = world(exact, writing(lambda request: parent_of(request) + 1)).run(db, search="auto", budget=12)
+    assert ([each.parent for each in run.candidates[1:]], moves(db)) == (list(range(12)), [])
+
+
+def trapped(drafts, climb):
+    """The initial program scores 100 and climbs to 130, where it is stuck. A draft's children gain `climb`."""
     rng = Random(0)
 
     def respond(model, request):
-        return answer((parent_of(request) or 0) + (model == "good") - rng.random())
+        if (parent := parent_of(request)) is None:
+            value = next(drafts)
+            return answer(value + 1000, f"Approach {value}.")
+        return answer(parent + climb if parent > 500 else 130 if parent == 100 else parent - rng.random())
 
-    run = world(exact, respond).run(db, search="auto", budget=50, models=["poor", "good"])
-    assert sum(each.model == "good" for each in run.candidates[-30:]) >= 23
-    assert "auto/routing" in column(db, "SELECT policy FROM policy_changes")
+    return world(lambda trial: exact(trial) % 1000, respond, initial="x = 100.0\n")
 
 
-@pytest.mark.parametrize("escapes", [True, False])
-def test_a_stalled_line_is_set_aside_for_a_new_one_that_sees_nothing_of_it(db, escapes):
-    """The initial program scores 100 and has no better child. Later drafts start lower, and climb by 20."""
-    rng, drafts = Random(0), count()
+def test_in_a_stall_it_drafts_with_a_list_of_the_approaches_tried_and_takes_up_one_that_overtakes(db):
+    run = trapped(iter([90, 120, 80, 110, 95]), climb=4).run(db, search="auto", budget=14)
+    assert [each.operator[0] for each in run.candidates[1:]] == list("iiiidddddiiiii")
+    assert [each.score for each in run.candidates[10:]] == [124, 128, 132, 136, 140]
+    prompt = column(db, "SELECT prompt FROM model_calls WHERE candidate = 7")[0]
+    assert ("Approach 90. -> score 90" in prompt, "Approach 120." in prompt, "x = 130" in prompt) == (True, True, False)
+    assert moves(db) == ["restart"]
+    assert_sound(db)
+
+
+def test_a_new_line_that_stalls_is_given_up(db):
+    run = trapped(iter([90, 120, 80, 110, 95]), climb=-0.25).run(db, search="auto", budget=14)
+    assert ([each.parent for each in run.candidates[10:]], moves(db)) == ([6, 6, 6, 1, 1], ["restart", "return"])
+
+
+@pytest.mark.parametrize("draft", [0.0, None], ids=["poor", "failing"])
+def test_on_a_slope_few_candidates_go_to_drafts_that_cannot_catch_up(db, draft):
+    rng = Random(1)
 
     def next_value(request):
-        if (parent := parent_of(request)) is None:
-            return -rng.random() + 10 * (next(drafts) >= 5)
-        return parent + 20 if escapes and 9 < parent < 100 else parent - rng.random()
+        parent = parent_of(request)
+        return -rng.random() if parent is None else parent + rng.random() * (1 if rng.random() < 0.2 else -1)
 
-    trap = world(exact, writing(next_value), initial="x = 100.0\n")
-    run = trap.run(db, search="auto", budget=34, **{"auto.restart_after": 12})
-    assert [each for each in moves(db) if each != "method"][:2] == (["restart"] if escapes else ["restart", "return"])
-    assert (run.best_score > 100) == escapes
-    second = [each for each in run.candidates[1:] if each.tags["line"] == 1]
-    assert all(run.lineage(each.id)[-1].id >= second[0].id for each in second)
-    assert_sound(db)
+    slope = world(lambda trial: draft if exact(trial) < 0 else exact(trial), writing(next_value), initial="x = 9.0\n")
+    run = slope.run(db, search="auto", budget=60)
+    assert 2 <= sum(each.operator == "draft" for each in run.candidates) <= 6
+    assert sum(each.operator == "improve" for each in run.candidates) >= 52
+
+
+def test_restarts_can_be_turned_off(db):
+    run = trapped(iter([]), 0).run(db, search="auto", budget=12, **{"auto.restart_after": 0})
+    assert ({each.parent for each in run.candidates[2:]}, moves(db)) == ({1}, [])
+
+
+@pytest.mark.parametrize(("fixes", "debugs"), [(True, range(6, 11)), (False, range(1, 6))])
+def test_it_debugs_only_while_that_works_more_often_than_a_new_try(db, fixes, debugs):
+    values = count(2)
+
+    def respond(model, request):
+        value = next(values)
+        works = fixes if "The current program fails" in request.user else value % 4 == 0
+        return answer(value if works else -value)
+
+    run = world(unless_negative, respond).run(db, search="auto", budget=20, **{"auto.restart_after": 0})
+    assert sum(each.operator == "debug" for each in run.candidates) in debugs
+
+
+def test_gains_below_the_least_that_counts_do_not_put_off_a_restart(db):
+    creeping = world(exact, writing(lambda request: (parent_of(request) or Random(request.user).random()) + 1e-4))
+    for name, least in (("any", None), ("real", 0.01)):
+        creeping.run(db, name, search="auto", budget=6, min_gain=least)
+    assert column(db, "SELECT run FROM policy_changes WHERE change = 'restart'") == ["real"]
 
 
 def test_it_drifts_across_a_plateau_that_greedy_cannot_leave(db):
     rng = Random(0)
-    shelf = world(lambda trial: float(exact(trial) > 8), writing(lambda r: (parent_of(r) or 0) + 1 + rng.random() / 9))
-    assert [shelf.run(db, search=search, budget=25).best_score for search in ("greedy", "auto")] == [0, 1]
-    assert "drift" in moves(db)
+    plateau = world(
+        lambda trial: float(exact(trial) > 8), writing(lambda r: (parent_of(r) or 0) + 1 + rng.random() / 9)
+    )
+    assert [plateau.run(db, search=search, budget=25).best_score for search in ("greedy", "auto")] == [0, 1]
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("maximize", 1), ("minimize", -1)])
@@ -107,17 +145,12 @@ def test_it_waits_for_a_late_breakthrough_and_a_stall_after_one_is_no_reason_to_
 ):
     values = count(2)
     cliff = world(lambda trial: float(exact(trial) > breakthrough), writing(lambda request: next(values)))
-    run = cliff.run(db, search="auto", budget=budget, **{"auto.methods": ["greedy"]})
+    run = cliff.run(db, search="auto", budget=budget)
     assert (run.usage.proposed, run.best_score) == (proposed, float(breakthrough <= proposed))
 
 
-def test_every_method_can_work_inside_it_and_be_shown(db):
-    methods = ["evox", "adaevolve", "mcts", "evolution", "map-elites", "greedy", "best-of-n"]
-    stuck = terrains.Terrain(lambda x, optimum, instance: 0.0, 2).world(0, 0)
-    for method in methods:
-        run = stuck.run(db, search="auto", budget=25 if method in methods[:2] else 3, **{"auto.methods": [method]})
-        with Log(db) as log, (console := Console(width=80)).capture() as shown:
-            console.print(panels(replay(log, run.name), 80))
-        assert f"Inside {method}" in shown.get()
-    assert {"auto/evox", "auto/adaevolve"} <= set(column(db, "SELECT policy FROM policy_changes"))
-    assert_sound(db)
+def test_its_lines_are_shown(db):
+    run = trapped(iter([90, 120, 80, 110, 95]), climb=1).run(db, search="auto", budget=10)
+    with Log(db) as log, (console := Console(width=80)).capture() as shown:
+        console.print(panels(replay(log, run.name), 80))
+    assert re.search(r"▸ +challenger +#6 .* 121.*Approach 120", shown.get(), re.S)

@@ -26,9 +26,8 @@ def reply(value, before="", plan="A plan."):
 
 
 def parent_value(request):
-    """The number that the prompt's current program returns."""
-    current = request.user[request.user.index("## Current program") :]
-    return float(re.search(r"return (\S+)", current)[1])
+    """The number that the prompt's first program returns: the parent, or in a draft the initial program."""
+    return float(re.search(r"return (\S+)", request.user)[1])
 
 
 def make_task(folder, initial=1.0, checker=CHECKER, toml=""):

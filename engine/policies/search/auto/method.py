@@ -194,7 +194,9 @@ class Auto(SearchMethod):
         maximum = run.task.max_score
         self.progress.maximum = None if maximum is None else run.merit(maximum)
         merit = None if candidate.score is None else run.merit(candidate.score)
-        self.progress.add(candidate.status, merit, candidate.spread, initial=not paid)
+        self.progress.add(
+            candidate.status, merit, candidate.spread, initial=not paid, eligible=not candidate.passed_over
+        )
         self.stall += paid
 
     def _note_failure(self, run: State, candidate: Candidate) -> None:

@@ -12,7 +12,7 @@ import pytest
 import evolog
 from evolog.engine.policies.search.evox.rewriting import read_cues
 from evolog.engine.policies.search.evox.strategies import InvalidStrategy, Strategy, read_strategy
-from evolog.engine.tasks import bench
+from evolog.engine.tasks import runner
 from support.landscapes import PROSE, answer, call_here, method_of, parent_of, value_of, wants_program
 from support.model_server import ModelServer
 from support.runs import assert_sound, column, make_task, parent_value, reply, rows
@@ -110,7 +110,7 @@ def test_in_the_sandbox_a_broken_and_a_lying_strategy_are_sent_back_and_a_good_o
 
 
 def test_in_the_sandbox_a_strategy_that_loops_or_exits_stops_nothing(db, tmp_path, monkeypatch):
-    monkeypatch.setattr(bench, "CALL_LIMITS", replace(bench.CALL_LIMITS, seconds=0.5))
+    monkeypatch.setattr(runner, "CALL_LIMITS", replace(runner.CALL_LIMITS, seconds=0.5))
     summary = real_run(db, tmp_path, [strategy("while True: pass"), strategy("import os", "os._exit(0)")], budget=3)
     assert "time" in complaints(db)[0].lower()
     assert (changes(db), summary.status, summary.candidates) == (["no strategy"], "finished", 4)

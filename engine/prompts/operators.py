@@ -85,7 +85,7 @@ def _user_prompt(
 ) -> Pieces:
     choice = chosen.choice
     parent = run.candidates[choice.parents[0]] if choice.parents else None
-    first = sections.program(run, "Current program", parent, detail) if parent else _interface(run)
+    first = sections.program(run, "Current program", parent, detail) if parent else _interface(run, detail)
     # A task's own template may put what varies before the program.
     if first and choice.operator not in run.task.templates and cache_lasts(run) and parent_recurs(run, chosen):
         first.append(CACHE_MARK)
@@ -105,12 +105,15 @@ def _user_prompt(
     )
 
 
-def _interface(run: State) -> list[str | Quote]:
-    """A draft sees the initial program for its signatures, and for the fixed text around its regions."""
+def _interface(run: State, detail: int) -> list[str | Quote]:
+    """A draft sees the initial program for its signatures, its feedback, and the fixed text around its regions."""
     if not run.task.initial:
         return []
     verdict = sections.verdict(run.initial) if run.initial else "not scored"
-    return [*render(run, "interface", verdict=verdict, program=sections.fenced(run, run.task.initial)), "\n"]
+    program = sections.fenced(run, run.task.initial) + (
+        sections.results(run, run.initial, detail) if run.initial else []
+    )
+    return [*render(run, "interface", verdict=verdict, program=program), "\n"]
 
 
 def _format(run: State, choice: Choice) -> Pieces:

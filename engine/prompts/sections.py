@@ -49,17 +49,22 @@ def verdict(candidate: Candidate) -> str:
 def program(
     run: State, title: str, candidate: Candidate, detail: int = 0, beside: Candidate | None = None
 ) -> list[str | Quote]:
-    """A program under a heading, with up to `detail` characters each of its feedback and its output."""
-    pieces = [f"## {title} ({verdict(candidate)})\n\n", *_shortest(run, candidate, beside)[1]]
-    if detail and candidate.metrics:
+    heading = f"## {title} ({verdict(candidate)})\n\n"
+    return [heading, *_shortest(run, candidate, beside)[1], *(results(run, candidate, detail) if detail else ()), "\n"]
+
+
+def results(run: State, candidate: Candidate, detail: int) -> list[str | Quote]:
+    """Its metrics, and up to `detail` characters each of its feedback and its output."""
+    pieces: list[str | Quote] = []
+    if candidate.metrics:
         metrics = ", ".join(f"{name} = {value:.6g}" for name, value in candidate.metrics.items())
         pieces.append(f"\nMetrics: {metrics}\n")
     for label, text in (("Feedback", candidate.feedback), ("Output", candidate.output)):
-        if detail and (shown := clip(run.texts[text], detail)):
+        if shown := clip(run.texts[text], detail):
             pieces += [f"\n{label}:\n", shown, "\n"]
-    if detail and (analysis := _one_line(run.texts[candidate.analysis], min(detail, MAX_ANALYSIS_LENGTH))):
+    if analysis := _one_line(run.texts[candidate.analysis], min(detail, MAX_ANALYSIS_LENGTH)):
         pieces += ["\nAnalysis: ", analysis, "\n"]
-    return [*pieces, "\n"]
+    return pieces
 
 
 def other_program(run: State, candidate: Candidate, parent: Candidate | None) -> list[str | Quote]:

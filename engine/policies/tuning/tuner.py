@@ -119,8 +119,10 @@ class Tuner(Contributor):
 def _is_free(run: State) -> bool:
     """Whether further evaluations cost nothing, disturb nothing, and may differ from run to run."""
     settings, task = run.settings, run.task
-    if settings.tune != "auto" or task.baseline is not None:
-        return settings.tune == "on" and task.baseline is None
+    if task.baseline is not None or settings.on_demand:
+        return False
+    if settings.tune == "on":
+        return True
     # With the network, an evaluator may call a service that bills. A noisy score is often a time.
     costly = settings.max_evals is not None or task.format == "function" or settings.allow_network
     return not (costly or settings.sequential or run.noisy)
@@ -128,8 +130,7 @@ def _is_free(run: State) -> bool:
 
 def _tunes(run: State) -> bool:
     settings = run.settings
-    waits_for_a_model = settings.search == "auto" and settings.prompted and settings.guide_model is not None
-    return (settings.tune == "on" or waits_for_a_model) and _is_free(run)
+    return (settings.tune == "on" or (settings.search == "auto" and settings.prompted)) and _is_free(run)
 
 
 def _has_idle_worker(run: State) -> bool:

@@ -63,7 +63,7 @@ class Landscape:
         else:
             (x, broken), *others = [(json.loads(values), bug) for values, bug in _PROGRAM.findall(prompt)]
             if broken:
-                return [each + rng.gauss(0, 1e-7) * (type(each) is float) for each in x], rng.random() > FIXES
+                return [*x[:-1], x[-1] + rng.gauss(0, 1e-7)], rng.random() > FIXES
             boldness = 2.5 if _BOLD.search(prompt) else 0.6 if _GENTLE.search(prompt) else 1
             x = self.child(instance, x, [each for each, _ in others], "## Second program" in prompt, boldness, rng)
         return x, rng.random() < self.bug_rate(instance, x)

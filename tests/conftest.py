@@ -5,6 +5,9 @@ import pytest
 def private_home(tmp_path_factory, monkeypatch):
     """No test reads or writes the settings, the trust marks or the log of whoever runs it."""
     home = tmp_path_factory.mktemp("user")
+    (home / "config/evolog").mkdir(parents=True)
+    # The tuner's candidates depend on timing, and most tests count candidates.
+    (home / "config/evolog/settings.toml").write_text('tune = "off"\n')
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     for name in ("EVOLOG_DB", "VIRTUAL_ENV", "CONDA_PREFIX", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE"):

@@ -110,9 +110,7 @@ class Fold:
         self._appoint()
 
     def _named(self, name: str | None) -> list[Policy]:
-        """A policy that works through others names them `itself/other`, and passes their hooks on."""
-        owner = name and name.partition("/")[0]
-        return [policy for policy in self.policies.values() if policy.name == owner] if owner else []
+        return [policy for policy in self.policies.values() if name and policy.name == name]
 
     def _appoint(self) -> None:
         """Keep the policies whose settings stand, and bring new ones up to date with the candidates so far."""

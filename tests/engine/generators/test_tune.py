@@ -13,8 +13,16 @@ from evolog.engine.errors import InputError
 from evolog.engine.generators.mutate.mutations import apply_changes
 from evolog.engine.generators.tune.constants import changes_at, constants_of
 from evolog.engine.tasks.contract import Outcome
-from support.runs import assert_sound, column, make_task, rows
+from evolog.paths import config_folder
+from support.model_server import ModelServer
+from support.runs import assert_sound, column, evolog_json, make_task, reply, rows, until
 from support.simulation import Simulation
+
+
+@pytest.fixture(autouse=True)
+def true_defaults(private_home):
+    (config_folder() / "settings.toml").unlink()
+
 
 PROGRAM = "size = 12\nunused = 0.37\nrate = 0.5\nwidth = 3.0\n"
 
@@ -161,6 +169,20 @@ def test_any_point_gives_a_program_whose_constants_keep_their_types(point):
     compile(child, "child", "exec")
     assert child.endswith("range(30): pass\n")
     assert all(math.isfinite(each.value) for each in constants_of(child))
+
+
+def test_the_command_tunes_by_default_while_a_real_server_thinks(db, tmp_path):
+    task = make_task(tmp_path / "task", 1.5, "def check(answer):\n    return -abs(answer - 2)\n")
+
+    def respond(request):
+        until(lambda: column(db, "SELECT 1 FROM candidates WHERE model = 'tune' AND score > -0.5"))
+        return reply(0.5)
+
+    with ModelServer(respond) as server:
+        summary = evolog_json(
+            "run", task, "--model", "m", "--base-url", server.url, "--budget", 1, "--workers", 2, db=db
+        )
+    assert (summary["search"], summary["proposed"], summary["best_score"] > -0.5) == ("auto", 1, True)
 
 
 def test_a_real_run_tunes_a_program_with_windows_line_ends(db, tmp_path):

@@ -121,7 +121,7 @@ def test_a_fork_with_work_in_flight_goes_on_with_another_method(db, search):
     (at,) = column(db, "SELECT seq FROM candidates WHERE candidate = 18")
     run = busy.fork(db, "first", at, search=NEXT_METHOD[search], budget=40)
     assert_complete(run, 40)
-    assert {each.method for each in run.candidates[19:]} - {"tune"} == {NEXT_METHOD[search]}
+    assert {each.method for each in run.candidates[19:]} == {NEXT_METHOD[search]}
     assert any(0 < parent <= 18 for each in run.candidates[19:] for parent in each.parents)
     assert_sound(db)
 

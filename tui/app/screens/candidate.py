@@ -11,7 +11,7 @@ from textual.containers import Horizontal, Vertical
 from ....engine.state.state import Candidate
 from ..data.candidates import Details, DetailsCache
 from ..data.moment import Moment
-from ..widgets import describe, lines
+from ..widgets import agent, describe, lines
 from ..widgets.keys import key
 from ..widgets.lines import Line, joined
 from ..widgets.panes import Pane
@@ -98,6 +98,7 @@ class CandidateView(CandidateKeys):
         self.body.title = joined(((f" {each} ", f"{CURSOR} {STRONG}" * (each == tab)) for each in tabs), "")
         self.body.note = f"against #{base}, {'its parent' if base == candidate.parent else 'marked'}" * (tab == "Diff")
         self.body.figure = {"Picture": self.picture, "Timings": self.timings}.get(tab)
+        self.body.follow = tab == "Agent" and candidate.id in run.flight.agents
         self.body.show(self._made[1], (candidate.id, tab))
         if highlight:
             self.body.find(highlight[1])
@@ -110,11 +111,15 @@ class CandidateView(CandidateKeys):
             tabs["Code"] = lambda: lines.code(program, run.task.language)
             if base is not None and run.candidates[base].code:
                 tabs["Diff"] = lambda: describe.difference(run, base, candidate)
+        if agent.used_agent(found):
+            tabs["Agent"] = lambda: agent.steps(run, found)
         tabs["Result"] = lambda: describe.results(run, found)
         if found.pairs:
             tabs["Timings"] = list
-        if found.calls:
-            tabs |= {"Prompt": lambda: describe.prompts(found), "Reply": lambda: describe.replies(found)}
+        if found.calls and "Agent" in tabs:  # The last prompt holds the whole conversation.
+            tabs["Prompt"] = lambda: describe.prompts(found.calls[-1:])
+        elif found.calls:
+            tabs |= {"Prompt": lambda: describe.prompts(found.calls), "Reply": lambda: describe.replies(found)}
         if found.picture:
             tabs["Picture"] = list
         return tabs

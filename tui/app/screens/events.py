@@ -32,7 +32,16 @@ _COLUMNS = (
     Column("#", right=True),
     Column("what", flexible=True),
 )
-_STYLES = {"best": BEST, "call": OTHER, "evaluation": ACCENT, "candidate": "", "allocated": FAINT, "warned": WARN}
+_STYLES = {
+    "best": BEST,
+    "call": OTHER,
+    "evaluation": ACCENT,
+    "candidate": "",
+    "allocated": FAINT,
+    "agent": OTHER,
+    "trial": ACCENT,
+    "warned": WARN,
+}
 
 
 class Events(View):
@@ -177,11 +186,25 @@ def brief(event: ev.Event) -> str:
             return f"in answer to event {event.wanted}"
         case ev.ProgramTold():
             return f"program {event.code[:8]}" + ("" if event.parent is None else f", a child of #{event.parent}")
+        case ev.AgentStarted():
+            return f"{event.agent} with {event.model}, for up to {text.duration(event.seconds)}"
+        case ev.AgentAsked():
+            return f"for a call of {event.size:,} bytes"
+        case ev.AgentTried() | ev.TrialRequested():
+            return f"program {event.code[:8]}"
+        case ev.AgentFinished():
+            return f"after {text.duration(event.seconds)}: {event.error or 'it left a program'}"
+        case ev.TrialFinished():
+            return (
+                f"{event.status if event.score is None else text.score(event.score)} in {text.duration(event.seconds)}"
+            )
         case ev.PolicyChanged():
             return f"{event.policy}, {event.change}: {event.reason}"
     data = _flattened(msgspec.to_builtins(event))
     data.pop("candidate", None)
-    return ", ".join(value if name in ("text", "reason") else f"{name} {value}" for name, value in data.items())
+    return ", ".join(
+        value if name in ("text", "reason", "cause") else f"{name} {value}" for name, value in data.items()
+    )
 
 
 def _cost(event: ev.CallAnswered | ev.CallFailed) -> str:

@@ -14,7 +14,7 @@ from ..data.filter import CandidateFilter
 from ..data.moment import Moment
 from ..data.outline import Row, Trunk, outline
 from ..data.scores import confirmed
-from ..widgets import describe, lines
+from ..widgets import agent, describe, lines
 from ..widgets.dialogs import ask
 from ..widgets.keys import key
 from ..widgets.lines import joined, line
@@ -170,10 +170,13 @@ class TreeView(CandidateKeys):
         if self.app.size.width >= WIDE:
             if base is not None and (difference := describe.difference(run, base, candidate)):
                 self.change.title, body = f"Diff against #{base}", difference
+            elif candidate.id in run.flight.agents:
+                self.change.title, body = "Agent", agent.steps(run, found)
             elif found.code:
                 self.change.title, body = "Code", lines.code(found.code, run.task.language)
             else:
                 self.change.title, body = "Result", describe.results(run, found)
+            self.change.follow = candidate.id in run.flight.agents
             self.change.show(body, candidate.id)
         self.refresh_bindings()
 

@@ -49,7 +49,7 @@ class Top(Bar):
         run, status = moment.run, moment.status
         name = line(" ", (text.one_line(run.name, max(16, width // 4)), STRONG), "  ")
         done = progress(moment) if run.going else None
-        share = "" if done is None else f" {min(done, 1):.0%}"
+        share = "" if done is None else f" {min(done, 0.99):.0%}"
         name += line((f"{_SIGNS.get(status, '■')} {status}", status_style(status)), (share, FAINT), "  ")
         facts: list[Part] = [
             line(("best ", FAINT), (describe.score(run, run.best) if run.best else "-", BEST)),

@@ -8,6 +8,7 @@ from operator import attrgetter
 from rich.text import Text
 
 from ....engine.reports.dossier import Evaluation, Exchange
+from ....engine.state.agents import Session
 from ....engine.state.state import CONFIRM, RECHECK, Candidate, State
 from ....eventlog.events import WinnerChecked
 from ... import text
@@ -47,8 +48,15 @@ def change_from_parent(run: State, candidate: Candidate) -> Text:
     return change(run, candidate, None if candidate.parent is None else run.candidates[candidate.parent])
 
 
+def agent_progress(session: Session) -> str:
+    name = session.started.agent.partition(":")[0]  # A whole command line would crowd out the counts.
+    return f"{name}: {text.counted(session.calls, 'call')}, {text.counted(session.trials, 'trial')}"
+
+
 def brief(run: State, candidate: Candidate) -> str:
     """What it tried, or why it failed. A traceback's cause is its last line."""
+    if session := run.flight.agents.get(candidate.id):
+        return agent_progress(session)
     if candidate.score is None and (feedback := run.texts[candidate.feedback].strip()):
         return feedback.rpartition("\n")[2] if "Traceback" in feedback else feedback
     return run.texts[candidate.plan]
@@ -69,6 +77,7 @@ def summary(run: State, candidate: Candidate, found: Details) -> list[Line]:
     cause = brief(run, candidate) if candidate.score is None and candidate.feedback else ""
     return fields([
         ("Result", joined([_verdict(run, candidate), text.one_line(cause, 200)])),
+        ("Agent", agent_progress(run.flight.agents[candidate.id]) if candidate.id in run.flight.agents else None),
         ("Made by", joined(made)),
         ("Why", text.one_line(found.reason)),
         ("Picked", text.one_line(found.picked or "")),
@@ -160,9 +169,9 @@ def _evaluation(result: Evaluation) -> list[Line]:
     ]  # fmt: skip
 
 
-def prompts(found: Details) -> list[Line]:
+def prompts(calls: list[Exchange]) -> list[Line]:
     sections: list[list[Line]] = [
-        [_call(each), *_titled("System", each.system), *_titled("User", each.user)] for each in found.calls
+        [_call(each), *_titled("System", each.system), *_titled("User", each.user)] for each in calls
     ]
     return _spaced(sections)
 
@@ -170,17 +179,20 @@ def prompts(found: Details) -> list[Line]:
 def replies(found: Details) -> list[Line]:
     sections: list[list[Line]] = []
     for each in found.calls:
-        tokens = f"{each.input_tokens:,} tokens in, {each.output_tokens or 0:,} out" if each.input_tokens else ""
-        cost = text.dollars(each.cost, estimated=each.estimated) if each.cost else ""
-        facts = tokens, cost, text.duration(each.seconds) if each.seconds else ""
         missing = each.failure or ("No reply has come." if each.reply is None else "The reply was empty.")
         reply = _titled("Reply", each.reply or "") or plain(missing, WARN if each.failure else FAINT)
-        sections.append([_call(each, *facts), *_titled("Reasoning", each.reasoning), *reply])
+        sections.append([_call(each, *call_facts(each)), *_titled("Reasoning", each.reasoning), *reply])
     return _spaced(sections)
 
 
-def _call(call: Exchange, *facts: str) -> Text:
-    return joined([heading(call.purpose), call.model, *((each, FAINT) for each in facts)])
+def call_facts(call: Exchange) -> list[Part]:
+    tokens = f"{call.input_tokens:,} tokens in, {call.output_tokens or 0:,} out" if call.input_tokens else ""
+    cost = text.dollars(call.cost, estimated=call.estimated) if call.cost else ""
+    return [(each, FAINT) for each in (tokens, cost, text.duration(call.seconds) if call.seconds else "")]
+
+
+def _call(call: Exchange, *facts: Part) -> Text:
+    return joined([heading(call.purpose), call.model, *facts])
 
 
 def _titled(title: str, body: str) -> list[Line]:

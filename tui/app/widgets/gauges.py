@@ -6,7 +6,8 @@ from typing import NamedTuple
 from rich.text import Text
 
 from ....engine.policies.diagnosis.watch import Watch
-from ....engine.state.state import CONFIRM, RECHECK, State
+from ....engine.state.state import CONFIRM, RECHECK, Flight, State
+from ....eventlog.events import CallRequested
 from ... import text
 from ..data.moment import Moment
 from . import describe, lines
@@ -143,35 +144,40 @@ class Activity(TextPane):
         flight, settings = run.flight, run.settings
         self.title = "Workers"
         calls = f"{len(flight.calls)}/{settings.call_slots} calls" * (settings.prompted)
-        self.note = joined([(calls, FAINT), (f"{len(flight.evaluations)}/{settings.workers} evals", FAINT)])
-        doing = sorted(_work(run), key=lambda each: flight.since[each[0]])
-        rows: list[Line] = [
-            lines.Labelled(line((f"{clock(moment.now - flight.since[name]):>3} ", FAINT)), words)
-            for name, words in doing
-        ]
-        busy = {*flight.evaluations, *(call.candidate for call in flight.calls.values())}
+        self.note = joined([(calls, FAINT), (f"{flight.busy_workers}/{settings.workers} evals", FAINT)])
+        rows: list[Line] = []
+        for name, words, *steps in sorted(_work(run), key=lambda each: flight.since[each[0]]):
+            rows.append(lines.Labelled(line((f"{clock(moment.now - flight.since[name]):>3} ", FAINT)), words))
+            rows += [lines.Labelled(line(("    ╰ ", FAINT)), step) for step in steps]
+        busy = {*flight.evaluations, *flight.agents, *(call.candidate for call in flight.calls.values())}
         rows += [line((f"    #{each} waiting", FAINT)) for each in run.work if each not in busy]
         if run.status == "paused":
             rows.insert(0, line(("Paused. R resumes.", WARN)))
         self.show(rows or [line(("Nothing in flight.", FAINT))])
 
 
-def _work(run: State) -> Iterator[tuple[str, Text]]:
+def _work(run: State) -> Iterator[tuple[str, Text, *tuple[Text, ...]]]:
+    """Each job's name in `Flight.since`, what it is, and for an agent the step that it is at."""
     flight = run.flight
     for number, call in flight.calls.items():
-        subject = "" if call.candidate is None else f"#{call.candidate} "
-        doing = ("retrying", WARN) if number in flight.delays else (call.purpose, OTHER)
-        streamed = flight.progress[number].tokens if number in flight.progress else 0
-        model = text.one_line(call.model.rpartition("/")[2], 14)
-        yield (
-            f"call {number}",
-            line(subject, doing, f" {compact(streamed)} tokens" * bool(streamed), (f" {model}", FAINT)),
-        )
+        if call.candidate not in flight.agents:
+            yield f"call {number}", line("" if call.candidate is None else f"#{call.candidate} ", _call(flight, call))
+    for number, session in flight.agents.items():
+        steps = [_call(flight, call, "calling") for call in flight.calls.values() if call.candidate == number]
+        steps += [line(("evaluating a trial", ACCENT))] * bool(session.trial)
+        yield f"agent {number}", line(f"#{number} ", (describe.agent_progress(session), OTHER)), *steps
     for number, each in flight.evaluations.items():
         verb = _VERBS.get(each.reason, "evaluating" + " in part" * (each.kind == "partial"))
         yield f"evaluation {number}", line(f"#{number} ", (verb, ACCENT))
     for number, script in flight.scripts.items():
         yield f"script {number}", line((script.purpose, ACCENT), (f" for {script.asker}", FAINT))
+
+
+def _call(flight: Flight, call: CallRequested, verb: str = "") -> Text:
+    doing = ("retrying", WARN) if call.call in flight.delays else (verb or call.purpose, OTHER)
+    streamed = flight.progress[call.call].tokens if call.call in flight.progress else 0
+    model = text.one_line(call.model.rpartition("/")[2], 14)
+    return line(doing, f" {compact(streamed)} tokens" * bool(streamed), (f" {model}", FAINT))
 
 
 def _ending(moment: Moment, outcome: str | None) -> list[Line]:

@@ -20,6 +20,8 @@ class TextPane(Scrolling):
         key("escape", "clear", "clear", "Clear the search"),
     ]
     lines: Sequence[Line] = ()
+    follow = False
+    """Whether a reader at the end stays at the end as the text grows."""
     _subject: object = None
     _wrapped: Sequence[Text] = ()
     _wrapped_to = 0
@@ -45,7 +47,7 @@ class TextPane(Scrolling):
     def show(self, lines: Sequence[Line], subject: object = None) -> None:
         """The reader keeps their place for as long as `subject` stays the same."""
         if subject != self._subject:
-            self._subject, self.top, self._match = subject, 0, -1
+            self._subject, self.top, self.length, self._match = subject, 0, 0, -1
         if lines != self.lines:
             self.lines, self._wrapped_to = lines, 0
         self.redraw()
@@ -58,7 +60,9 @@ class TextPane(Scrolling):
         return len(self._wrapped)
 
     def draw(self, width: int, height: int) -> list[Text]:
+        at_end = self.follow and self.top >= self.length - self.page
         self.length, self.page = self._rows_at(width), height
+        self.top = self.length if at_end else self.top
         if self.max_rows:
             self.styles.height = 2 + max(1, min(self.length, self.max_rows))
         if self._step and (matches := self._matches[:: self._step]):

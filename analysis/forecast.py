@@ -37,6 +37,11 @@ class Forecast(msgspec.Struct, frozen=True):
     recent_gain: float | None = None
     """The median size of the last three gains."""
 
+    @property
+    def in_words(self) -> str:
+        """A fitted chance is never certainty, so only the task's maximum makes it none."""
+        return f"about {min(95, max(5, 5 * round(20 * self.chance)))}%" if self.chance else "none"
+
 
 def forecast(progress: Progress, candidates: int | None = None) -> Forecast | None:
     """For the next `candidates`, by default a round number up to half as many as so far. None if it is too early."""

@@ -22,7 +22,7 @@ def headline(diagnosis: Diagnosis) -> str:
 def forecast_sentence(forecast: Forecast) -> str:
     size = f" Its latest gains were about {forecast.recent_gain:.2g} each." if forecast.recent_gain else ""
     ahead = counted(forecast.candidates, "candidate")
-    return f"Chance of a further gain in the next {ahead}: {text.chance(forecast.chance)}.{size}"
+    return f"Chance of a further gain in the next {ahead}: {forecast.in_words}.{size}"
 
 
 def rival_row(contrast: Contrast) -> tuple[str, ...]:

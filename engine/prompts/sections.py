@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from math import inf
 
 from ...eventlog.events import Quote, TextId
 from ..state.state import INITIAL, Candidate, State
@@ -50,7 +51,7 @@ def program(
     run: State, title: str, candidate: Candidate, detail: int = 0, beside: Candidate | None = None
 ) -> list[str | Quote]:
     heading = f"## {title} ({verdict(candidate)})\n\n"
-    return [heading, *_shortest(run, candidate, beside)[1], *(results(run, candidate, detail) if detail else ()), "\n"]
+    return [heading, *_shortest(run, candidate, beside), *(results(run, candidate, detail) if detail else ()), "\n"]
 
 
 def results(run: State, candidate: Candidate, detail: int) -> list[str | Quote]:
@@ -69,25 +70,27 @@ def results(run: State, candidate: Candidate, detail: int) -> list[str | Quote]:
 
 def other_program(run: State, candidate: Candidate, parent: Candidate | None) -> list[str | Quote]:
     """A program that is shown only for ideas: its plan, and its code or diff if that is short."""
-    length, code = _shortest(run, candidate, parent)
+    code = _shortest(run, candidate, parent, MAX_OTHER_LENGTH)
     plan = _one_line(run.texts[candidate.plan], MAX_PLAN_LENGTH)
-    if length > MAX_OTHER_LENGTH and not plan:
-        return []
-    heading = f"## Another program ({verdict(candidate)})\n\n"
-    return [heading, plan and f"{plan}\n", *(code if length <= MAX_OTHER_LENGTH else ()), "\n"]
+    return [f"## Another program ({verdict(candidate)})\n\n", plan and f"{plan}\n", *code, "\n"] if code or plan else []
 
 
-def _shortest(run: State, candidate: Candidate, parent: Candidate | None) -> tuple[int, list[str | Quote]]:
-    """The program, or how it differs from the parent if that is shorter, and its length."""
+def _shortest(run: State, candidate: Candidate, parent: Candidate | None, limit: float = inf) -> list[str | Quote]:
+    """The program, or how it differs from the parent if that is shorter. Nothing if both are over the limit."""
     code = run.texts[candidate.code]
-    diff = _diff(run.texts[parent.code], code) if parent else ""
-    return (len(diff), [diff]) if 0 < len(diff) < len(code) else (len(code), fenced(run, candidate.code))
+    if parent and (diff := _diff(run.texts[parent.code], code, min(len(code), limit))):
+        return [diff]
+    return fenced(run, candidate.code) if len(code) <= limit else []
 
 
 @lru_cache(maxsize=64)
-def _diff(old: str, new: str) -> str:
-    changes = unified_diff(old.splitlines(), new.splitlines(), "current", "other", context=1)
-    return changes and f"It differs from the current program in these lines:\n{block(changes)}\n"
+def _diff(old: str, new: str, limit: float) -> str:
+    before, after = old.splitlines(), new.splitlines()
+    if sum(map(len, set(before) ^ set(after))) >= limit:  # This is far quicker than the diff.
+        return ""
+    changes = unified_diff(before, after, "current", "other", context=1)
+    text = f"It differs from the current program in these lines:\n{block(changes)}\n"
+    return text if changes and len(text) < limit else ""
 
 
 def outcome(run: State, candidate: Candidate) -> str:

@@ -16,7 +16,7 @@ from ...programs.edits import fingerprint
 from ...programs.regions import join_lines, split_lines
 from ...programs.statements import parse
 from ...registry import TUNE
-from ...settings import Count, Share
+from ...settings import Count
 from ...state import limits
 from ...state.state import CLEANUP, Candidate, State, Work
 from ..allocation.allocator import in_full
@@ -26,13 +26,12 @@ from .cleanup import undo_steps
 OVERTIME = 0.1
 """The share by which tuning the last leader may lengthen a run, and so may cleaning up."""
 MIN_CLEANUP_SECONDS = 5.0
+USUAL_CALL_SECONDS = 10.0
 
 
 class TuneOptions(Options, frozen=True):
     tries: Count = 100
     """The most for one leader, and for cleaning up."""
-    share: Share = 0.25
-    """Of the workers' time, under `--tune auto`."""
 
 
 class Tuner(Contributor):
@@ -44,7 +43,6 @@ class Tuner(Contributor):
     """By the changes to it."""
     finished: int | None = None
     tried: int = 0
-    seconds: float = 0.0
     cleanups: list[int] = []
     """The candidates that have cleaned up since the search last went on."""
 
@@ -93,10 +91,10 @@ class Tuner(Contributor):
             return False
         if settings.tune == "on":
             return True
-        if self.seconds + base.seconds_each > self.options.share * settings.workers * run.elapsed:
-            return False
         if any(run.candidates[each].code is None for each in run.work):
-            return True
+            # The other workers must be able to keep up with the replies.
+            call = run.usage.call_seconds / run.usage.calls if run.usage.calls else USUAL_CALL_SECONDS
+            return settings.call_slots * base.seconds_each <= (settings.workers - 1) * call
         in_overtime = run.elapsed + base.seconds_each <= (1 + OVERTIME) * base.settled_at[1]
         return in_overtime and limits.spent(run) is not None
 
@@ -113,7 +111,6 @@ class Tuner(Contributor):
                 self.base, self.scores = candidate.parent, {}
             self.scores[str(candidate.tags.get(CHANGES))] = candidate.score
             self.tried += 1
-            self.seconds += candidate.seconds
 
 
 def _is_free(run: State) -> bool:

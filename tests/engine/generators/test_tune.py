@@ -101,7 +101,6 @@ def test_by_default_it_works_while_calls_are_in_flight_and_leaves_a_worker_free(
         ({"workers": 1, "model_calls": 2}, {}),
         ({"max_evals": 50}, {}),
         ({"allow_network": True}, {}),
-        ({"tune.share": 0}, {}),
         ({}, {"noisy": True}),
         ({}, {"format": "function"}),
         ({"tune": "on"}, {"baseline": 1.0}),
@@ -117,12 +116,10 @@ def test_it_takes_at_most_half_of_max_evals(db):
     assert (len(tuned(run)), run.usage.full_evaluations) == (10, 20)
 
 
-def test_it_stops_at_its_share_of_the_time(db):
-    slow = world(latency=0.1)
-    slow.score = lambda trial: Outcome("scored", 1.0, seconds=0.001 if "0.37" in trial.code else 3600)
-    run = slow.run(db, search="auto", workers=2, budget=4)
-    assert [each.seconds for each in tuned(run)][-1:] == [3600]
-    assert sum(each.seconds == 3600 for each in tuned(run)) == 1
+def test_it_takes_no_worker_where_evaluations_are_slower_than_calls(db):
+    slow = world(latency=0.02)
+    slow.score = lambda trial: Outcome("scored", 1.0, seconds=60)
+    assert tuned(slow.run(db, search="auto", workers=2, budget=4)) == []
 
 
 def test_it_cannot_be_named_as_a_model(db):

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from .....eventlog.events import TextId
 from ....state.state import State
 
-VOCABULARY_LIFE = 250
-"""Candidates after which a run's words are numbered anew, so that its bit sets stay short."""
+VOCABULARY_LIFE = 1000
+"""Calls of `distances` after which words are numbered anew, so that the bit sets stay short."""
+_calls = count()
 
 _TOKEN = re.compile(r"\w+")
 _STRUCTURE = re.compile(
@@ -50,8 +51,8 @@ class Vocabulary:
         return reduce(or_, (1 << self._places[word] for word in words), 0)
 
 
-@lru_cache(maxsize=16)
-def _vocabulary(run: str, age: int) -> Vocabulary:
+@lru_cache(maxsize=1)
+def _vocabulary(generation: int) -> Vocabulary:
     return Vocabulary()
 
 
@@ -63,7 +64,7 @@ def distance(one: Shape, other: Shape) -> float:
 
 def distances(run: State, candidate: int, others: list[int]) -> list[float]:
     candidates = run.candidates
-    vocabulary = _vocabulary(run.name, len(candidates) // VOCABULARY_LIFE)
+    vocabulary = _vocabulary(next(_calls) // VOCABULARY_LIFE)
     known = vocabulary.programs
     own, *shapes = (
         known.get(code) or known.setdefault(code, vocabulary.shape(run.texts[code]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ...engine.state.state import State, Usage
 from ...eventlog import events as ev
 from ...eventlog.records import Record
+from ...words import plural
 from .. import text
 from .background import say_if_heard
 
@@ -136,7 +137,7 @@ def _calls_in_progress(run: State) -> str:
     for number, progress in sorted(run.flight.progress.items())[:MAX_CALLS_SHOWN]:
         call = run.flight.calls[number]
         what = f"candidate {call.candidate}" if call.asker is None else call.purpose
-        tokens = f"about {progress.tokens:,} tokens" if progress.tokens else "no tokens yet"
+        tokens = f"about {progress.tokens:,} {plural(progress.tokens, 'token')}" if progress.tokens else "no tokens yet"
         shown.append(f"{what}, {tokens} after {text.duration(progress.seconds)}")
     more = len(run.flight.calls) - len(shown)
     return f"The model is writing: {'; '.join(shown)}{f'; and {more} more' * bool(more)}."

@@ -1,4 +1,6 @@
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import genai_prices
 import pytest
@@ -12,6 +14,7 @@ from evolog.engine.prompts.calls import require_prices
 from evolog.engine.settings import Settings
 from support.model_server import failure
 
+ROOT = Path(__file__).parents[3]
 CURRENT = [f"{provider.name}/{model}" for provider in PROVIDERS.values() for model in provider.models]
 OWN = {"base_url": "http://localhost:8000/v1", "input_price": 2, "output_price": 10}
 MILLION = Usage(1_000_000, 0)
@@ -51,6 +54,14 @@ def test_a_current_model_costs_what_the_table_says_and_never_more_than_its_terms
     read, write = terms.long_prices if 0 < terms.long_from < prompt else (terms.input_price, terms.output_price)
     assert prices.cost(Usage(prompt, 700, 0, prompt)) == pytest.approx((prompt * read + 700 * write) / 1e6)
     assert prices.cost(Usage(None, 5)) is None
+
+
+def test_the_docs_name_only_current_models():
+    named = re.compile(r"\b(?:gpt-\d|claude-[a-z]+-\d|claude-\d|gemini-\d|deepseek-[fvcr]|o[134]-)[\w.-]*\w")
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    found = {(page.name, re.sub(r"\.[a-z_]+$", "", name)) for page in pages for name in named.findall(page.read_text())}
+    assert found
+    assert {each for each in found if not any(name.endswith(f"/{each[1]}") for name in CURRENT)} == set()
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,13 @@
 """What the engine knows of a language model: its options, one call, and how a call fails."""
 
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
+from msgspec import Meta
 
 from ...eventlog.events import ModelTerms
 
@@ -17,6 +17,9 @@ MAX_REPLY_TOKENS = 128_000
 Terms = ModelTerms
 Finish = Literal["stop", "length", "refusal", "repetition"]
 ErrorKind = Literal["retry", "billing", "config", "too_long", "refused"]
+
+_Amount = Annotated[float, Meta(ge=0, le=1e12)]
+_Tokens = Annotated[int, Meta(ge=1)]
 
 # Request fields that `extra` may not set, with what to do instead.
 _RESERVED_FIELDS = {
@@ -36,7 +39,7 @@ _RESERVED_FIELDS = {
 class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """Settings of one model. A request field left at None is not sent."""
 
-    weight: float = 1.0
+    weight: _Amount = 1.0
     """This model's share of the calls, relative to the other models' weights."""
     base_url: str | None = None
     """The server, as given by the user. It may receive a key."""
@@ -48,46 +51,28 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     """The API to speak, where the provider and the model do not settle it."""
     service_tier: str | None = None
     """Such as "flex", which is slower and costs half. Anthropic has no such tier, and is not sent this."""
-    temperature: float | None = None
-    """Sampling temperature, from 0 to 2."""
-    top_p: float | None = None
-    """The share of probability that is sampled from, from 0 to 1."""
-    max_tokens: int | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    max_tokens: _Tokens | None = None
     """The longest reply in tokens, reasoning included."""
-    context: int | None = None
+    context: _Tokens | None = None
     """The tokens that prompt and reply may take together."""
     reasoning_effort: str | None = None
     """How hard a reasoning model thinks, in the provider's own word, such as "low"."""
-    input_price: float | None = None
+    input_price: _Amount | None = None
     """Dollars per million prompt tokens."""
-    output_price: float | None = None
+    output_price: _Amount | None = None
     """Dollars per million reply tokens."""
-    cached_price: float | None = None
+    cached_price: _Amount | None = None
     """Dollars per million prompt tokens that are read from the provider's cache."""
-    timeout: float = 1800.0
+    timeout: Annotated[float, Meta(gt=0, le=1e12)] = 1800.0
     """Seconds that one call may take, from connecting to the last byte."""
-    patience: float = 86400.0
+    patience: _Amount = 86400.0
     """Seconds of outage to wait out before the run stops."""
     extra: dict[str, Any] = {}
     """More fields for the body of each request."""
 
     def __post_init__(self) -> None:
-        for name, low, high in (
-            ("weight", 0, math.inf),
-            ("temperature", 0, 2),
-            ("top_p", 0, 1),
-            ("max_tokens", 1, math.inf),
-            ("context", 1, math.inf),
-            ("input_price", 0, math.inf),
-            ("output_price", 0, math.inf),
-            ("cached_price", 0, math.inf),
-            ("timeout", 0.001, math.inf),
-            ("patience", 0, math.inf),
-        ):
-            value = getattr(self, name)
-            if value is not None and not (low <= value <= high and value != math.inf):
-                allowed = f"a finite number, {low} or more" if high == math.inf else f"from {low} to {high}"
-                raise ValueError(f"{name} must be {allowed}, not {value}")
         for name in ("base_url", "task_url"):
             if (url := getattr(self, name)) is not None:
                 check_url(name, url)

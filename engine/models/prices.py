@@ -61,6 +61,8 @@ class Prices:
         self._official = endpoint is not None and endpoint.official
         asked = options.extra.get("speed") if self._provider is ANTHROPIC else endpoint and tier_for(endpoint, options)
         self._tier, self._region = str(asked or ""), str(options.extra.get("inference_geo") or "")
+        if self._tier == "flex" and options.output_price is None:
+            self._tier = ""  # A server may ignore it, so the discount counts only where a reply names it.
 
     @cached_property
     def terms(self) -> Terms:
@@ -92,7 +94,7 @@ class Prices:
         written = min(usage.cache_write, usage.input - read)
         long = min(usage.long_cache_write, written)
         counts = usage.input - read - written, usage.output, read, written - long, long
-        served = self._factor(usage.tier, usage.region or self._region) if usage.tier else self._unnamed(usage.region)
+        served = self._factor(usage.tier or self._tier, usage.region or self._region)
         return sum(rate * count for rate, count in zip(rates, counts, strict=True)) / 1e6 * served / self._asked_factor
 
     @cached_property
@@ -123,9 +125,7 @@ class Prices:
             return None
 
         def share(key: str, otherwise: float) -> float:
-            return read * (
-                listed[key] / listed["input_mtok"] if key in listed and listed.get("input_mtok") else otherwise
-            )
+            return read * (listed[key] / listed["input_mtok"] if listed.get(key) else otherwise)
 
         cached = share("cache_read_mtok", 1) if options.cached_price is None else options.cached_price
         surcharged = self._provider in (OPENAI, ANTHROPIC, OPENROUTER)
@@ -142,13 +142,7 @@ class Prices:
 
     @cached_property
     def _asked_factor(self) -> float:
-        """What `_rates` are a multiple of. A discount on the table counts only once a reply has named its tier."""
-        factor = self._factor(self._tier, self._region)
-        return factor if self._options.output_price is not None else max(1.0, factor)
-
-    def _unnamed(self, region: str) -> float:
-        """The factor of a reply that names no tier."""
-        return self._asked_factor * (_US_ONLY if region == "us" and self._region != "us" else 1.0)
+        return self._factor(self._tier, self._region)
 
     @property
     def _tier_markup(self) -> float:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .regions import Region, bodies, fixed_parts, unmarked, with_bodies
+from .regions import Region, bodies, fixed_parts, marked_regions, unmarked, with_bodies
 from .replies import EditError, check_indenting
 from .statements import Statement, bound, margin_of, text_of, top_level, used
 
@@ -139,7 +139,7 @@ def supply_names(
     # Most replies leave the fixed text alone, and then have nothing that the program lacks.
     extra = [] if set(new) <= set(lines) and len(new) <= len(lines) else new
     sources = [_absent(source, program) for source in (extra, spare)]
-    edges = [(at, at + len(body)) for at, body in zip(_starts(parent, regions, placed), placed, strict=True)]
+    edges = marked_regions(lines) or [Region(0, len(lines))]
     own = [s for s in program if s.kind == "assignment" and any(start <= s.line < end for start, end in edges)]
     needed = _needed(program, sources, bound(own) if sources[0] else set())
     if not needed:
@@ -166,13 +166,6 @@ def supply_names(
 
 def _has_local_star(needed: list[Statement], margins: list[str]) -> bool:
     return bool(margins[0]) and any(s.kind == "import" and not s.binds for s in needed)
-
-
-def _starts(parent: list[str], regions: list[Region], placed: list[list[str]]) -> Iterator[int]:
-    at = 0
-    for fixed, body in zip(fixed_parts(parent, regions), placed, strict=False):
-        yield at + len(fixed)
-        at += len(fixed) + len(body)
 
 
 def _absent(source: list[str], program: list[Statement]) -> list[Statement]:

@@ -12,7 +12,7 @@ from .regions import join_lines, split_lines
 from .replies import MAX_PROGRAM, EditError, choose_program, read_reply, summary
 from .rewrites import confine, fit_rewrite
 
-__all__ = ["MAX_PROGRAM", "MAX_REPLY", "Edit", "EditError", "apply_reply", "fingerprint"]
+__all__ = ["Edit", "EditError", "apply_reply", "fingerprint"]
 
 MAX_REPLY = 2_000_000
 MAX_LINES = 30_000

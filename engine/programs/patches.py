@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate, islice, pairwise
 
 from .regions import Region, RegionError, marked_regions, markers
-from .replies import MAX_BLOCKS, EditError, Patch, check_indenting
+from .replies import EditError, Patch, check_indenting
 from .statements import indentation
 
 # From strict to loose; the first way of comparing lines that finds anything decides.
@@ -19,8 +19,6 @@ class _Misfit(Exception):
 
 def apply_patches(lines: list[str], patches: list[Patch]) -> list[str]:
     """Apply the blocks in order, each to the result of the one before."""
-    if len(patches) > MAX_BLOCKS:
-        raise EditError(f"The reply has more than {MAX_BLOCKS} edits. Give the whole program instead.")
     lines = list(lines)
     regions = marked_regions(lines)
     for number, patch in enumerate(patches, 1):

@@ -53,14 +53,14 @@ def check_indenting(lines: int, margin: str) -> None:
 def read_reply(reply: str, language: str = "python", parent: Sequence[str] = ()) -> Parts:
     patches, rest = _take_patches(split_lines(reply))
     prose, fences = take_fences(rest, parent if language in _PROSE else None, is_python(language))
-    if max(len(patches), len(fences)) > MAX_BLOCKS:
-        raise EditError(f"The reply has more than {MAX_BLOCKS} blocks. Give fewer, or the whole program.")
     if not patches and language not in ("diff", "patch"):
         diffs = [fence.lines for fence in fences if fence.closed and _is_diff(fence)]
         if not fences and (span := _bare_diff(prose)):
             diffs, prose = [prose[span]], prose[: span.start] + prose[span.stop :]
         if len(diffs) >= len(fences):
-            patches = [patch for diff in diffs for patch in _hunks(diff)][: MAX_BLOCKS + 1]
+            patches = [patch for diff in diffs for patch in _hunks(diff)]
+    if max(len(patches), len(fences)) > MAX_BLOCKS:
+        raise EditError(f"The reply has more than {MAX_BLOCKS} blocks. Give fewer, or the whole program.")
     return Parts(prose, fences, patches)
 
 

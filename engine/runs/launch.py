@@ -180,7 +180,7 @@ def _connect(
             raise SetupError(str(error)) from error
         stack.push_async_callback(model.aclose)
         models[name] = RetryingModel(model, options.patience)
-        terms[name] = msgspec.convert(model.terms, ev.ModelTerms, from_attributes=True)
+        terms[name] = model.terms
     require_prices(settings, terms)
     return models, terms
 

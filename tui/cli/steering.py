@@ -33,7 +33,7 @@ def stop(run: str | None, db: Path | None, as_json: bool) -> None:
     _confirm(
         control.stop(db, run),
         "stopping",
-        "will stop once its calls end and its winner is checked.",
+        "will stop once its calls end and its winner is checked. To leave at once, stop it again.",
         as_json,
     )
 

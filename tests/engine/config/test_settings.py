@@ -55,7 +55,7 @@ def test_set_reaches_every_kind_of_setting():
         ("seed=99999999999999999999999", "<="),
         ("workers=0", ">= 1"),
         ("target=nan", "finite"),
-        ("model.temperature=7", "from 0 to 2"),
+        ("model.temperature=7", "a number <= 2"),
         ("edit=patch", "rewrite"),
         ("max_time=soon", "90s"),
         ("python=/no/such/python", "--python"),

@@ -13,8 +13,6 @@ from ...prompts.diffs import Matcher
 from .numbers import rewrite
 from .sites import Change, Number, Sites
 
-_MAX_LINES = 2000  # comparing lines takes quadratic time at worst
-
 
 def blend_numbers(sites: Sites, other: Sites, rng: Random) -> list[Change]:
     """Take some of the other's constants, or move along the line through both sets, either way."""
@@ -52,7 +50,7 @@ def splice_lines(sites: Sites, other: Sites, rng: Random) -> Edit:
     unchanged = Edit(sites.code, "")
     lines, regions = split_lines(sites.code), find_regions(sites.code)
     mine, theirs = bodies(lines, regions), bodies(split_lines(other.code), find_regions(other.code))
-    if len(mine) != len(theirs) or max(map(len, mine + theirs)) > _MAX_LINES:
+    if len(mine) != len(theirs):
         return unchanged
     taken = []
     for region, body, their in zip(regions, mine, theirs, strict=True):

@@ -1,6 +1,5 @@
 """The adaptive mixture: calls shift toward the generator with the most improvement per cost."""
 
-from contextlib import suppress
 from random import Random
 from typing import Annotated, ClassVar
 
@@ -8,9 +7,9 @@ import msgspec
 from msgspec import Meta
 
 from ....eventlog import events as ev
-from ...prompts.calls import terms
 from ...registry import is_model, model_of
 from ...settings import Count, Share
+from ...state.money import terms
 from ...state.state import Candidate, State
 from ..policy import Options
 from ..search.method import is_gain
@@ -21,13 +20,13 @@ MIN_SHIFT = 0.1
 
 
 class RoutingOptions(Options, frozen=True):
-    window: Annotated[int, Meta(ge=2, le=1000)] = 60
+    window: Annotated[int, Meta(ge=2)] = 60
     """The recent candidates that generators are judged on."""
     interval: Count = 10
     """The fewest candidates between two shifts."""
     explore: Share = 0.2
     """The share of candidates that goes by the weights, whatever the yields."""
-    overhead: Annotated[float, Meta(ge=0.001, le=1000)] = 0.25
+    overhead: Annotated[float, Meta(ge=0.001)] = 0.25
     """The cost of a candidate's evaluation and place in the budget, where the dearest model's calls cost 1."""
 
 
@@ -89,8 +88,7 @@ class AdaptiveRouter(Router):
         return ev.PolicyChanged(self.name, "routing", f"{cause}: {listed}.", msgspec.to_builtins(new))
 
     def changed(self, run: State, change: ev.PolicyChanged) -> None:
-        with suppress(msgspec.ValidationError):
-            self.shift, self.since_shift = msgspec.convert(change.detail, Shift), 0
+        self.shift, self.since_shift = msgspec.convert(change.detail, Shift), 0
 
     def settled(self, run: State, candidate: Candidate) -> None:
         if candidate.model is not None:
@@ -113,7 +111,7 @@ class AdaptiveRouter(Router):
         scores = [run.candidates[each].score for each in candidate.parents]
         bar = max((score for score in scores if score is not None), key=run.merit, default=self.best)
         real = bar is not None and is_gain(run, candidate, bar)
-        return min(run.judge.gain(candidate.score, bar), 1e300) if real else 0.0
+        return run.judge.gain(candidate.score, bar) if real else 0.0
 
     def _price(self, run: State, name: str) -> float | None:
         """Mean dollars a candidate, if they are known."""

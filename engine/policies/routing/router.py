@@ -41,10 +41,8 @@ def weighted_shares(run: State) -> dict[str, float]:
 
 def as_shares(weights: dict[str, float]) -> dict[str, float]:
     """Weights that are all zero count as equal."""
-    largest = max(weights.values())
-    scaled = {name: weight / largest if largest else 1.0 for name, weight in weights.items()}
-    total = sum(scaled.values())
-    return {name: weight / total for name, weight in scaled.items()}
+    total = sum(weights.values())
+    return {name: weight / total if total else 1 / len(weights) for name, weight in weights.items()}
 
 
 def able_models(run: State, choice: Choice) -> list[str]:

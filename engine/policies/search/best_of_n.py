@@ -9,7 +9,7 @@ from ....eventlog.events import Choice
 from ...settings import Count
 from ...state.state import Candidate, State
 from ..policy import Options
-from .method import Amount, SearchMethod, fresh_start
+from .method import Amount, SearchMethod, fresh_start, retry_of
 
 RECENT = 100
 """How far back the attempts in a prompt may lie."""
@@ -76,11 +76,7 @@ class BestOfN(SearchMethod):
         if candidate is not run.initial:
             self.recent = [*self.recent, candidate.id][-self.options.attempts :]
         choice = self.open.pop(candidate.id, None)
-        if choice is None or candidate.status in ("scored", "discarded"):
-            return
-        tried = int(choice.tags.get("try", 1))
-        if tried < self.options.tries:
-            reason = f"try {tried + 1} of {self.options.tries}, as candidate {candidate.id} was {candidate.status}"
+        if choice and (retry := retry_of(choice, candidate, self.options.tries)):
             # A prompt that led to a copy would lead to another, so the attempts that it listed are left out.
             memory = (*(() if candidate.status == "duplicate" else choice.memory), candidate.id)
-            self.retries.append(replace(choice, reason=reason, memory=memory, cue="", tags={"try": tried + 1}))
+            self.retries.append(replace(retry, memory=memory, cue="", tags={"try": retry.tags["try"]}))

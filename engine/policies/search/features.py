@@ -63,7 +63,7 @@ class Axis(msgspec.Struct):
     def outgrown(self) -> bool:
         if self.seen is None or self.drawn is None:
             return self.seen != self.drawn
-        seen, drawn = (high / 2 - low / 2 for low, high in (self.seen, self.drawn))
+        seen, drawn = (high - low for low, high in (self.seen, self.drawn))
         return seen - drawn > drawn * SLACK / self.bins
 
     def bin_of(self, value: float | None) -> int:

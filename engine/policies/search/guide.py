@@ -67,8 +67,8 @@ class GuideUsage(msgspec.Struct):
         self.candidate_dollars += candidate.cost
 
 
-def ask_guide(run: State, purpose: str, fullest_first: Iterable[Pieces]) -> Ask:
-    model, system = run.settings.guide_model, about_task(run, "guide-system")
+def ask_guide(run: State, purpose: str, fullest_first: Iterable[Pieces], model: str | None = None) -> Ask:
+    model, system = model or run.settings.guide_model, about_task(run, "guide-system")
     assert model
     return Ask(purpose, model, system, first_to_fit(run, model, system, fullest_first))
 

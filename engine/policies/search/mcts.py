@@ -18,17 +18,15 @@ from .tree import Tree
 
 LEADERS = 20
 """With `value = best`, values are scaled over this many of the top scores."""
-MAX_ANCESTORS = 100
-"""How many ancestors are searched for one that is in the tree."""
 
 
 class MctsOptions(RepairOptions, frozen=True):
     children: Count = 5
     """Attempts in one expansion."""
-    exploration: Annotated[float, Meta(ge=0, le=1e6)] = 0.25
+    exploration: Annotated[float, Meta(ge=0)] = 0.25
     value: Literal["auto", "mean", "best"] = "auto"
     """What a branch is worth. With `best`, which `mutate` gets, an inner node may be expanded again."""
-    depth: Annotated[int, Meta(ge=4, le=2**62)] = 16
+    depth: Annotated[int, Meta(ge=4)] = 16
     """A longer path is shortened in its middle."""
 
 
@@ -120,10 +118,7 @@ class Mcts(RepairingMethod):
 
     def _anchor(self, run: State, candidate: Candidate) -> int:
         """The nearest ancestor in the tree. A debug chain has one outcome, so it needs no nodes of its own."""
-        for _ in range(MAX_ANCESTORS):
-            if candidate.parent is None:
-                break
-            if candidate.parent in self.tree.nodes:
-                return candidate.parent
-            candidate = run.candidates[candidate.parent]
-        return ROOT
+        at = candidate.parent
+        while at is not None and at not in self.tree.nodes:
+            at = run.candidates[at].parent
+        return ROOT if at is None else at

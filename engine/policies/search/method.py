@@ -4,13 +4,14 @@ from random import Random
 from typing import Annotated, ClassVar
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from ....eventlog.events import Choice
 from ...state.state import Candidate, State
 from ..policy import Policy
 
-Amount = Annotated[int, Meta(ge=0, le=2**62)]
-"""A count that may be 0. A larger one would not fit in a snapshot."""
+Amount = Annotated[int, Meta(ge=0)]
+"""A count that may be 0."""
 
 
 class SearchMethod(Policy):
@@ -27,6 +28,15 @@ class SearchMethod(Policy):
 def is_gain(run: State, candidate: Candidate, score: float | None) -> bool:
     """Whether a candidate improves on a score by the run's judgement, and on fresh measurements if it had any."""
     return not candidate.passed_over and run.improves(candidate.score, score)
+
+
+def retry_of(choice: Choice, failed: Candidate, tries: int) -> Choice | None:
+    """The same choice once more, if its candidate failed and it has tries left."""
+    number = int(choice.tags.get("try", 1)) + 1
+    if failed.status in ("scored", "discarded") or number > tries:
+        return None
+    reason = f"try {number} of {tries}, as candidate {failed.id} was {failed.status}"
+    return replace(choice, reason=reason, tags=choice.tags | {"try": number})
 
 
 def fresh_start(run: State) -> Choice:

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Iterator
 from random import Random
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import msgspec
-from msgspec import Meta
 
 from ....eventlog import events as ev
 from ...prompts import sections
 from ...prompts.answers import printable
 from ...prompts.calls import Ask, Pieces, text_of
-from ...prompts.operators import DETAIL, about_task, first_to_fit
+from ...prompts.operators import DETAIL
 from ...prompts.templates import render
 from ...settings import Count
 from ...state.state import Candidate, State
 from ..policy import Contributor, Options
 from ..routing.router import TACTIC
+from .guide import ask_guide
 
 HISTORY_SIZE = 30
 MAX_IDEA_LENGTH = 2000
@@ -28,7 +28,7 @@ _ITEM_STARTS = [
 
 
 class PlannerOptions(Options, frozen=True):
-    ideas: Annotated[int, Meta(ge=1, le=10)] = 3
+    ideas: Count = 3
     """Approaches that it is asked for at a time."""
     after: Count = 10
     """Candidates without a gain before it is asked again. Each round that gains nothing adds as many."""
@@ -68,12 +68,11 @@ class Planner(Contributor):
         model, wait = run.settings.planner, self.options.after * max(1, self.failed_rounds)
         if not model or not run.settings.prompted or (self.rounds and min(run.stall, self.since) < wait):
             return None
-        system = about_task(run, "guide-system")
-        return Ask("plan", model, system, first_to_fit(run, model, system, self._prompts(run)))
+        return ask_guide(run, "plan", self._prompts(run), model)
 
     def suggest(self, run: State) -> ev.Choice | None:
         """Each idea gets one candidate, and one debug step if that fails."""
-        for idea in self.ideas[-self.options.ideas :] if run.settings.prompted else ():
+        for idea in self.ideas if run.settings.prompted else ():
             tags: ev.Tags = {TACTIC: idea.number}
             if idea.candidate is None:
                 return ev.Choice(
@@ -106,7 +105,7 @@ class Planner(Contributor):
     def changed(self, run: State, change: ev.PolicyChanged) -> None:
         texts = msgspec.convert(change.detail.get("ideas"), list[str])
         first = self.ideas[-1].number + 1 if self.ideas else 1
-        self.ideas = [*self.ideas, *(Idea(number, text) for number, text in enumerate(texts, first))][-HISTORY_SIZE:]
+        self.ideas = [*self.ideas[-HISTORY_SIZE:], *(Idea(number, text) for number, text in enumerate(texts, first))]
         self.answer, self.since = None, 0
         self.rounds += 1
         self.failed_rounds += 1

@@ -2,12 +2,12 @@
 
 from typing import ClassVar
 
-from ....eventlog.events import NO_PROGRAM, Choice
+from ....eventlog.events import Choice
 from ...registry import reads_prompts
 from ...settings import Count
 from ...state.state import INITIAL, Candidate, State
 from ..policy import Options
-from .method import Amount, SearchMethod
+from .method import Amount, SearchMethod, retry_of
 
 MAX_WAITING = 100
 
@@ -65,12 +65,7 @@ class RepairingMethod(SearchMethod):
             step = int(tags.get("debug", 0)) + 1
             reason = f"debug step {step} of {self.options.debug_depth}, as candidate {failed.id} was {failed.status}"
             return Choice(operator="debug", parents=(failed.id,), reason=reason, tags=tags | {"debug": step, "try": 1})
-        tried = int(tags.get("try", 1))
         parents = [run.candidates[each] for each in failed.parents]  # A re-check may have changed their verdicts.
         standing = all(each.buggy if failed.operator == "debug" else each.score is not None for each in parents)
-        if failed.status in (*NO_PROGRAM, "duplicate") and tried < self.options.tries and standing:
-            reason = f"try {tried + 1} of {self.options.tries}, as candidate {failed.id} was {failed.status}"
-            return Choice(
-                operator=failed.operator, parents=failed.parents, reason=reason, tags=tags | {"try": tried + 1}
-            )
-        return None
+        again = Choice(operator=failed.operator, parents=failed.parents, reason="", tags=tags)
+        return retry_of(again, failed, self.options.tries) if standing and not failed.buggy else None

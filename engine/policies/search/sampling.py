@@ -1,4 +1,4 @@
-"""Scaling and weighted draws that hold for negative, equal and huge scores."""
+"""Scaling and weighted draws that hold for negative and equal scores."""
 
 import math
 from collections.abc import Sequence
@@ -13,14 +13,12 @@ Entry = tuple[float, int]
 
 def scaled(value: float, low: float, high: float) -> float:
     """Where `value` lies from `low` (0) to `high` (1). With no range, in the middle."""
-    span = high / 2 - low / 2  # Halves cannot overflow.
-    return min(1.0, max(0.0, (value / 2 - low / 2) / span)) if span > 0 else 0.5
+    return min(1.0, max(0.0, (value - low) / (high - low))) if high > low else 0.5
 
 
 def mean_merit(entries: Sequence[Entry]) -> float:
     """Of entries in rising order. Rounding never lifts it above the best."""
-    count = len(entries)
-    return min(entries[-1][0], sum([merit / count for merit, _ in entries]))
+    return min(entries[-1][0], sum(merit for merit, _ in entries) / len(entries))
 
 
 def draw(entries: Sequence[Entry], rng: Random, temperature: float | None = None) -> int:

@@ -48,9 +48,8 @@ class Tree(msgspec.Struct):
         for each in path:
             node = self.nodes[each]
             node.visits += 1
-            node.mean += merit / node.visits - node.mean / node.visits
-            if merit > node.best:
-                node.best = merit
+            node.mean += (merit - node.mean) / node.visits
+            node.best = max(node.best, merit)
         return path
 
     def _splice(self, middle: int, width: int) -> None:

@@ -75,6 +75,3 @@ def distances(run: State, candidate: int, others: list[int]) -> list[float]:
 
 def _jaccard(one: int, other: int) -> float:
     return 1 - (one & other).bit_count() / (one | other).bit_count() if one or other else 0.0
-
-
-shape_of = Vocabulary().shape

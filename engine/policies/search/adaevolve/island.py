@@ -28,9 +28,9 @@ class AdaEvolveOptions(Options, frozen=True):
     min_intensity: Share = 0.15
     max_intensity: Share = 0.5
     """The bounds on the chance of exploring. Make them equal to turn adaptation off."""
-    sensitivity: Annotated[float, Meta(ge=0, le=1e6)] = 10.0
+    sensitivity: Annotated[float, Meta(ge=0)] = 10.0
     """How strongly the signal lowers that chance. 1 gives the paper's formula."""
-    exploration: Annotated[float, Meta(ge=0, le=1e6)] = 1.41
+    exploration: Annotated[float, Meta(ge=0)] = 1.41
     """The weight of the bandit's bonus for little-used islands."""
     migration_interval: Count = 15
     migrants: Amount = 5
@@ -39,11 +39,11 @@ class AdaEvolveOptions(Options, frozen=True):
     """Candidates in a row that improve no island, after which one is spawned."""
     tries: Count = 3
     """Candidates that one step may take, each shown the failure before it."""
-    window: Annotated[int, Meta(ge=1, le=1000)] = 10
+    window: Count = 10
     """The recent candidates that tell whether the search has stalled."""
     stall: Share = 0.12
     """It has if fewer than this share of them set a new best. 0 turns tactics off."""
-    tactics: Annotated[int, Meta(ge=1, le=10)] = 3
+    tactics: Count = 3
     """Tactics that the guide is asked for at a time."""
     tactic_uses: Count = 2
     guide_share: Share = 0.25

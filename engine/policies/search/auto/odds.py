@@ -1,6 +1,7 @@
 """Whether drafts and debugging are worth a call, by what they have brought in this run."""
 
 import math
+from statistics import mean, stdev
 
 import msgspec
 
@@ -27,9 +28,8 @@ class Drafts(msgspec.Struct):
             return self.made < 2 * MIN_SAMPLES + leader.stall // 10
         initial = run.initial
         starts = self.merits + ([run.rank(initial.id)[0]] if initial and initial.score is not None else [])
-        mean = sum(each / len(starts) for each in starts)
-        deviation = math.dist(starts, [mean] * len(starts)) / math.sqrt(len(starts) - 1)
-        return mean + (OPTIMISM + math.sqrt(leader.stall / len(self.merits)) / 2) * deviation >= leader.best
+        reach = OPTIMISM + math.sqrt(leader.stall / len(self.merits)) / 2
+        return mean(starts) + reach * stdev(starts) >= leader.best
 
 
 class Rate(msgspec.Struct):

@@ -1,6 +1,5 @@
 """EvoX: parents are picked by a strategy, a program that the guide rewrites whenever the search stalls."""
 
-from contextlib import suppress
 from random import Random
 from typing import Annotated, Any, ClassVar
 
@@ -16,7 +15,7 @@ from ....settings import Count, Share
 from ....state.state import Candidate, State
 from ...policy import Action, Options
 from ..guide import TRIES, GuideUsage
-from ..method import SearchMethod, fresh_start, is_gain
+from ..method import SearchMethod, fresh_start, is_gain, retry_of
 from ..sampling import scaled
 from . import initial, rewriting
 from .population import Population
@@ -142,11 +141,8 @@ class EvoX(SearchMethod):
         self.progress += progress
         if self.progress > self.options.threshold:
             self.stall, self.progress, self.guide.failed_rounds = 0, 0.0, 0
-        tried = int(choice.tags.get("try", 1))
-        if candidate.status not in ("scored", "discarded") and tried < self.options.tries:
-            reason = f"try {tried + 1} of {self.options.tries}, as candidate {candidate.id} was {candidate.status}"
-            memory = (*(choice.memory if tried > 1 else ()), candidate.id)
-            self.retries.append(replace(choice, reason=reason, memory=memory, tags=choice.tags | {"try": tried + 1}))
+        if retry := retry_of(choice, candidate, self.options.tries):
+            self.retries.append(replace(retry, memory=(*(choice.memory if "try" in choice.tags else ()), candidate.id)))
 
     def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:
         self.guide.answered(call)
@@ -187,9 +183,7 @@ class EvoX(SearchMethod):
             broken.broken = True
             self._deploy(broken.replaced or 0)
         elif change.change == "cues":
-            self.cues, self.offered_cues = {}, None
-            with suppress(msgspec.ValidationError):
-                self.cues = msgspec.convert(change.detail, dict[str, str])
+            self.cues, self.offered_cues = msgspec.convert(change.detail, dict[str, str]), None
 
     def observe(self, run: State, event: ev.Event) -> None:
         self.guide.observe(event)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from evolog.engine.policies.search.adaevolve.archive import PRESETS, Archive
-from evolog.engine.policies.search.adaevolve.distance import distance, shape_of
+from evolog.engine.policies.search.adaevolve.distance import Vocabulary, distance
 from evolog.engine.policies.search.adaevolve.island import AdaEvolveOptions, Island, next_island
 from evolog.engine.policies.search.adaevolve.tactics import Advice, read_advice
 
@@ -69,6 +69,7 @@ def test_the_bandit_tries_each_island_then_favours_reward_and_then_the_lowest_nu
 
 
 def test_distance():
+    shape_of = Vocabulary().shape
     one, other = "import os\nos.walk(a)", "import os\nfor a in b: os.stat(a)"
     # Tokens: 3 shared of 8. Structure: `import os` shared, of 4. Lengths: 20 and 32.
     assert distance(shape_of(one), shape_of(other)) == approx(0.5 * 5 / 8 + 0.3 * 3 / 4 + 0.2 * 12 / 32)
@@ -89,6 +90,7 @@ def test_the_elite_score_mixes_percentiles_and_ties_rank_equally():
 def filled(programs, size, preset="fitness"):
     """An archive that has been offered each (code, score) in turn."""
     run = SimpleNamespace(
+        name="filled",
         candidates=[SimpleNamespace(code=code) for code, _ in programs],
         texts={code: code for code, _ in programs},
         rank=lambda number: (programs[number][1], -number),
@@ -132,7 +134,8 @@ def test_an_archive_is_bounded_ordered_and_never_loses_its_best(programs, size, 
     assert len(archive.members) == min(size, len(programs))
     assert archive.merits == sorted((programs[each][1] for each in archive.members), reverse=True)
     assert archive.merits[0] == max(score for _, score in programs)
-    shapes = [shape_of(programs[each][0]) for each in archive.members]
+    vocabulary = Vocabulary()
+    shapes = [vocabulary.shape(programs[each][0]) for each in archive.members]
     assert archive.distances == [[distance(one, other) for other in shapes] for one in shapes]
 
 

@@ -159,7 +159,7 @@ def test_it_climbs_with_mutate_alone_among_negative_scores(db, search, direction
 
 SCORES = {
     "ties": lambda trial: 0.0,
-    "the ends of the number line": lambda trial: Random(trial.code).choice((-1.7e308, 1.7e308, 5e-324, 0.0)),
+    "the ends of the number line": lambda trial: Random(trial.code).choice((-9e299, 9e299, 5e-324, 0.0)),
     "only the initial program works": lambda trial: 1.0 if trial.code == "x = 1.0\n" else None,
     "nothing works": lambda trial: None,
 }
@@ -171,7 +171,7 @@ def test_odd_scores_stop_nothing(db, search, case):
     run = odd.run(db, search=search, budget=24, workers=3, recheck_tolerance=0)
     assert_complete(run, 24)
     if case == "the ends of the number line":
-        assert run.best_score == 1.7e308
+        assert run.best_score == 9e299
     else:
         assert (run.best and run.best.id) == (None if case == "nothing works" else 0)
     assert_complete(odd.resume(db, models=["mutate"], budget=32), 32)

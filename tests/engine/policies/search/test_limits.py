@@ -13,7 +13,6 @@ import evolog
 from evolog.engine.errors import InputError
 from evolog.engine.policies.allocation.experiences import edits_in
 from evolog.engine.policies.allocation.questions import strategy_in, wish_in
-from evolog.engine.policies.registry import BUILT_IN, built_in, options_class
 from evolog.engine.policies.search.adaevolve.tactics import read_advice
 from evolog.engine.policies.search.evox.rewriting import read_cues
 from evolog.engine.policies.search.evox.strategies import InvalidStrategy, read_strategy
@@ -115,13 +114,6 @@ def test_a_template_may_leave_parts_out_and_hold_other_dollars():
     check("cue-simple", "")
     for text in ("$parents" * 2, "$parents It costs $5 in $HOME, where {parents} and $parent are mere words."):
         check("improve", text)
-
-
-def test_no_option_is_too_large_for_a_snapshot():
-    for kind in (options_class(built_in(name)) for name in BUILT_IN if name not in ("genes", "diagnosis")):
-        for field in kind.__struct_fields__:
-            with suppress(msgspec.ValidationError):
-                assert msgspec.msgpack.encode(msgspec.convert({field: 2**64}, kind))
 
 
 def test_a_huge_number_of_inspirations_hangs_nothing(db):

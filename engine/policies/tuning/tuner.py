@@ -69,6 +69,8 @@ class Tuner(Contributor):
         best, done = run.best, [run.candidates[each] for each in self.cleanups]
         if best is None or not _is_free(run) or len(done) >= self.options.tries:
             return None
+        if done and best.id not in (done[0].parent, *self.cleanups):  # The winner that it was cleaning has fallen.
+            return None
         seconds = sum(each.seconds for each in done) + best.seconds_each
         if run.settings.tune == "auto" and seconds > max(MIN_CLEANUP_SECONDS, OVERTIME * run.elapsed):
             return None

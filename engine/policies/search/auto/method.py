@@ -73,7 +73,7 @@ class Auto(SearchMethod):
                 return None
             return ending if self.ending else ev.PolicyChanged(self.name, "stop", ending.reason, {"rule": ending.rule})
         leader, challenger = self.leader, self.challenger
-        if leader is None or self.drafts_due or self.bugs:
+        if leader is None or (run.settings.prompted and (self.drafts_due or self.bugs)):
             return None
         if challenger and (fault := self._why_give_up(challenger, leader)):
             reason = f"The line from candidate {challenger.root} {fault}, so the search returns to the best program."

@@ -36,6 +36,10 @@ def find_basins(scores: Iterable[float], gap: float) -> list[Basin]:
     return [Basin(median(each), len(each), each[0], each[-1], max(0, MIN_IN_BASIN - len(each))) for each in groups]
 
 
+def in_words(basins: Sequence[Basin]) -> str:
+    return ", ".join(f"{basin.runs} near {basin.centre:.5g}" for basin in basins)
+
+
 def runs_needed(basins: Sequence[Basin], fewest: int = MIN_RUNS, most: int = MAX_RUNS) -> int:
     """How many more runs it should take to have `fewest`, and three in every basin, without passing `most`."""
     done = sum(basin.runs for basin in basins)

@@ -9,9 +9,7 @@ from .ranks import RESAMPLES, Sample
 
 Layout = Mapping[tuple[str, str], Sample]
 """One task's results by generator and method. Cells may be missing, and of any size."""
-MAX_CELLS = 500
-_AT_ONCE = 2_000_000
-"""Residuals in memory, over all the permutations of one block."""
+_BATCH = 500
 
 
 def interaction(layouts: Sequence[Layout]) -> tuple[float, float] | None:
@@ -31,7 +29,7 @@ def interaction(layouts: Sequence[Layout]) -> tuple[float, float] | None:
 def _permuted_f(layout: Layout, rng: np.random.Generator) -> NDArray[np.float64] | None:
     """The observed statistic first, and then that of each permutation."""
     sizes = np.array([len(runs) for runs in layout.values()])
-    if not 1 < len(layout) <= MAX_CELLS or (within := int(sizes.sum()) - len(layout)) < len(layout):
+    if (within := int(sizes.sum()) - len(layout)) < len(layout):
         return None
     generators, methods = (np.array([key[side] for key in layout]) for side in (0, 1))
     weights, starts = np.sqrt(sizes)[:, None], np.cumsum(sizes) - sizes
@@ -48,10 +46,10 @@ def _permuted_f(layout: Layout, rng: np.random.Generator) -> NDArray[np.float64]
 
     values = _scaled(np.concatenate(list(layout.values())))[:, None]
     residuals = values - np.repeat(fit @ (np.add.reduceat(values, starts) / weights) / weights, sizes, axis=0)
-    found, block = [statistic(residuals)], max(1, _AT_ONCE // len(values))
+    found = [statistic(residuals)]
     by_generator = [np.flatnonzero(np.repeat(generators == each, sizes)) for each in np.unique(generators)]
-    for done in range(0, RESAMPLES, block):
-        dealt = np.repeat(residuals, min(block, RESAMPLES - done), axis=1)
+    for _ in range(RESAMPLES // _BATCH):
+        dealt = np.repeat(residuals, _BATCH, axis=1)
         for rows in by_generator:
             dealt[rows] = rng.permuted(dealt[rows], axis=0)
         found.append(statistic(dealt))

@@ -4,6 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..eventlog.events import Regime
+from .basins import in_words
 from .contrasts import LIKELY_LEVEL, MIN_RUNS, Component, Contrast
 from .evidence import Evidence
 from .judgement import Judge
@@ -199,8 +200,9 @@ def _mixed(evidence: Evidence) -> Verdict | None:
 def _divided(evidence: Evidence) -> Verdict | None:
     if len(basins := evidence.basins) < 2:
         return None
-    centres = ", ".join(f"{basin.runs} near {basin.centre:.4g}" for basin in basins)
-    summary = f"{_stall(evidence)} Repeats end in different basins ({centres}), so luck decides where a run ends."
+    summary = (
+        f"{_stall(evidence)} Repeats end in different basins ({in_words(basins)}), so luck decides where a run ends."
+    )
     return Verdict("stalled", True, "basins", summary + _losses(evidence))
 
 

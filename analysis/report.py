@@ -12,7 +12,6 @@ from .curves import Curve, Front
 from .tables import LEGEND, Table, standings_table, verdict_tables
 
 MAX_PANELS = 24
-MAX_STRIPS = 100
 _OPENING = '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="evolog">\n'
 _HEAD = """\
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -63,16 +62,13 @@ def is_report(path: Path) -> bool:
 def _task(group: Group, task: Standings, gaps: Mapping[str, Curve], fronts: Mapping[str, Front]) -> Iterator[str]:
     everyone = task.configurations
     most_repeated = sorted(everyone, key=lambda each: -len(each.runs))
-    strips, panels = ([each for each in everyone if each in most_repeated[:n]] for n in (MAX_STRIPS, MAX_PANELS))
-    dots, lines = (
-        f" Shown are the {len(shown)} of {len(everyone)} configurations with the most runs." * (shown != everyone)
-        for shown in (strips, panels)
-    )
+    panels = [each for each in everyone if each in most_repeated[:MAX_PANELS]]
+    lines = f" Shown are the {len(panels)} of {len(everyone)} configurations with the most runs." * (panels != everyone)
     yield _tag("h2", task.task)
     yield from _figure(
         "Scores per configuration",
-        f"A dot is a run, and a bar the median of a basin.{dots}",
-        plots.scores(group, strips),
+        "A dot is a run, and a bar the median of a basin.",
+        plots.scores(group, everyone),
     )
     table = "\n".join(_table(standings_table(task)))
     yield table if panels == everyone else f"<details>{_tag('summary', 'The same as a table')}{table}</details>"
@@ -91,8 +87,8 @@ def _task(group: Group, task: Standings, gaps: Mapping[str, Curve], fronts: Mapp
         yield from _figure(f"Front: score against {objective.metric}", caption + lines, plot)
     yield from _figure(
         "Time to saturation",
-        f"A dot is a run, and a bar their median. Runs near the right edge were still gaining.{dots}",
-        plots.saturations(group, strips),
+        "A dot is a run, and a bar their median. Runs near the right edge were still gaining.",
+        plots.saturations(group, everyone),
     )
     if any(run in gaps for each in panels for run in each.runs):
         caption = "By how much the best program's validation score is better than its test score. Overfitting lifts it."

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..words import counted
-from .basins import Basin
+from .basins import in_words
 from .comparison import Comparison, Contrast, Interaction, Question, Standing, Standings
 
 MAX_UNDECIDED = 8
@@ -37,10 +37,6 @@ def number(value: float | None, sign: str = "") -> str:
     return "none" if value is None else f"{value:{sign}.5g}"
 
 
-def basins_in_words(basins: Sequence[Basin]) -> str:
-    return ", ".join(f"{basin.runs} near {number(basin.centre)}" for basin in basins)
-
-
 def standings_table(task: Standings) -> Table:
     costed = any(each.cost for each in task.configurations)
     return Table(
@@ -66,7 +62,7 @@ def _standing(standing: Standing) -> list[str]:
     basins, failed = standing.basins, standing.scores.count(None)
     runs = f"{len(standing.runs)}" + f" ({failed} with no score)" * bool(failed)
     span = " to ".join(dict.fromkeys((number(basins[0].low), number(basins[-1].high)))) if basins else ""
-    return [standing.configuration, runs, basins_in_words(basins) if len(basins) > 1 else number(standing.median), span]
+    return [standing.configuration, runs, in_words(basins) if len(basins) > 1 else number(standing.median), span]
 
 
 def _dollars(cost: float | None) -> str:

@@ -23,12 +23,11 @@ from ..policies.allocation.allocator import in_full
 from ..policies.policy import Contributor, Policy
 from ..policies.registry import built_in, create
 from ..policies.search.method import SearchMethod
-from ..runs.launch import REAL, Outside
+from ..runs.launch import REAL, Outside, connect_model
 from ..settings import STOP_RULES, Settings, cores
 from ..state.state import Candidate, State, Work
 from ..tasks.contract import Outcome, Trial
 from .in_memory import NoEvaluator, engine_in_memory
-from .studies.models import connected
 
 BATCH = 8
 """Runs that a process takes at a time."""
@@ -105,7 +104,7 @@ def backtest(log: Log, name: str, settings: Settings, outside: Outside = REAL) -
     async def rerun() -> None:
         async with AsyncExitStack() as stack:
             names = [settings.guide_model] if settings.allocator == "agent" and settings.guide_model else []
-            models = {name: connected(stack, name, settings, outside)[0] for name in names}
+            models = {name: connect_model(stack, name, settings, outside)[0] for name in names}
             await engine_in_memory(log, run, policies, models, scores).run()
 
     try:

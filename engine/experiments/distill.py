@@ -27,12 +27,11 @@ from ..policies.genes.scanning import Watch
 from ..policies.search.method import SearchMethod
 from ..prompts import calls
 from ..prompts.calls import Ask
-from ..runs.launch import REAL, Outside
+from ..runs.launch import REAL, Outside, connect_model
 from ..settings import Settings
 from ..state.state import GENES, State, Usage
 from ..state.view import amended
 from .in_memory import NoEvaluator, engine_in_memory
-from .studies.models import connected
 
 MAX_DOCUMENT_BYTES = 2**20
 LOOKED_AT = 500
@@ -163,7 +162,7 @@ async def _ask(log: Writer, settings: Settings, author: _Author, outside: Outsid
                     log.append(ev.NO_RUN, replace(event, call=numbers[event.call]))
 
     async with AsyncExitStack() as stack:
-        model, terms = connected(stack, name, settings, outside)
+        model, terms = connect_model(stack, name, settings, outside)
         calls.require_prices(settings, {name: terms})
         limits = Settings(
             models=(name,), model=settings.model, per_model=settings.per_model, max_cost=settings.max_cost

@@ -25,12 +25,10 @@ from ..prompts.calls import require_prices
 from ..runs import launch
 from ..settings import Settings
 from ..tasks.contract import LoadedTask
+from .studies.estimate import BYTES_PER_TOKEN, guess_tokens, price_of
 from .studies.models import terms_of
 
 CONDITIONS = (WITHOUT, WITH, "warnings", "prose", "document")
-_BYTES_PER_TOKEN = 3.5
-_PROMPT_FRAME, _PLAN = 1200, 600
-"""Bytes that a prompt has besides the task and the program, and a reply besides the program."""
 _PLAIN_RUN = {"genes": "use", "search": "best-of-n", "allocator": "full", "analyze": False, "proposals": 1}
 """Whatever the task's own settings are, no policy adds a call or leaves a candidate unevaluated."""
 
@@ -103,25 +101,16 @@ def conditions_for(log: Log, gene: str, wanted: Sequence[str], document: str) ->
 
 
 def forecast(plan: Plan) -> Forecast:
-    total = Forecast()
-    guidance = plan.rounds * sum(len(text.encode()) for text in plan.texts.values())
+    total = Forecast(plan.budget * len(plan.tasks))
+    guidance = plan.rounds * sum(len(text.encode()) for text in plan.texts.values()) / BYTES_PER_TOKEN
     for loaded in plan.tasks:
-        task, settings = loaded.task, plan.settings(loaded)
-        known = asyncio.run(terms_of([settings], plan.outside))
-        require_prices(settings, known)
-        terms = [known[name] for name in settings.models if name in known]
-        program = len(loaded.contents[task.initial]) if task.initial else 2 * _PROMPT_FRAME
-        sent = round((plan.budget * (_PROMPT_FRAME + len(task.description) + program) + guidance) / _BYTES_PER_TOKEN)
-        received = round(plan.budget * (_PLAN + 2 * program) / _BYTES_PER_TOKEN)
-        costs = [
-            (sent * each.input_price + received * each.output_price) / 1e6
-            for each in terms
-            if each.input_price is not None and each.output_price is not None
-        ]
-        cost = total.cost + max(costs) if total.cost is not None and len(costs) == len(terms) else None
-        total = Forecast(
-            total.model_calls + plan.budget, total.input_tokens + sent, total.output_tokens + received, cost
-        )
+        settings = plan.settings(loaded)
+        require_prices(settings, terms := asyncio.run(terms_of([settings], plan.outside)))
+        prompt, reply = guess_tokens(loaded, programs_in_prompt=1)
+        sent, received = round(plan.budget * prompt + guidance), round(plan.budget * reply)
+        costs = [price_of(terms[name], sent, received) for name in settings.models if name in terms]
+        total.input_tokens, total.output_tokens = total.input_tokens + sent, total.output_tokens + received
+        total.cost = None if total.cost is None or None in costs else total.cost + max(filter(None, costs), default=0)
     return total
 
 

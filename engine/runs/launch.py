@@ -167,20 +167,25 @@ def validate_generators(loaded: LoadedTask, settings: Settings) -> None:
         generator_named(name).validate(loaded)
 
 
+def connect_model(
+    stack: AsyncExitStack, name: str, settings: Settings, outside: Outside
+) -> tuple[RetryingModel, ev.ModelTerms]:
+    options = settings.model_options(name)
+    try:
+        model = outside.connect(name, options)
+    except ModelError as error:
+        raise SetupError(str(error)) from error
+    stack.push_async_callback(model.aclose)
+    return RetryingModel(model, options.patience), model.terms
+
+
 def _connect(
     stack: AsyncExitStack, plan: Plan, outside: Outside
 ) -> tuple[dict[str, RetryingModel], dict[str, ev.ModelTerms]]:
     settings, models, terms = plan.settings, {}, {}
     templates.check(plan.task, plan.contents)
     for name in settings.language_models:
-        options = settings.model_options(name)
-        try:
-            model = outside.connect(name, options)
-        except ModelError as error:
-            raise SetupError(str(error)) from error
-        stack.push_async_callback(model.aclose)
-        models[name] = RetryingModel(model, options.patience)
-        terms[name] = model.terms
+        models[name], terms[name] = connect_model(stack, name, settings, outside)
     require_prices(settings, terms)
     return models, terms
 

@@ -20,6 +20,7 @@ from ...policies.registry import Plugins
 from ...prompts.calls import REPLY_TOKENS, require_prices
 from ...runs.launch import REAL, Outside
 from ...settings import STOP_RULES, Settings
+from ..studies.estimate import price_of
 from ..studies.models import terms_of, without_options_of
 from .case import Case, settings_of
 from .planning import default_budget
@@ -109,13 +110,9 @@ def _for_own(case: Case, common: Overrides, named: Sequence[str], methods: Seque
 
 def _default_dollars(case: Case, own: Settings, terms: dict[str, ModelTerms], candidates: int) -> float | None:
     """The run's tokens per candidate, at the dearest model's prices, with room to reserve the last calls."""
-    prices = [(each.input_price, each.output_price) for each in terms.values()]
-    known = [(read, write) for read, write in prices if read is not None and write is not None]
-    if not known or len(known) < len(prices):
+    usage, share = state_at(case.log, case.run.run).usage, HEADROOM * candidates / case.run.proposed
+    tokens = share * usage.input_tokens, share * usage.output_tokens + REPLY_TOKENS * own.call_slots
+    costs = [price_of(each, *tokens) for each in terms.values()]
+    if not usage.calls or usage.uncounted_calls or None in costs:
         return None
-    usage = state_at(case.log, case.run.run).usage
-    if not usage.calls or usage.uncounted_calls:
-        return None
-    each = max(usage.input_tokens * read + usage.output_tokens * write for read, write in known) / case.run.proposed
-    reserve = REPLY_TOKENS * max(write for _, write in known) * own.call_slots
-    return math.ceil((HEADROOM * candidates * each + reserve) / 1e4) / 100
+    return math.ceil(100 * max(filter(None, costs), default=0)) / 100

@@ -12,6 +12,7 @@ from ...policies.routing.router import as_shares
 from ...prompts.calls import require_prices
 from ...registry import is_model
 from ...runs.launch import REAL, Outside
+from ...tasks.contract import LoadedTask
 from .models import terms_of
 from .planning import Plan, Recipe
 
@@ -84,24 +85,29 @@ def _one_run(recipe: Recipe, terms: dict[str, ev.ModelTerms], usual: dict[tuple[
     shares = as_shares({name: settings.model_options(name).weight for name in settings.models})
     known = {name: usual.get((recipe.loaded.task.fingerprint, name), _Usual()) for name in shares}
     paid = {name: seen.cost for name, seen in known.items() if is_model(name)}
-    prices = paid | {name: _guess(recipe, terms[name]) for name, price in paid.items() if price is None}
+    tokens = [settings.proposals * each for each in guess_tokens(recipe.loaded, PROGRAMS_IN_PROMPT)]
+    prices = paid | {name: price_of(terms[name], *tokens) for name, price in paid.items() if price is None}
     price = _total([_times(shares[name], each) for name, each in prices.items()])
     pace = _total([_times(shares[name] / settings.workers, seen.seconds) for name, seen in known.items()])
     cost = _least(price and _times(candidates, price), settings.max_cost)
     seconds = _least(_times(candidates, pace), settings.max_time)
-    priced = all(None not in (each.input_price, each.output_price) for each in terms.values())
+    priced = all(price_of(each, 1, 1) is not None for each in terms.values())
     return Estimate(1, 1, candidates, cost, None not in paid.values(), seconds, bool(terms), priced)
 
 
-def _guess(recipe: Recipe, terms: ev.ModelTerms) -> float | None:
+def guess_tokens(loaded: LoadedTask, programs_in_prompt: int) -> tuple[float, float]:
+    """Of one prompt and of its reply, without reasoning."""
+    task = loaded.task
+    initial = len(loaded.contents[task.initial]) if task.initial else 0
+    program = max(MIN_PROGRAM_BYTES, GROWTH * initial) / BYTES_PER_TOKEN
+    prompt = OTHER_TOKENS[0] + len(task.description) / BYTES_PER_TOKEN + programs_in_prompt * program
+    return prompt, OTHER_TOKENS[1] + program
+
+
+def price_of(terms: ev.ModelTerms, input_tokens: float, output_tokens: float) -> float | None:
     if terms.input_price is None or terms.output_price is None:
         return None
-    task = recipe.loaded.task
-    initial = len(recipe.loaded.contents[task.initial]) if task.initial else 0
-    program = max(MIN_PROGRAM_BYTES, GROWTH * initial) / BYTES_PER_TOKEN
-    prompt = OTHER_TOKENS[0] + len(task.description) / BYTES_PER_TOKEN + PROGRAMS_IN_PROMPT * program
-    reply = OTHER_TOKENS[1] + program
-    return recipe.settings.proposals * (prompt * terms.input_price + reply * terms.output_price) / 1e6
+    return (input_tokens * terms.input_price + output_tokens * terms.output_price) / 1e6
 
 
 def _experience(plan: Plan, db: Path | None) -> tuple[set[str], dict[tuple[str, ...], _Usual]]:

@@ -25,8 +25,6 @@ from ...settings import DEFAULT_BUDGET, Settings, cores
 from ...tasks.contract import LoadedTask
 from .models import without_options_of
 
-MAX_STUDY_RUNS = 100_000
-"""Runs."""
 _SHARED = ("workers", "model_calls", "max_cost")
 """Settings of a run that a study has once, for all its runs together."""
 
@@ -65,10 +63,6 @@ class Plan:
     recipes: list[Recipe]
     is_new: bool
     notes: list[str]
-
-    def __post_init__(self) -> None:
-        if len(self.recipes) * self.study.terms.max_repeats > MAX_STUDY_RUNS:
-            raise InputError(f"A study may have {MAX_STUDY_RUNS:,} runs. Give fewer configurations or --max-repeats.")
 
     @property
     def follows_cluster(self) -> bool:

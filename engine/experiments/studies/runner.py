@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ....analysis.basins import basin_gap, find_basins
+from ....analysis.basins import basin_gap, find_basins, in_words
 from ....analysis.grid import Study, find_study, read_studies
 from ....analysis.traces import Trace
 from ....eventlog import events as ev
@@ -19,7 +19,6 @@ from ....eventlog.writer import Writer
 from ...cluster.opening import on_waiting, reporting
 from ...config import configure, trust
 from ...errors import InputError
-from ...loop.replay import state_at
 from ...runs import launch
 from ...state.state import State
 from ..traces import read_trace
@@ -37,6 +36,8 @@ class StudyRunner:
         self._log, self._recipes, self._pool = log, plan.recipes, pool
         self._done: dict[str, Trace] = {}
         self._end: tuple[_Status, str] | None = None
+        for name in set(log.run_names()).intersection(self.study.all_runs()):
+            self._load_result(name)
 
     def interrupt(self, reason: str, status: _Status = "interrupted") -> None:
         self._end = self._end or (status, reason)
@@ -48,8 +49,6 @@ class StudyRunner:
 
     async def run(self, observe: Observer = lambda study, news: None) -> Study:
         try:
-            for name in set(self._log.run_names()).intersection(self.study.all_runs()):
-                self._load_result(name)
             while not self._end:
                 await self._wave(observe)
                 if not self._end and not self._extend(observe):
@@ -108,7 +107,7 @@ class StudyRunner:
 
     def _extend(self, observe: Observer) -> bool:
         """Add the fewest runs that could give every basin three."""
-        study, extended, money = self.study, False, self._money_left()
+        study, extended, money = self.study, False, max(0.0, self.money_left())
         for cell, (missing, reason) in self._shortfalls().items():
             runs = len(study.runs(cell))
             more = min(missing, study.terms.max_repeats - runs)
@@ -130,8 +129,7 @@ class StudyRunner:
             for cell in cells:
                 basins = find_basins((best for each in traces[cell] if (best := each.best()) is not None), gap)
                 if len(basins) > 1 and (missing := sum(basin.needs for basin in basins)):
-                    listed = ", ".join(f"{basin.runs} near {basin.centre:.4g}" for basin in basins)
-                    found[cell] = missing, f"Its runs fall into basins ({listed}), and each needs 3."
+                    found[cell] = missing, f"Its runs fall into basins ({in_words(basins)}), and each needs 3."
         return found
 
     def _conclusion(self) -> str:
@@ -141,13 +139,13 @@ class StudyRunner:
             return f"{cells} a basin of fewer than 3 runs, and {limit} allows no more."
         return "Every configuration has its repeats."
 
-    def _money_left(self) -> float:
+    def money_left(self) -> float:
         """Each run that is not done is held to cost all that it may."""
         if (total := self.study.terms.max_cost) is None:
             return float("inf")
         caps = [(name, each.settings.max_cost) for n, each in enumerate(self._recipes) for name in self.study.runs(n)]
         held = sum(self._done[name].cost if name in self._done else cap or 0.0 for name, cap in caps)
-        return max(0.0, total * (1 + 1e-12) - held)
+        return total * (1 + 1e-12) - held
 
     def _record(self, event: ev.Event) -> None:
         with self._log.transaction():
@@ -181,7 +179,12 @@ async def conduct(
             stack.enter_context(hold_run(log.path, study.lock))
         except RunBusy:
             raise InputError(f"Study '{study.name}' is being run by another process. Watch it, or stop it.") from None
-        _require_money(log, plan)
+        runner = StudyRunner(log, plan, pool)
+        if (left := runner.money_left()) < 0:
+            needed = (terms.max_cost or 0) - left
+            raise InputError(
+                f"These runs may cost ${needed:.2f} in all. Raise --max-cost to that, or give fewer repeats."
+            )
         with log.transaction():
             if plan.is_new:
                 if study.name in read_studies(log):
@@ -192,18 +195,4 @@ async def conduct(
             log.append(ev.NO_RUN, terms)
             for recipe in plan.recipes:
                 trust.remember(log, ev.NO_RUN, recipe.settings)
-        yield StudyRunner(log, plan, pool)
-
-
-def _require_money(log: Writer, plan: Plan) -> None:
-    """More repeats must fit into the study's total, each with the same share as the first ones."""
-    study, begun, needed = plan.study, set(log.run_names()), 0.0
-    if study.terms.max_cost is None:
-        return
-    for cell, recipe in enumerate(plan.recipes):
-        for name in study.runs(cell):
-            run = state_at(log, name) if name in begun else None
-            done = run and run.status == "finished"
-            needed += run.usage.cost if run and done else recipe.settings.max_cost or 0.0
-    if needed > study.terms.max_cost * (1 + 1e-9):
-        raise InputError(f"These runs may cost ${needed:.2f} in all. Raise --max-cost to that, or give fewer repeats.")
+        yield runner

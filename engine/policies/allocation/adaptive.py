@@ -11,8 +11,8 @@ from ...settings import Count, Share
 from ...state.state import Candidate, State, Work
 from .allocator import in_full
 from .outlook import MIN_POINTS, Outlook
-from .probes import Results, has_partial, is_early, next_stage
-from .protocol import PROMOTED, STARTED, Probe, Revising, TrialOptions, Wish, is_new_best
+from .probes import Results, is_early, next_stage
+from .protocol import PROMOTED, STARTED, Probe, Revising, TrialOptions, Wish, has_partial, is_new_best
 from .racing import Race
 from .signals import Signals
 
@@ -34,7 +34,7 @@ class AdaptiveOptions(TrialOptions, frozen=True):
     """A candidate is stopped once it is this many standard errors behind. More finds more, and costs more."""
     bar: Literal["auto", "best", "parent"] = "auto"
     """What a candidate has to beat. `auto` is the parent under search methods that keep a population."""
-    look: Annotated[int, Meta(ge=4, le=2**62)] = 4
+    look: Annotated[int, Meta(ge=4)] = 4
     """The fewest cases in a partial evaluation. Raise it where each has a high fixed cost."""
     counterfactual: Share = 0.02
     proof: Count = 20
@@ -58,9 +58,6 @@ class Adaptive(Revising):
     """How near each candidate in flight has come to being stopped."""
     close_calls: int = 0
     """New bests since the last trial began that were stopped, or that a bolder margin would have stopped."""
-
-    def notes(self, run: State) -> list[str]:
-        return [] if has_partial(run.task) else ["This task has no cases or stages, so nothing can be stopped early."]
 
     def allocate(self, run: State, work: Work, rng: Random) -> ev.Allocated:
         if not has_partial(run.task):

@@ -10,8 +10,8 @@ from ....eventlog import events as ev
 from ...settings import Share
 from ...state.state import Candidate, State, Work
 from .allocator import in_full
-from .probes import Reference, fixed_probe, has_partial, is_early
-from .protocol import Probe, ProtocolOptions, Rejecting, Wish
+from .probes import Reference, fixed_probe, is_early
+from .protocol import Probe, ProtocolOptions, Rejecting, Wish, has_partial
 
 
 class CascadeOptions(ProtocolOptions, frozen=True):
@@ -27,9 +27,6 @@ class Cascade(Rejecting):
     name: ClassVar[str] = "cascade"
     options: CascadeOptions = CascadeOptions()
     reference: Reference = msgspec.field(default_factory=Reference)
-
-    def notes(self, run: State) -> list[str]:
-        return [] if has_partial(run.task) else ["This task has no cases or stages, so nothing can be stopped early."]
 
     def allocate(self, run: State, work: Work, rng: Random) -> ev.Allocated:
         if not has_partial(run.task):

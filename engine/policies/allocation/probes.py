@@ -11,10 +11,6 @@ from ...state.state import Candidate, State, Work
 from .protocol import Probe
 
 
-def has_partial(task: ev.Task) -> bool:
-    return task.stages > 1 or task.cases > 1
-
-
 def is_early(run: State, result: ev.EvaluationFinished) -> bool:
     """Whether it is of an early stage or a low fidelity, whose scores are of another problem."""
     return 0 < result.stage < run.task.stages
@@ -60,36 +56,31 @@ class Results(msgspec.Struct):
         return [each for each in results if each.kind != "full"], [each for each in results if each.kind == "full"]
 
 
-class Mark(msgspec.Struct, frozen=True):
-    score: float
-    result: ev.EvaluationFinished
-
-
 class Reference(Results):
     """What the best candidate scored, for each stage at which any was measured. The last stage is 0."""
 
-    marks: dict[int, Mark] = {}
+    marks: dict[int, ev.EvaluationFinished] = {}
 
     def observe(self, run: State, event: ev.Event) -> None:
         super().observe(run, event)
         if isinstance(event, ev.WinnerChecked) and not event.held:
-            self.marks = {stage: each for stage, each in self.marks.items() if each.result.candidate != event.candidate}
+            self.marks = {stage: each for stage, each in self.marks.items() if each.candidate != event.candidate}
 
     def settled(self, run: State, candidate: Candidate) -> None:
         early, full = self.take(candidate)
         for stage, result in [*((each.stage, each) for each in early), *((0, each) for each in full[-1:])]:
-            mark = self.marks.get(stage)
-            leads = candidate.id == run.best_id or run.improves(candidate.score, mark.score if mark else None)
-            if candidate.score is not None and leads and not candidate.passed_over:
-                self.marks[stage] = Mark(candidate.score, result)
+            former = run.candidates[self.marks[stage].candidate].score if stage in self.marks else None
+            leads = candidate.id == run.best_id or run.improves(candidate.score, former)
+            if leads and not candidate.passed_over:
+                self.marks[stage] = result
 
     def compare(self, run: State, result: ev.EvaluationFinished) -> tuple[str, float | None]:
         """What a partial result was measured on, and the best candidate's score on the same."""
         if is_early(run, result):
             mark = self.marks.get(result.stage)
-            return f"stage {result.stage} of {run.task.stages}", mark.result.score if mark else None
+            return f"stage {result.stage} of {run.task.stages}", mark.score if mark else None
         seen = cases_seen(run, result)
-        theirs = cases_seen(run, self.marks[0].result) if 0 in self.marks else {}
+        theirs = cases_seen(run, self.marks[0]) if 0 in self.marks else {}
         known = seen and seen.keys() <= theirs.keys()
         score = math.fsum(theirs[case] / len(seen) for case in seen) if known else None
         return f"{len(seen)} of {run.task.cases} cases", score

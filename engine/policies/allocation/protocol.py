@@ -111,6 +111,9 @@ class Rejecting(Allocator):
     rejections: int = 0
     """In a row."""
 
+    def notes(self, run: State) -> list[str]:
+        return [] if has_partial(run.task) else ["This task has no cases or stages, so nothing can be stopped early."]
+
     def arbitrate(
         self, run: State, work: Work, probe: Probe | None, incumbent: Wish, shadow: Wish | None = None, **detail: Any
     ) -> ev.Allocated:
@@ -227,6 +230,10 @@ class Revising(Rejecting):
         if self.trial and (action := event.detail.get("shadow")):
             review.shadow = review.shadow or Course()
             review.shadow.follow(action, event.detail.get("shadow_reason", ""))
+
+
+def has_partial(task: ev.Task) -> bool:
+    return task.stages > 1 or task.cases > 1
 
 
 def is_new_best(run: State, candidate: Candidate) -> bool:

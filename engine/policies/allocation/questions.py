@@ -60,12 +60,12 @@ def wish_in(reply: str, allowed: Sequence[str]) -> Wish:
     words = {match[1].upper() for match in found}
     if len(words) != 1 or (word := words.pop()) not in allowed:
         return Wish("full", "the model's answer was unusable")
-    why = _line(reply[found[0].end() :].strip() or reply[: found[0].start()], 240)
+    why = printable(reply[found[0].end() :].strip() or reply[: found[0].start()].strip(), 240)
     return Wish(_ACTIONS[word], f"the model chose {word}" + f": {why}" * bool(why))
 
 
 def strategy_in(reply: str) -> str:
-    lines = (_line(line, MAX_STRATEGY_LENGTH) for line in reply.splitlines())
+    lines = (printable(line, MAX_STRATEGY_LENGTH) for line in reply.splitlines())
     return "\n".join(filter(None, lines))[:MAX_STRATEGY_LENGTH]
 
 
@@ -78,7 +78,7 @@ def to_decide(
         f"Its parent's score: {_score(parent.score if parent else None)}",
         f"The best score so far: {_score(run.best_score)}",
         _budget(run),
-        *([f"Its author's plan: {_line(run.texts[candidate.plan], 600)}"] if candidate.plan else []),
+        *([f"Its author's plan: {printable(run.texts[candidate.plan], 600)}"] if candidate.plan else []),
         *([f"Its partial evaluation: {partial}"] if partial else []),
     ]
     fixed = {
@@ -117,7 +117,7 @@ def case_of(run: State, candidate: Candidate, decisions: str, new_best: bool) ->
         outcome = f"scored {_score(candidate.score)}, {'a NEW BEST' if new_best else 'not a new best'}"
     else:
         outcome = f"it failed ({candidate.status})" if candidate.buggy else "not observed"
-    plan = f'"{_line(run.texts[candidate.plan], 160)}"; ' if candidate.plan else ""
+    plan = f'"{printable(run.texts[candidate.plan], 160)}"; ' if candidate.plan else ""
     before = f"parent {_score(parent.score)}; " if parent else ""
     return Case(candidate.id, f"{plan}{before}{decisions}; outcome: {outcome}")
 
@@ -147,7 +147,3 @@ def _budget(run: State) -> str:
 
 def _score(score: float | None) -> str:
     return "none" if score is None else f"{score:.6g}"
-
-
-def _line(text: str, limit: int) -> str:
-    return printable(text.strip(), limit)

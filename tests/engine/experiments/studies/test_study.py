@@ -215,7 +215,6 @@ def test_money_is_asked_for_on_a_terminal_and_a_detached_study_waits_for_nobody(
         ((), "Name a task"),
         (("circle26", "--search", "gredy"), "Did you mean 'greedy'"),
         (("circle26", "--repeats", 9, "--max-repeats", 3), "cannot be less"),
-        (("circle26", "--max-repeats", 50_001), "may have 100,000 runs"),
         (("circle26", "--name", "study-1"), "is taken"),
         (("--resume", "stud-1"), "Did you mean 'study-1'"),
         (("--resume", "--budget", 9), "cannot change budget"),

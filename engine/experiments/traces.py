@@ -10,6 +10,7 @@ from ...eventlog import events as ev
 from ...eventlog.listing import RunInfo, list_runs
 from ...eventlog.reader import END, Log
 from ..loop.replay import state_at
+from ..registry import TUNE
 from ..settings import HOST_SETTINGS, STOP_RULES
 from ..state.state import INITIAL, State
 
@@ -64,7 +65,7 @@ def _trace(log: Log, info: RunInfo, until: int) -> Trace:
     digests, proposed = {candidate: digest for digest, candidate in run.programs.items()}, 0
     for number, seq, counted in log.rows(_VERDICTS, (run.name, run.seq)):
         candidate = run.candidates[number]
-        proposed += counted and candidate.operator != INITIAL
+        proposed += counted and candidate.operator != INITIAL and candidate.model != TUNE
         trace.inherited = proposed if seq < forked_at else trace.inherited
         trace.switched = proposed if seq < switched_at else trace.switched
         if candidate.status != "pending" and (counted or candidate.code):

@@ -14,9 +14,9 @@ from ....analysis.reading import MIN_CANDIDATES, Progress
 from ....analysis.regimes import has_room
 from ....analysis.traces import Trace
 from ...policies.registry import SEARCH_METHODS
-from ...prompts.calls import REPLY_TOKENS
 from ...reports.shell_commands import command
 from ...settings import DEFAULT_BUDGET
+from ...state.money import REPLY_TOKENS
 from .case import Case
 from .planning import SPARE_RUNS, Experiment, default_budget, next_experiment
 

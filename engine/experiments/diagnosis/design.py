@@ -17,9 +17,10 @@ from ...config.plugins import locate
 from ...errors import InputError
 from ...loop.replay import state_at
 from ...policies.registry import Plugins
-from ...prompts.calls import REPLY_TOKENS, require_prices
+from ...prompts.calls import require_prices
 from ...runs.launch import REAL, Outside
 from ...settings import STOP_RULES, Settings
+from ...state.money import REPLY_TOKENS
 from ..studies.estimate import price_of
 from ..studies.models import terms_of, without_options_of
 from .case import Case, settings_of

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from ....eventlog import events as ev
+from ...registry import TUNE
 from ...settings import Count, Share
 from ...state.state import Candidate, State, Work
 from .allocator import in_full
@@ -121,14 +122,16 @@ class Adaptive(Revising):
     def settled(self, run: State, candidate: Candidate) -> None:
         super().settled(run, candidate)
         early, full = self.results.take(candidate)
+        new_best = is_new_best(run, candidate)
+        if candidate.model == TUNE and not new_best:  # Its many small steps would pass for the size of an edit.
+            return
         self.measured += bool(full)
         self.signals.learn(run, candidate, early)
         if run.task.cases > 1:
             self.race.learn(run, candidate, full)
-        new_best = is_new_best(run, candidate)
         if (slack := self.slack.pop(candidate.id, None)) is not None:
             self.close_calls += new_best and slack < STEP
-        if candidate.status in ("scored", "discarded") and candidate.id:
+        if candidate.status in ("scored", "discarded") and candidate.id and candidate.model != TUNE:
             self.new_best_rate = MEMORY * self.new_best_rate + (1 - MEMORY) * new_best
 
     def _bar(self, run: State, work: Work) -> float | None:

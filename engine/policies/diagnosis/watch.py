@@ -11,6 +11,7 @@ from ....analysis.likeness import COMPARED, variety
 from ....analysis.reading import NO_SIGNAL, Progress, interpret
 from ....eventlog import events as ev
 from ....eventlog.events.diagnoses import Diagnosed, ProbeFinished, Regime
+from ...registry import TUNE
 from ...state.state import INITIAL, Candidate, State
 from ..policy import Policy
 
@@ -68,13 +69,13 @@ class Watch(Policy):
         commonest = progress.commonest
         if progress.first is None or progress.judge.min_gain != run.settings.min_gain:
             progress.judge = Judge(min_gain=run.settings.min_gain, start=run.judge.start)
-        best, free = progress.best, candidate.operator == INITIAL
+        best, free = progress.best, candidate.operator == INITIAL or candidate.model == TUNE
         progress.add(candidate.status, merit, candidate.spread, free, eligible=not candidate.passed_over)
         if progress.best != best or candidate.id == run.best_id:
             self.leader = candidate.id
         if progress.commonest != commonest:
             self.tied = []
-        if progress.ties(merit, progress.commonest) and candidate.code:
+        if not free and progress.ties(merit, progress.commonest) and candidate.code:
             self.tied = [*self.tied[1 - COMPARED :], candidate.code]
 
     def observe(self, run: State, event: ev.Event) -> None:

@@ -38,11 +38,19 @@ class Watch(msgspec.Struct):
     recent: list[Outcome] = []
     cases: tuple[int, int, int] = (-1, 0, 0)
     """The best program, how many cases it fails, and of how many."""
+    stall: int = 0
+    breakthrough: ev.Finding | None = None
 
     def settled(self, run: State, candidate: Candidate, telling: bool = True) -> None:
         if reads_prompts(candidate.model):
             outcome = Outcome(candidate.id, error_signature(run, original(run, candidate)), telling)
             self.recent = [*self.recent[1 - self.window :], outcome]
+            self.stall += 1
+            if candidate.id == run.best_id or candidate.id in run.improvements:
+                if self.stall > STALL:
+                    detail = f"candidate {candidate.id} ended a stall of {self.stall} candidates"
+                    self.breakthrough = ev.Finding("breakthrough", detail, (candidate.id,))
+                self.stall = 0
 
     def evaluated(self, run: State, result: ev.EvaluationFinished) -> None:
         leads = (
@@ -61,7 +69,7 @@ class Watch(msgspec.Struct):
             "perf_bottleneck": any(each in errors for each in LIMITS),
             "failed_cases": self._failed_cases(run),
             "stagnation plateau": _stagnation(run),
-            "breakthrough": _breakthrough(run, len(run.candidates) - WINDOW),
+            "breakthrough": self._breakthrough(self.recent[0].candidate if self.recent else 0),
         }
         return (
             task_signal(run),
@@ -82,8 +90,12 @@ class Watch(msgspec.Struct):
             for error, candidates in sorted(failures.items(), key=lambda item: -len(item[1]))
             if error and len(candidates) >= RECURRING
         ]
-        slower = (self._failed_cases(run), _stagnation(run)) if len(run.candidates) - since > WINDOW else ()
-        return [*found[:RECURRING], *filter(None, (_breakthrough(run, since), *slower))]
+        settled_since = len(self.recent) >= WINDOW and self.recent[-WINDOW].candidate >= since
+        slower = (self._failed_cases(run), _stagnation(run)) if settled_since else ()
+        return [*found[:RECURRING], *filter(None, (self._breakthrough(since), *slower))]
+
+    def _breakthrough(self, since: int) -> ev.Finding | None:
+        return self.breakthrough if self.breakthrough and self.breakthrough.candidates[0] >= since else None
 
     def _failed_cases(self, run: State) -> ev.Finding | None:
         candidate, failed, total = self.cases
@@ -118,10 +130,3 @@ def _stagnation(run: State) -> ev.Finding | None:
     if best is None or run.stall < STALL or (maximum is not None and not run.improves(maximum, best.score)):
         return None
     return ev.Finding("stagnation", f"nothing has beaten candidate {best.id}", (best.id,))
-
-
-def _breakthrough(run: State, since: int) -> ev.Finding | None:
-    *_, before, latest = 0, 0, *run.improvements[-2:]
-    if latest < since or latest - before <= STALL:
-        return None
-    return ev.Finding("breakthrough", f"candidate {latest} ended a stall of {latest - before} candidates", (latest,))

@@ -153,7 +153,7 @@ async def test_the_wait_for_a_shared_worker_is_no_part_of_an_evaluations_time():
 
 
 def test_the_users_own_defaults_and_any_spelling_of_a_setting_reach_the_study(db):
-    config_folder().mkdir(parents=True)
+    config_folder().mkdir(parents=True, exist_ok=True)
     (config_folder() / "settings.toml").write_text("workers = 7\nmax_cost = 3")
     flags = ("circle26", "--model", "m", "--base-url", "http://127.0.0.1:9", *PRICES, "--no-baseline", "--dry-run")
     assert "$0.00" not in (said := command("study", *flags, db=db).stdout) and "$3.00 a run" in said

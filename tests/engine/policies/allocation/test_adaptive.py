@@ -215,13 +215,14 @@ def timed(monkeypatch):
     ("times", "given", "expected"),
     [
         ((3, 1, 10), {}, ["timing", "racing on"]),
+        ((3, 1, 10), {"search": "auto"}, ["timing", "racing on"]),
         ((30, 0.1, 10), {}, ["timing", "racing off"]),
         ((3, 1, 100), {}, []),
         ((0.001, 0.001), {}, []),
         ((3, 1, 10), {"search": "map-elites"}, []),
         ((3, 1, 10), {"budget": None, "max_evals": 20}, []),
     ],
-    ids=["slow cases", "slow start", "slower model", "quick", "a population", "only max_evals"],
+    ids=["slow cases", "auto", "slow start", "slower model", "quick", "a population", "only max_evals"],
 )
 def test_the_default_races_only_where_that_pays(db, timed, times, given, expected):
     run = timed(*times).run(db, allocator="as-needed", **given)

@@ -51,6 +51,19 @@ def test_gains_at_rounding_level_do_not_hide_a_stall_and_the_screens_forecast_is
     assert diagnosis.forecast.chance < 0.1
 
 
+def test_the_tuners_candidates_gain_but_take_no_budget_and_make_no_stall(db):
+    values = iter(range(2, 99))
+    world = Simulation(
+        lambda t: -abs(float(t.code[4:]) - 1.37), lambda *_: f"```\nx = {next(values)}.5\n```", initial="x = 1.5\n"
+    )
+    run = world.run(db, budget=14, tune="on")
+    with Log(db) as log:
+        case, watch = Case.read(log, run.name), replay(log, run.name).policies["diagnosis"]
+        counted = case.evidence.signal.candidates
+    assert run.best.model == "tune" and case.run.best() == run.best_score
+    assert case.run.proposed == counted == watch.progress.proposed == 14
+
+
 def test_diagnoses_do_not_change_the_search(tmp_path, monkeypatch):
     def history(name):
         plant("level", 1).run(tmp_path / name, models=["ant"], budget=25, search="map-elites")

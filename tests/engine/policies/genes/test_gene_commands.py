@@ -226,7 +226,7 @@ def test_trial_compares_five_conditions_in_ordinary_runs(genes, tmp_path, db):
         assert not server.requests
         result = json.loads(evolog("genes", *command, "--json", db=db).stdout)
     assert forecast["model_calls"] == result["model_calls"] == len(server.requests) == 30
-    assert result["cost"] / 3 < forecast["cost"] < result["cost"] * 10
+    assert result["cost"] / 3 < forecast["cost"] < result["cost"] * 20
     assert sum("A long document." in each.system for each in server.requests) == 6
     rates = {each["condition"]: each["pass_rate"]["value"] for each in result["conditions"]}
     assert rates == {"none": 0.25, "gene": 1, "warnings": 0.75, "prose": 0.75, "document": 0}

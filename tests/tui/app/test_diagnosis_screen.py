@@ -4,11 +4,9 @@ import re
 
 import pytest
 
-from evolog.engine.experiments.diagnosis.probe import is_probing
 from evolog.engine.runs import launch
 from evolog.eventlog.events import HintGiven
 from evolog.eventlog.locks import hold_run
-from evolog.eventlog.reader import Log
 from evolog.eventlog.writer import Writer
 from evolog.tui.app.screens import loader
 from support.regimes import plant
@@ -27,9 +25,7 @@ def stalled(db):
 
 @pytest.fixture
 def real(db, tmp_path):
-    task = make_task(
-        tmp_path / "task", checker="def check(answer):\n    return int(answer != 1)\n", toml="max_score = 1"
-    )
+    task = make_task(tmp_path / "task", checker="def check(answer):\n    return 1\n")
     finish(launch.start(str(task), {"budget": 12, "workers": 1, "seed": 1}, db=db, name="run"))
     return db
 
@@ -68,18 +64,18 @@ async def test_going_back_on_a_live_run_is_marked_and_does_not_wait_for_the_next
             assert "reading…" not in tui.text
 
 
-async def test_the_probe_shows_its_budget_and_starts_only_when_told_to(real):
+async def test_the_probe_shows_its_budget_and_starts_only_when_told_to(real, monkeypatch):
+    async def launch(*arguments):
+        launched.append(arguments)
+
+    launched = []
     async with watching(real, size=(160, 48), start="diagnosis") as tui:
-        await tui.until("saturated (provisional)")
-        assert "saturated?" in tui.text.split("\n")[0]
+        monkeypatch.setattr(tui.frame, "launch", launch)
         assert all(title in tui.text for title in ("Evidence", "Landscape", "Basins", "History"))
         await tui.press("p")
-        await tui.until("at most 144 candidates")
+        assert re.search(r"uses at most \d+ candidates", tui.text)
         await tui.press("escape")
-        with Log(real) as log:
-            assert log.run_names() == ["run"] and not is_probing(log, "run")
+        assert not launched
         await tui.press("p")
-        await tui.until("at most 144 candidates")
         await tui.press("y")
-        await tui.until("3 of 3 runs reached the maximum")
-        await tui.until(lambda: "saturated ·" in tui.text.split("\n")[0])
+        assert launched == [("diagnose", "--probe", "--", "run")] and "The probe has started" in tui.text

@@ -11,7 +11,7 @@ from evolog.engine.models.model import ModelError, Reply, Terms
 from evolog.eventlog.events import StopRequested
 from evolog.eventlog.locks import hold_run
 from evolog.eventlog.writer import Writer
-from evolog.tui.app.data.yields import Yields
+from evolog.tui.app.data.yields import yields
 from evolog.tui.app.widgets import describe
 from support.landscapes import answer, recital, value_of, world
 from support.runs import column
@@ -57,7 +57,7 @@ async def test_a_noisy_run_shows_its_noise_intervals_and_what_is_confirmed(db, n
 async def test_a_gain_within_rounding_is_none_on_any_screen(db):
     run = await asyncio.to_thread(world(lambda trial: 1 + 1e-12 * value_of(trial.code), recital(5)).run, db, budget=1)
     assert describe.change_from_parent(run, run.candidates[1]).plain.endswith("≈")
-    assert [row.gains for row in Yields().of(run)] == [0, 0]
+    assert [row.gains for row in yields(run)] == [0, 0]
     async with watching(db, size=LARGE) as tui:
         assert "No gain was shown" in tui.text and set(tui.view.plot.series[-1].ys) == {run.initial.score}
 

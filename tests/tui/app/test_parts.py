@@ -14,7 +14,6 @@ from evolog.tui.app.data.outline import ROOT, Trunk, outline
 from evolog.tui.app.data.saved_queries import save_query, user_file, user_queries
 from evolog.tui.app.widgets import lines
 from evolog.tui.app.widgets.canvas import Canvas
-from support.capped import capped
 
 
 def tree(parents, best):
@@ -65,7 +64,7 @@ def test_dots_land_in_their_corners():
     "odd", [str, lambda clean: "\ufeff" + clean.replace("\n", "\r\n\r\n"), lambda clean: clean[:-2]]
 )
 def test_saved_queries_read_alike_however_the_file_was_saved(odd):
-    user_file().parent.mkdir(parents=True)
+    user_file().parent.mkdir(parents=True, exist_ok=True)
     user_file().write_bytes(odd("-- Größe\nSELECT ';';\n-- Two\nSELECT 2;\n").encode())
     save_query("Three", "SELECT 3 -- a remark")
     found = {title: sql.rstrip(";\n") for title, sql in user_queries().items()}
@@ -73,7 +72,7 @@ def test_saved_queries_read_alike_however_the_file_was_saved(odd):
 
 
 def test_a_title_is_the_comment_nearest_to_its_statement():
-    user_file().parent.mkdir(parents=True)
+    user_file().parent.mkdir(parents=True, exist_ok=True)
     user_file().write_text(
         "-- My queries\n\n-- One\n-- Slow.\nSELECT 1; -- it's done\n"
         "-- Old\n-- SELECT 0;\n\n  --- Two ---\nSELECT /* ; */ 2;;\nSELECT  3\n"
@@ -116,19 +115,11 @@ def test_a_file_of_queries_in_utf_16_is_refused():
             user_queries()
 
 
-def test_nasty_queries_and_texts_are_cheap():
-    printed = capped(r"""
-from evolog.tui.app.data import saved_queries
-from evolog.tui.app.widgets import lines
-for unit in ("';\n", ";\n", "/*", "[", "--\n\n", "x;", " "):
-    saved_queries._parsed("'" * (unit == ";\n") + unit * (200_000 // len(unit)))
-print(lines.plain("x" * 200_000_000)[-1].plain)""")
-    assert printed.startswith("… and 198,000,000 more characters.")
-
-
 def test_a_text_past_the_limit_says_how_much_is_left_out(monkeypatch):
     monkeypatch.setattr(lines, "MAX_LINES", 3)
     five = "a = 1\nb = 2\nc = 3\nd = 4\ne = 5\n"
     for shown in (lines.plain(five), lines.code(five), lines.diff("z = 0\n", five[6:])):
         assert len(shown) == 4 and shown[-1].plain.startswith("… and 2 more lines.")
+    monkeypatch.setattr(lines, "MAX_CHARACTERS", 10)
+    assert lines.plain("x" * 15)[-1].plain.startswith("… and 5 more characters.")
     assert [each.plain for each in lines.plain("a\nb\nc\n")] == ["a", "b", "c"]

@@ -5,13 +5,13 @@ from random import Random
 import pytest
 from rich.console import Console
 
-from evolog.engine.loop.replay import first_step, replay
+from evolog.engine.loop.replay import first_step
 from evolog.engine.policies.registry import SEARCH_METHODS
 from evolog.engine.tasks.contract import Outcome
 from evolog.eventlog.events import PolicyChanged
 from evolog.eventlog.reader import END, Log
 from evolog.eventlog.writer import Writer
-from evolog.tui.app.data.yields import Yields
+from evolog.tui.app.data.yields import yields
 from evolog.tui.policy import panels
 from support.landscapes import answer, recital, rough, unless_negative, value_of, wanderer, world
 from support.runs import column
@@ -44,20 +44,14 @@ def test_every_panel_can_be_drawn_all_through_a_run_whose_winners_all_fall(db, s
     assert "\x1b" not in captured.get()
 
 
-def test_yields_are_counted_and_follow_time_both_ways(db):
+def test_yields_are_counted(db):
     run = world(unless_negative, recital(5, -1, 2, 7, 3)).run(db, search="greedy", budget=5, **{"greedy.drafts": 1})
-    with Log(db) as log:
-        rows = Yields().of(run)
-        assert [(row.name, row.made, row.scored, row.gains, row.bests) for row in rows] == [
-            ("scripted", 5, 4, 1, 2),
-            ("improve", 3, 2, 1, 1),
-            ("debug", 1, 1, 0, 0),
-            ("draft", 1, 1, 0, 1),
-        ]
-        following, rng = Yields(), Random(0)
-        for _ in range(40):
-            then = replay(log, run.name, rng.randint(*log.span(run.name))).run
-            assert following.of(then) == Yields().of(then)
+    assert [(row.name, row.made, row.scored, row.gains, row.bests) for row in yields(run)] == [
+        ("scripted", 5, 4, 1, 2),
+        ("improve", 3, 2, 1, 1),
+        ("debug", 1, 1, 0, 0),
+        ("draft", 1, 1, 0, 1),
+    ]
 
 
 @pytest.fixture

@@ -184,10 +184,10 @@ async def test_candidate_shows_all_that_is_known_and_saves_it(stories, tmp_path,
         assert "test (hidden)" in tui.text and "Fine." in tui.text
         await tui.press("]")
         assert system.strip() in body() and user.strip() in body()
-        assert "Current program" not in tui.text
+        assert tui.view.body.top == 0
         await tui.press("/")
-        await tui.enter("current PROGRAM")
-        assert "## Current program" in tui.text
+        await tui.enter(user.strip().split("\n")[-1][:20].upper())
+        assert tui.view.body.top > 0 and user.strip().split("\n")[-1][:20] in tui.text
         await tui.press("escape", "]")
         assert reply.strip() in body() and "900 tokens in" in tui.text
         await tui.press("]")

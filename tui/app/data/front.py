@@ -1,10 +1,8 @@
 """A run's front, with every scored candidate's place on each objective."""
 
-import asyncio
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ....engine.state.objectives import front, objectives_of, point
@@ -17,12 +15,7 @@ class Tradeoffs(NamedTuple):
     """A row for each candidate, the members first: its score, and then its objectives."""
 
 
-async def tradeoffs(run: State) -> Tradeoffs:
-    """In a thread, on a copy, since the fold moves on meanwhile."""
-    return await asyncio.to_thread(_tradeoffs, replace(run, candidates=run.candidates[:], ranking=run.ranking[:]))
-
-
-def _tradeoffs(run: State) -> Tradeoffs:
+def tradeoffs(run: State) -> Tradeoffs:
     members = front(run)
     signs = [run.merit(1), *(each.judge.merit(1) for each in objectives_of(run))]
     merits = [found for each in (*members, *run.candidates) if (found := point(run, each))]

@@ -11,7 +11,9 @@ from threading import Event
 from typing import Any, TypeVar
 
 import aiosqlite
+from msgspec.structs import replace
 
+from ....engine.state.state import State
 from ....eventlog import query
 from ....eventlog.reader import Log, sqlite_errors
 
@@ -48,6 +50,12 @@ async def in_thread(log: Log, report: Callable[[Log], T], until: int | None = No
         return await asyncio.to_thread(read)
     finally:
         cancelled.set()
+
+
+async def on_copy(run: State, compute: Callable[[State], T]) -> T:
+    """In a thread, for what looks at every candidate. The fold itself moves on meanwhile."""
+    lists = {name: getattr(run, name)[:] for name in ("candidates", "ranking", "improvements")}
+    return await asyncio.to_thread(compute, replace(run, **lists))
 
 
 @asynccontextmanager

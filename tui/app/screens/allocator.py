@@ -3,10 +3,8 @@
 from bisect import bisect_right
 from copy import copy
 from functools import partial
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Container
 
 from ....engine.policies.allocation.ledger import Account, Ledger
@@ -45,7 +43,7 @@ class Allocator(View):
     """
 
     title, digit = "Allocator", "7"
-    BINDINGS: ClassVar[list[BindingType]] = [key("a", "partials", "partials", "Show or hide the partial evaluations")]
+    BINDINGS = [key("a", "partials", "partials", "Show or hide the partial evaluations")]
     SCOPED_CSS = False
     DEFAULT_CSS = """
     Allocator #side { layout: horizontal; height: 7; }

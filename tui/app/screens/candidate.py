@@ -1,11 +1,9 @@
 """The Candidate screen."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from ....engine.state.state import Candidate
@@ -43,7 +41,7 @@ class CandidateView(CandidateKeys):
     """
 
     title, digit = "Candidate", "3"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("right_square_bracket,l,right", "tab(1)", "tab", "The next tab"),
         key("left_square_bracket,h,left", "tab(-1)", "", "The tab before", show=False),
         key("J", "along(1)", "", "The next candidate by number", show=False),

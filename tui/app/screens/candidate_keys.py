@@ -2,9 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import ClassVar
-
-from textual.binding import BindingType
 
 from ....engine.errors import InputError
 from ....engine.reports.saving import save_program
@@ -17,7 +14,7 @@ from .view import View
 
 
 class CandidateKeys(View):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("b", "best", "best", "Go to the best candidate", group="Candidate"),
         key("p", "parent(0)", "parent", "Go to its parent", group="Candidate"),
         key("o", "parent(1)", "other parent", "Go to a crossover's other parent", group="Candidate"),
@@ -90,7 +87,7 @@ class CandidateKeys(View):
         run, candidate = self.moment.run, self.candidate
 
         def save(typed: str) -> None:
-            if not typed or "\0" in typed:
+            if not typed:
                 raise InputError("Name a file.")
             target = expanded(typed)
             if target.exists():

@@ -1,10 +1,8 @@
 """What limits the run."""
 
 from functools import partial
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from ....engine.policies.diagnosis.watch import Watch
@@ -37,7 +35,7 @@ class Diagnosis(View):
     """
 
     title, digit = "Diagnosis", "9"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("p", "probe", "probe", "Run the experiments that would decide, after showing their budget"),
         key("v", "turn", "next view", "Evidence, landscape, basins or history"),
     ]

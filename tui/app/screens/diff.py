@@ -48,7 +48,7 @@ class Diff(View):
                 shown = _runs(found.diff) if isinstance(found.diff, RunDiff) else _candidates(found.diff)
             self.body.title, self.body.empty = " against ".join(self.pair), ""
             self.body.note = "" if self._loader.error else self._loader.note
-        self.body.show(shown or lines.plain(self._loader.error, BAD) * bool(self._loader.error), self.pair)
+        self.body.show(shown or lines.plain(self._loader.error, BAD), self.pair)
         self.table.set_class(not found, "hidden")
         self.table.styles.height = 3 + len(found.sides) if found else 3
         self.table.show(found.sides if found else [])

@@ -4,11 +4,10 @@ import json
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 from textual.app import ComposeResult
-from textual.binding import BindingType
 
 from ....engine.state.state import State
 from ....eventlog import events as ev
@@ -32,16 +31,7 @@ _COLUMNS = (
     Column("#", right=True),
     Column("what", flexible=True),
 )
-_STYLES = {
-    "best": BEST,
-    "call": OTHER,
-    "evaluation": ACCENT,
-    "candidate": "",
-    "allocated": FAINT,
-    "agent": OTHER,
-    "trial": ACCENT,
-    "warned": WARN,
-}
+_STYLES = {"best": BEST, "call": OTHER, "agent": OTHER, "evaluation": ACCENT, "trial": ACCENT, "candidate": ""}
 
 
 class Events(View):
@@ -50,18 +40,18 @@ class Events(View):
     """
 
     title, digit = "Events", "4"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("slash", "filter", "filter", "Keep the events that have all of some words"),
         key("escape", "unfilter", "clear", "Clear the filter"),
         key("r", "rewind", "go there", "Rewind the run to this event"),
         key("f", "follow", "follow", "Go to the latest event, and keep to it", show=False),
     ]
+    SCOPED_CSS = False
     DEFAULT_CSS = """
     Events TextPane { height: 35%; }
     Main.-wide Events { layout: horizontal; }
     Main.-wide Events TextPane { width: 36%; height: 1fr; }
     """
-    SCOPED_CSS = False
     _detailed: int | None = None
     _words = ""
 
@@ -89,7 +79,11 @@ class Events(View):
         record = self.moment.record(seq)
         event = record.event
         trouble = isinstance(event, ev.CallFailed | ev.CallDelayed | ev.RunInterrupted)
-        style = BAD if trouble else _STYLES.get(event.type.partition("_")[0], WARN)
+        style = (
+            BAD
+            if trouble
+            else _STYLES.get(event.type.partition("_")[0], FAINT if type(event) is ev.Allocated else WARN)
+        )
         when = time.strftime("%H:%M:%S", time.localtime(record.time)) if record.time else ""
         return (str(seq), FAINT), (when, FAINT), (event.type, style), getattr(event, "candidate", None), brief(event)
 
@@ -97,13 +91,8 @@ class Events(View):
         typed, following = self._words, self.list.cursor >= self.list.length - 1
         found = f"{self.list.length:,} of " * bool(typed)
         count = found + text.counted(self.moment.run.events, "event")
-        self.list.note = joined(
-            [
-                typed and joined([(f"/{typed}", WARN), self._loader.note]),
-                ("following" * following, GOOD),
-                (count, FAINT),
-            ]
-        )
+        search = joined([(f"/{typed}", WARN), self._loader.note]) if typed else ""
+        self.list.note = joined([search, ("following" * following, GOOD), (count, FAINT)])
         self.list.redraw()
         if seq != self._detailed:
             self._detailed, event = seq, None if seq is None else self.moment.record(seq).event
@@ -121,10 +110,8 @@ class Events(View):
         self._filter("")
 
     def _filter(self, typed: str) -> None:
-        self._words, self._matches = (
-            typed,
-            EventIndex.matching(self.moment.name, typed) if typed else self.moment.events,
-        )
+        self._words = typed
+        self._matches = EventIndex.matching(self.moment.name, typed) if typed else self.moment.events
         self._loader.reset()
         self.list.show([])
         self.refill()
@@ -149,7 +136,7 @@ def brief(event: ev.Event) -> str:
         case ev.CandidateChosen(choice=choice):
             parents = " and ".join(f"#{each}" for each in choice.parents)
             return f"{choice.operator}{f' of {parents}' * bool(parents)}: {choice.reason}"
-        case ev.CandidateWritten():
+        case ev.CandidateWritten() | ev.AgentTried() | ev.TrialRequested() | ev.ProgramTold():
             return f"program {event.code[:8]}"
         case ev.CandidateSettled():
             mean = f" ± {event.margin or 0:.2g} in {text.counted(event.repeats, 'repeat')}" * bool(event.repeats)
@@ -163,9 +150,8 @@ def brief(event: ev.Event) -> str:
             return f"call {event.call}: about {event.tokens:,} tokens after {text.duration(event.seconds)}"
         case ev.CallAnswered():
             tokens = f", {event.output_tokens:,} tokens" if event.output_tokens else ""
-            return f"in {text.duration(event.seconds)}{tokens}{_cost(event)}" + f", {event.finish}" * (
-                event.finish != "stop"
-            )
+            finish = f", {event.finish}" * (event.finish != "stop")
+            return f"in {text.duration(event.seconds)}{tokens}{_cost(event)}{finish}"
         case ev.CallFailed():
             return f"{event.kind}{_cost(event)}: {event.cause}"
         case ev.CallDelayed():
@@ -174,37 +160,26 @@ def brief(event: ev.Event) -> str:
             return f"{event.decided}: {event.reason}"
         case ev.EvaluationRequested():
             return f"{event.kind}, {event.reason}"
-        case ev.EvaluationFinished():
-            return (
-                f"{event.status if event.score is None else text.score(event.score)} in {text.duration(event.seconds)}"
-            ) + f", {text.counted(len(event.pairs), 'pair')}" * bool(event.pairs)
+        case ev.EvaluationFinished() | ev.TrialFinished():
+            result = event.status if event.score is None else text.score(event.score)
+            return f"{result} in {text.duration(event.seconds)}"
         case ev.SearchEnded() | ev.RunFinished() | ev.RunInterrupted():
             return event.reason
         case ev.WinnerChecked():
             return f"{line(describe.recheck(event)).plain}, score {text.score(event.score)}"
         case ev.PromptOffered():
             return f"in answer to event {event.wanted}"
-        case ev.ProgramTold():
-            return f"program {event.code[:8]}" + ("" if event.parent is None else f", a child of #{event.parent}")
         case ev.AgentStarted():
             return f"{event.agent} with {event.model}, for up to {text.duration(event.seconds)}"
         case ev.AgentAsked():
             return f"for a call of {event.size:,} bytes"
-        case ev.AgentTried() | ev.TrialRequested():
-            return f"program {event.code[:8]}"
         case ev.AgentFinished():
             return f"after {text.duration(event.seconds)}: {event.error or 'it left a program'}"
-        case ev.TrialFinished():
-            return (
-                f"{event.status if event.score is None else text.score(event.score)} in {text.duration(event.seconds)}"
-            )
         case ev.PolicyChanged():
             return f"{event.policy}, {event.change}: {event.reason}"
     data = _flattened(msgspec.to_builtins(event))
     data.pop("candidate", None)
-    return ", ".join(
-        value if name in ("text", "reason", "cause") else f"{name} {value}" for name, value in data.items()
-    )
+    return ", ".join(each if name in ("text", "reason", "cause") else f"{name} {each}" for name, each in data.items())
 
 
 def _cost(event: ev.CallAnswered | ev.CallFailed) -> str:

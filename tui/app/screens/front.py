@@ -1,15 +1,14 @@
 """The Front screen."""
 
 from functools import partial
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 
 from ....engine.state.objectives import objectives_of
 from ... import text
 from ..data.front import Tradeoffs, tradeoffs
 from ..data.moment import Moment
+from ..data.queries import on_copy
 from ..widgets.keys import key
 from ..widgets.plot import Plot, Series
 from ..widgets.rows import Cell, Column
@@ -25,7 +24,7 @@ class Front(View):
     """
 
     title = "Front"
-    BINDINGS: ClassVar[list[BindingType]] = [key("x", "axis", "axis", "Plot against the next objective")]
+    BINDINGS = [key("x", "axis", "axis", "Plot against the next objective")]
     DEFAULT_CSS = "Front Plot { height: 2fr; } Front Table { min-height: 6; }"
     _axis = 0
     _found: Tradeoffs | None = None
@@ -46,7 +45,7 @@ class Front(View):
 
     def show(self, moment: Moment) -> None:
         run, objectives = moment.run, moment.run.settings.objectives
-        found = self._loader.get(partial(tradeoffs, run), (moment.target, objectives), run.seq)
+        found = self._loader.get(partial(on_copy, run, tradeoffs), (moment.target, objectives), run.seq)
         self._found = found if found and found.values.shape[1] == 1 + len(objectives) else None
         names = "#", "score", *(each.metric for each in objectives_of(run))
         columns = [*(Column(name, right=True) for name in names), Column("plan", flexible=True, optional=True)]

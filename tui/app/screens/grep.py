@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 
 from ... import text
 from ..data.matches import Found, find
@@ -30,7 +28,7 @@ class Grep(View):
     """
 
     title, whole_log, tabbed = "Grep", True, False
-    BINDINGS: ClassVar[list[BindingType]] = [key("slash", "screen.grep", "search", "Search for another text")]
+    BINDINGS = [key("slash", "screen.grep", "search", "Search for another text")]
     text = ""
 
     def compose(self) -> ComposeResult:

@@ -1,12 +1,10 @@
 """The Overview screen."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from ....engine.state.state import Candidate
@@ -62,7 +60,7 @@ class Overview(View):
     """
 
     title, digit = "Overview", "1"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("x", "axis", "axis", "Plot against cost, candidates, evaluations or time"),
         key("y", "range", "y range", "Plot most scores, only the top, or all", show=False),
     ]

@@ -14,7 +14,8 @@ from ...policy import panels
 from ..data.index import EventIndex
 from ..data.moment import Moment
 from ..data.policies import replaced_text
-from ..data.yields import Yield, Yields
+from ..data.queries import on_copy
+from ..data.yields import Yield, yields
 from ..widgets import lines
 from ..widgets.dialogs import Page
 from ..widgets.lines import Line
@@ -77,7 +78,7 @@ class Policy(View):
     """
 
     def compose(self) -> ComposeResult:
-        self._yields, self._made = Yields(), 0
+        self._yields, self._made = Loader[list[Yield]](self), 0
         self._changes, self._loader = EventIndex.of_type(self.moment.name, PolicyChanged), Loader[EventIndex](self)
         self._description = lru_cache(16)(self._describe)
         self.method = MethodPane()
@@ -100,7 +101,8 @@ class Policy(View):
         self.method.title = "Imported" if run.task.format == "imported" else PurePath(run.settings.search).name
         self.method.fold = moment.fold
         self.method.redraw()
-        rows = self._yields.of(run)
+        rows = self._yields.get(partial(on_copy, run, yields), moment.target, run.seq) or []
+        self.yields.note = self._yields.note
         self._made = sum(row.made for row in rows if row.kind == "model")
         self.yields.show(rows)
         self._loader.get(partial(self._changes.fetch, moment.log, moment.last), version=moment.last)
@@ -116,7 +118,7 @@ class Policy(View):
             f"{row.bests:,}",
             _percent(row.scored, row.judged),
             f"{row.made:,}",
-            text.dollars(row.nanodollars / 1e9) if row.nanodollars else "",
+            text.dollars(row.cost) if row.cost else "",
         ]
 
     def _change_cells(self, seq: int) -> list[Cell]:

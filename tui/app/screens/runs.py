@@ -86,7 +86,7 @@ class Runs(View):
             Sorted(line("▸ " if shown else "  ", (info.run, STRONG * shown)), info.run),
             lines.status(info.status),
             info.best_score,
-            Sorted(line(f"{info.candidates:,}"), info.candidates),
+            info.candidates,
             "-" if row.imported else _limits(row.settings) or "-",
             Sorted(line(cost), row.cost),
             info.search,

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.widgets import TextArea
 
@@ -30,7 +30,7 @@ MAX_ROWS = 5000
 
 
 class Editor(TextArea):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("enter", "run", "run", "Run the query"),
         key("escape", "leave", "done", "Leave the editor"),
         key("ctrl+j,shift+enter", "break_line", "new line", "Start a new line"),
@@ -61,7 +61,7 @@ class Sql(View):
     """
 
     title, digit = "SQL", "5"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("escape", "cancel", "cancel", "Cancel the query"),
         key("e", "edit", "edit", "Edit the query"),
         key("ctrl+r", "run", "run again", "Run the query again"),

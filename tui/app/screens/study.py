@@ -1,11 +1,9 @@
 """The Study screen."""
 
 from functools import partial
-from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import BindingType
 
 from ....analysis.grid import has_study
 from ....eventlog.listing import RunInfo
@@ -39,7 +37,7 @@ class Study(View):
     """
 
     title, whole_log = "Study", True
-    BINDINGS: ClassVar[list[BindingType]] = [key("n", "next_study", "next study", "Show the next study in this log")]
+    BINDINGS = [key("n", "next_study", "next study", "Show the next study in this log")]
     DEFAULT_CSS = "Study #repeats { height: 40%; max-height: 18; }"
 
     @classmethod

@@ -1,10 +1,9 @@
 """The Tree screen."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, overload
+from typing import overload
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Vertical
 
 from ....engine.state.state import ROOT
@@ -50,7 +49,7 @@ class TreeView(CandidateKeys):
     """
 
     title, digit = "Tree", "2"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("l,right", "unfold", "unfold", "Unfold its children, or a chain"),
         key("h,left", "fold", "fold", "Fold its children away, or go to its parent", show=False),
         key("a", "all", "all", "Unfold everything, or fold it up again", show=False),
@@ -59,13 +58,13 @@ class TreeView(CandidateKeys):
         key("s", "rank", "rank", "List the candidates by score, or as a tree again", show=False),
         key("escape", "unfilter", "clear", "Back to the tree"),
     ]
+    SCOPED_CSS = False
     DEFAULT_CSS = """
     Main.-wide TreeView { layout: horizontal; }
     TreeView #preview { height: 6; }
     Main.-wide TreeView #preview { width: 36%; height: 1fr; }
     Main.-wide TreeView #about { height: 10; }
     """
-    SCOPED_CSS = False
     following = ranked = unfolded = False
     filter: CandidateFilter | None = None
     _cursor_for: int | None = None

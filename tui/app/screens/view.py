@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from inspect import getmembers, isclass
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, ClassVar
 
@@ -77,13 +78,6 @@ class View(Widget):
 
 def discover() -> list[type[View]]:
     modules = [import_module(f"{screens.__name__}.{each.name}") for each in iter_modules(screens.__path__)]
-    found = [
-        each
-        for module in modules
-        for each in vars(module).values()
-        if isinstance(each, type)
-        and issubclass(each, View)
-        and each.__module__ == module.__name__
-        and hasattr(each, "title")
-    ]
+    classes = {each for module in modules for _, each in getmembers(module, isclass)}
+    found = [each for each in classes if issubclass(each, View) and hasattr(each, "title")]
     return sorted(found, key=lambda each: (not each.digit, each.digit, each.title))

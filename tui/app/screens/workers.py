@@ -69,7 +69,7 @@ class Workers(View):
             f"{len(cluster.placed)} of {text.counted(cluster.slots, 'slot')} busy{cap}",
             f"{text.counted(cluster.lost, 'evaluation')} lost" if cluster.lost else None,
         )
-        self.summary.show([joined(facts), *(plain(cluster.waiting, WARN) if cluster.waiting else ())])
+        self.summary.show([joined(facts), *plain(cluster.waiting or "", WARN)])
         self.table.show(
             sorted(cluster.workers.values(), key=lambda row: (row.latest.status == "left", row.latest.name))
         )
@@ -82,10 +82,10 @@ class Workers(View):
             worker.name,
             line((worker.status, _STYLES[worker.status])),
             Sorted(line(f"{len(running)}/{worker.slots}" if worker.status == "ready" else ""), len(running)),
-            Sorted(line(str(worker.gpus or "")), worker.gpus),
-            Sorted(line(str(row.evaluations)), row.evaluations),
+            worker.gpus or None,
+            row.evaluations,
             Sorted(line(text.duration(mean) if row.evaluations else ""), mean),
-            Sorted(line(str(row.lost)), row.lost),
+            row.lost,
             text.one_line(worker.reason) or " ".join(f"#{candidate}" for candidate in running),
         )
 
@@ -103,4 +103,4 @@ def _details(row: WorkerState) -> list[Line]:
         ("python", f"{sandbox.get('python')} ({sandbox.get('python_version')})" if sandbox else None),
         ("sent", f"{worker.sent / 1e6:,.1f} MB of task files" if sandbox else None),
     ]
-    return [*(plain(worker.reason, _STYLES[worker.status]) if worker.reason else ()), *fields(facts)]
+    return [*plain(worker.reason, _STYLES[worker.status]), *fields(facts)]

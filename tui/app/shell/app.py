@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import ClassVar
 
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.driver import Driver
 from textual.message_pump import MessagePump
 
@@ -24,7 +23,7 @@ from .typeahead import TypeaheadApp
 
 
 class Main(Editing, Help, Questions, Steering, Travel):
-    BINDINGS: ClassVar[list[BindingType]] = [key("q,ctrl+c", "quit", "quit", "Quit", show=False, group="Screens")]
+    BINDINGS = [key("q,ctrl+c", "quit", "quit", "Quit", show=False, group="Screens")]
     _quitting = False
 
     def _live_runs(self) -> list[str]:
@@ -59,7 +58,7 @@ class Evolog(TypeaheadApp):
     TITLE = "evolog"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+q", "quit", priority=True, show=False)]
+    BINDINGS = [Binding("ctrl+q", "quit", priority=True, show=False)]
     CSS = """
     Main { overflow: hidden; }
     Main.-maximized-view { hatch: none !important; }

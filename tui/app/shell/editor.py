@@ -5,9 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, ClassVar
-
-from textual.binding import BindingType
+from typing import Any
 
 from ....engine.errors import SetupError
 from ....engine.reports.saving import save_program
@@ -21,9 +19,7 @@ from .frame import Frame
 
 
 class Editing(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        key("E", "edit", "edit", "Edit the candidate in $EDITOR, and have the result scored", group="Steer")
-    ]
+    BINDINGS = [key("E", "edit", "edit", "Edit the candidate in $EDITOR, and have the result scored", group="Steer")]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action != "edit":

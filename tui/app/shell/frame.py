@@ -1,11 +1,10 @@
 """The frame: which run, moment and screen are shown, and keeping them up to date."""
 
 from collections.abc import Awaitable, Callable
-from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.screen import Screen
 from textual.timer import Timer
 
@@ -32,7 +31,7 @@ class Frame(Screen[None]):
     ALLOW_IN_MAXIMIZED_VIEW = "Bar"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (TALL, "-tall")]
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         *(Binding(digit, f"open('{digit}')", show=False) for digit in "0123456789"),
         key("right_square_bracket", "turn(1)", "next", "The next screen", show=False, group="Screens"),
         key("left_square_bracket", "turn(-1)", "previous", "The screen before", show=False, group="Screens"),

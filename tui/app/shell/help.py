@@ -3,9 +3,6 @@
 import inspect
 from functools import partial
 from itertools import groupby
-from typing import ClassVar
-
-from textual.binding import BindingType
 
 from ..widgets.dialogs import Option, Page, Picker, whole_number
 from ..widgets.keys import Action, actions, key
@@ -15,7 +12,7 @@ from .frame import Frame
 
 
 class Help(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("colon", "name", "go to", "Go to a screen by name, or to a candidate or an event", group="Screens"),
         key("ctrl+p", "palette", "commands", "Every command that applies here", group="Screens"),
         key("question_mark,f1", "help", "help", "Help", show=False, group="Screens"),

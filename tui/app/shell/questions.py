@@ -1,9 +1,5 @@
 """The keys that ask the log a question, from any screen."""
 
-from typing import ClassVar
-
-from textual.binding import BindingType
-
 from ..screens.costs import Costs
 from ..screens.diff import Diff
 from ..screens.grep import Grep
@@ -15,7 +11,7 @@ _ASK = "Ask the log"
 
 
 class Questions(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("ctrl+f", "grep", "grep", "Find where a text was tried, in every run", group=_ASK),
         key("A", "blame", "blame", "Show which step wrote each line of the candidate", group=_ASK),
         key("D", "diff", "diff", "Compare two runs, or two candidates of any runs", group=_ASK),

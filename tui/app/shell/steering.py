@@ -4,9 +4,6 @@ import asyncio
 import shlex
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import ClassVar
-
-from textual.binding import BindingType
 
 from ....engine.config.overrides import Typed
 from ....engine.errors import InputError
@@ -31,7 +28,7 @@ _LIMITS = {
 
 
 class Steering(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("P", "pause", "pause", "Pause the run, once its work in flight is done", group=_STEER),
         key("R", "resume", "resume", "Resume the run", group=_STEER),
         key("S", "stop", "stop", "Stop the run", group=_STEER),

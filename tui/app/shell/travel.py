@@ -1,9 +1,6 @@
 """The keys that move through time."""
 
 import time
-from typing import ClassVar
-
-from textual.binding import BindingType
 
 from ....engine.errors import InputError
 from ....eventlog import events as ev
@@ -18,7 +15,7 @@ _TIME = "Time travel"
 
 
 class Travel(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("L", "latest", "latest", "Back to the present", group=_TIME),
         key("less_than_sign", "step('candidate', -1)", "rewind", "Back a candidate", group=_TIME),
         key("greater_than_sign", "step('candidate', 1)", "forward", "On a candidate", group=_TIME),

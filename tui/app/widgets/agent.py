@@ -28,7 +28,7 @@ def steps(run: State, found: Details) -> list[Line]:
                 number, call = next(calls)
                 waiting = ("waiting for the reply…" * (event.call in run.flight.calls), WARN)
                 shown += ["", joined([heading(f"Call {number}"), *call_facts(call), waiting])]
-                shown += plain(call.reply) if call.reply else plain(call.failure, WARN) * bool(call.failure)
+                shown += plain(call.reply) if call.reply else plain(call.failure, WARN)
             case ev.TrialRequested():
                 shown += ["", heading(f"Trial {(trials := trials + 1)}")]
             case ev.TrialFinished():

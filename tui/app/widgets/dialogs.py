@@ -3,11 +3,10 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
@@ -27,7 +26,7 @@ USER_ERRORS = (InputError, SetupError, LogError, OSError, UnicodeError)
 
 
 class Dialog(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "close", priority=True)]
+    BINDINGS = [Binding("escape,ctrl+c", "close", priority=True)]
     DEFAULT_CSS = """
     Dialog { align: center middle; background: transparent; }
     Dialog:ansi { background: transparent; }
@@ -102,7 +101,7 @@ class Field:
 class Form(Dialog):
     """`submit` gets the fields' values. If it refuses them, the form stays open and says why."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
+    BINDINGS = [Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
 
     def __init__(self, title: str, words: str, fields: Sequence[Field], submit: Callable[..., object]) -> None:
         super().__init__()
@@ -176,7 +175,7 @@ class Option:
 class Picker(Dialog):
     """A list that narrows as the user types. `typed` may make further options out of the text itself."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("down,ctrl+n,tab", "move(1)"),
         Binding("up,ctrl+p,shift+tab", "move(-1)"),
     ]
@@ -219,7 +218,7 @@ class Picker(Dialog):
 
 
 class Page(Dialog):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark,f1,enter", "close")]
+    BINDINGS = [Binding("q,question_mark,f1,enter", "close")]
     DEFAULT_CSS = "Page TextPane { width: 110; max-width: 100%; max-height: 100%; }"
 
     def __init__(self, title: str, lines: Sequence[Line]) -> None:

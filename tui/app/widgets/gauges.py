@@ -1,6 +1,6 @@
 """The small panes of the Overview: what is spent, what is going on, and what has come of the candidates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rich.text import Text
@@ -25,32 +25,26 @@ class Meter(NamedTuple):
     name: str
     used: float
     limit: float | None
-    reading: str
+    format: Callable[[float], str] = "{:,}".format
+    shown: str = ""
+    """In place of the formatted amount."""
+
+    @property
+    def reading(self) -> str:
+        return (self.shown or self.format(self.used)) + (f"/{self.format(self.limit)}" if self.limit else "")
 
 
-def meters(moment: Moment) -> list[Meter]:
-    run, elapsed = moment.run, moment.elapsed
-    settings, usage = run.settings, run.usage
-    limit, seconds = settings.candidate_limit if run.engine else None, settings.max_time or settings.proposing_seconds
-    made = usage.proposed if run.engine else len(run.candidates)
-    found = [
-        Meter("proposed" if run.engine else "candidates", made, limit, f"{made:,}" + (f"/{limit:,}" if limit else "")),
-        Meter(
-            "evaluations",
-            usage.full_evaluations,
-            settings.max_evals,
-            f"{usage.full_evaluations:,}" + (f"/{settings.max_evals:,}" if settings.max_evals else ""),
-        ),
-    ]
-    if settings.patience:
-        found.append(Meter(_STALL, run.stall, settings.patience, f"{run.stall:,}/{settings.patience:,}"))
+def meters(moment: Moment) -> Iterator[Meter]:
+    run, settings, usage = moment.run, moment.run.settings, moment.run.usage
     if run.engine:
-        found.append(Meter("time", elapsed, seconds, clock(elapsed) + (f"/{clock(seconds)}" if seconds else "")))
+        yield Meter("proposed", usage.proposed, settings.candidate_limit)
+        yield Meter("time", moment.elapsed, settings.max_time or settings.proposing_seconds, clock)
+    yield Meter("evaluations", usage.full_evaluations, settings.max_evals)
+    if settings.patience:
+        yield Meter(_STALL, run.stall, settings.patience)
     if usage.calls or usage.lost_calls or settings.max_cost:
-        cap = f"/{text.dollars(settings.max_cost)}" if settings.max_cost else ""
         spent = text.dollars(usage.cost, usage.unpriced_calls, usage.estimated_cost)
-        found.append(Meter("cost", usage.cost, settings.max_cost, spent + cap))
-    return found
+        yield Meter("cost", usage.cost, settings.max_cost, text.dollars, spent)
 
 
 def clock(seconds: float) -> str:
@@ -87,30 +81,29 @@ class Gauge(Pane, can_focus=False):
 
 class Budget(Gauge):
     def readings(self, moment: Moment, width: int) -> Iterator[Text]:
-        run, usage = moment.run, moment.run.usage
         done = progress(moment) if moment.status in ("running", "paused") else None
-        self.title = "Budget" if run.engine else "Size"
+        self.title = "Budget" if moment.run.engine else "Size"
         self.note = f"about {clock(moment.elapsed * max(0, 1 / done - 1))} left" if done else ""
-        found = meters(moment)
+        found = list(meters(moment))
         room = width - 13 - max((len(each.reading) for each in found if each.limit), default=0)
         for each in found:
             gauge = bar(each.used / each.limit, room) if each.limit and room > 2 else ""
             yield spread(line((f"{each.name:<12}", FAINT), gauge), line(each.reading), width)
-        if usage.calls > usage.uncounted_calls:
-            tokens = (
-                "over " * bool(usage.uncounted_calls)
-                + f"{compact(usage.input_tokens)} in, {compact(usage.output_tokens)} out"
-            )
-            yield spread(line(("tokens", FAINT)), line(tokens), width)
-        if usage.cached_tokens and usage.input_tokens:
-            yield spread(
-                line(("cached", FAINT)), line(f"{usage.cached_tokens / usage.input_tokens:.0%} of input"), width
-            )
-        watch = moment.fold.policies.get("diagnosis")
-        if isinstance(watch, Watch) and (forecast := watch.forecast):
-            yield spread(line((f"gain in next {forecast.candidates:,}", FAINT)), line(forecast.in_words), width)
-        if run.settings.target is not None:
-            yield spread(line(("target", FAINT)), line(text.score(run.settings.target)), width)
+        for name, value in _facts(moment):
+            yield spread(line((name, FAINT)), line(value), width)
+
+
+def _facts(moment: Moment) -> Iterator[tuple[str, str]]:
+    run, usage, watch = moment.run, moment.run.usage, moment.fold.policies.get("diagnosis")
+    if usage.calls > usage.uncounted_calls:
+        over = "over " * bool(usage.uncounted_calls)
+        yield "tokens", f"{over}{compact(usage.input_tokens)} in, {compact(usage.output_tokens)} out"
+    if usage.cached_tokens and usage.input_tokens:
+        yield "cached", f"{usage.cached_tokens / usage.input_tokens:.0%} of input"
+    if isinstance(watch, Watch) and (forecast := watch.forecast):
+        yield f"gain in next {forecast.candidates:,}", forecast.in_words
+    if run.settings.target is not None:
+        yield "target", text.score(run.settings.target)
 
 
 class Outcomes(Gauge):
@@ -131,15 +124,11 @@ class Outcomes(Gauge):
 class Activity(TextPane):
     """What each worker is doing, or how the run ended."""
 
-    _outcome: tuple[int, str | None] = (0, None)
-
     def update(self, moment: Moment) -> None:
         run = moment.run
         if moment.status not in ("running", "paused", "stopping"):
             self.title, self.note = "Result", ""
-            if self._outcome[0] != run.seq:  # It may look at every candidate.
-                self._outcome = run.seq, run.outcome
-            self.show(_ending(moment, self._outcome[1]))
+            self.show(_ending(moment))
             return
         flight, settings = run.flight, run.settings
         self.title = "Workers"
@@ -180,21 +169,19 @@ def _call(flight: Flight, call: CallRequested, verb: str = "") -> Text:
     return line(doing, f" {compact(streamed)} tokens" * bool(streamed), (f" {model}", FAINT))
 
 
-def _ending(moment: Moment, outcome: str | None) -> list[Line]:
+def _ending(moment: Moment) -> list[Line]:
     run = moment.run
     reason = run.reason if run.status == moment.status else "Its engine is gone. R resumes it."
     best, initial = run.best, run.initial
     check = run.checks.get(best.id) if best else None
-    gain = (describe.gain_interval(run, check) if check else "") or (
-        describe.change(run, best, initial) if best else ""
-    )
+    interval = describe.gain_interval(run, check) if check else ""
     return [
-        *filter(None, [reason]),
-        *(lines.plain(outcome, WARN) if outcome else []),
+        *lines.plain(reason),
+        *lines.plain(run.outcome, WARN),
         *fields([
             ("initial", describe.score(run, initial) if initial and initial.score is not None else None),
             ("best", line((describe.score(run, best), BEST), f" #{best.id}") if best else None),
-            ("gain", None if best is initial else gain),
+            ("gain", (interval or describe.change(run, best, initial)) if best and best is not initial else None),
             ("re-check", describe.recheck(check) if check else None),
             ("models", ", ".join(run.settings.models)),
             ("seed", str(run.settings.seed) if run.engine else None),

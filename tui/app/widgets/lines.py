@@ -48,7 +48,7 @@ def joined(parts: Iterable[Part | None], separator: str = " · ") -> Text:
 
 
 def plain(words: str, style: str = "") -> list[Text]:
-    rows = _split(words[:MAX_CHARACTERS])
+    rows = _split(words[:MAX_CHARACTERS]) if words else []
     lines = left_out(words.count("\n", 0, -1) + 1 - MAX_LINES) if len(rows) > MAX_LINES else []
     rest = lines or left_out(len(words) - MAX_CHARACTERS, "character")
     return [*(line((each, style)) for each in rows[:MAX_LINES]), *rest]
@@ -121,8 +121,8 @@ def diff(old: str, new: str, context: int = 2) -> list[Line]:
 
 def patch(unified: str) -> list[Line]:
     """A unified diff that is already made."""
-    rows = plain(unified) if unified else []
-    return [line((row.plain, {"+": GOOD, "-": BAD, "@": FAINT}.get(row.plain[:1], ""))) for row in rows]
+    styles = {"+": GOOD, "-": BAD, "@": FAINT}
+    return [line((row.plain, styles.get(row.plain[:1], ""))) for row in plain(unified)]
 
 
 def _differences(before: list[str], after: list[str], context: int) -> Iterator[tuple[int, str, str, str]]:

@@ -1,13 +1,11 @@
 """Widgets that draw their own lines: only those in sight, and only those that changed reach the terminal."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual import events
-from textual.binding import BindingType
 from textual.color import TRANSPARENT
 from textual.geometry import Region, Size
 from textual.strip import Strip
@@ -124,7 +122,7 @@ def _border_label(label: Text, room: int) -> Text:
 class Scrolling(Pane):
     """A pane with more rows than fit. A subclass gives `move`, and keeps `top` and `length` true."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("j,down", "move(1)", "down", "Down", show=False, group="Move"),
         key("k,up", "move(-1)", "up", "Up", show=False, group="Move"),
         key("pagedown,ctrl+d", "page(1)", "page down", "A page down", show=False, group="Move"),

@@ -1,6 +1,6 @@
 """A task's picture of a result: circles, rectangles and lines in a box."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -11,13 +11,14 @@ from .lines import line
 from .panes import Pane
 from .theme import ACCENT, FAINT
 
-_Four = tuple[float, float, float, float]
+_Number = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+_Four = tuple[_Number, _Number, _Number, _Number]
 _TURN = np.linspace(0, 2 * np.pi, 49)
 
 
 class Picture(msgspec.Struct, frozen=True):
     box: _Four = (0, 0, 1, 1)
-    circles: list[tuple[float, float, float]] = []
+    circles: list[tuple[_Number, _Number, _Number]] = []
     rects: list[_Four] = []
     lines: list[_Four] = []
 
@@ -30,15 +31,15 @@ def _draw(given: Any, width: int, height: int) -> list[Text]:
         return [line(("The checker's picture cannot be drawn:", FAINT)), line((str(error), FAINT))]
     left, bottom, right, top = picture.box
     across, up = right - left, top - bottom
-    if not (1e-100 < across < 1e100 and 1e-100 < up < 1e100):
+    if min(across, up) < 1e-100:
         return [line(("The checker's picture has an empty box.", FAINT))]
     scale = min(width / across, 2 * height / up)
     canvas = Canvas(max(1, round(across * scale)), max(1, round(up * scale / 2)))
     outlines = [
         _rectangle(left, bottom, across, up),
-        *((x + r * np.cos(_TURN), y + r * np.sin(_TURN)) for x, y, r in np.clip(picture.circles, -1e100, 1e100)),
-        *(_rectangle(*each) for each in np.clip(picture.rects, -1e100, 1e100)),
-        *(((x, to_x), (y, to_y)) for x, y, to_x, to_y in np.clip(picture.lines, -1e100, 1e100)),
+        *((x + r * np.cos(_TURN), y + r * np.sin(_TURN)) for x, y, r in picture.circles),
+        *(_rectangle(*each) for each in picture.rects),
+        *(((x, to_x), (y, to_y)) for x, y, to_x, to_y in picture.lines),
     ]
     traced = [canvas.trace((np.array(xs) - left) / across, (np.array(ys) - bottom) / up) for xs, ys in outlines]
     canvas.dots(np.concatenate([xs for xs, _ in traced]), np.concatenate([ys for _, ys in traced]), ACCENT)

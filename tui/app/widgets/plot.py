@@ -32,8 +32,6 @@ class Series:
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         xs, ys = np.asarray(self.xs, dtype=float), np.asarray(self.ys, dtype=float)
-        if len(xs) and all(each.min() >= -_HUGE and each.max() <= _HUGE for each in (xs, ys)):
-            return xs, ys
         finite = np.isfinite(xs) & np.isfinite(ys)
         return xs[finite].clip(-_HUGE, _HUGE), ys[finite].clip(-_HUGE, _HUGE)
 
@@ -106,7 +104,7 @@ def _extent(arrays: list[NDArray[np.float64]]) -> Span:
 
 
 def _widened(span: Span) -> Span:
-    low, high = (min(_HUGE, max(-_HUGE, each)) for each in span)
+    low, high = np.clip(span, -_HUGE, _HUGE).tolist()
     if high - low > max(abs(high) * 1e-13, 1 / _HUGE):
         return low, high
     margin = max(abs(low) / 20, 1 / _HUGE) if low else 1

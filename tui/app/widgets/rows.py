@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.text import Text
 from textual import events
-from textual.binding import BindingType
 
 from ... import text
 from .keys import key
@@ -42,7 +41,7 @@ def cell_text(cell: Cell) -> Text:
 class Rows(Scrolling):
     """`cells` turns a row into its cells, and `identity` into what the cursor stays on while the rows change."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [key("enter", "choose", "open", "Open the row under the cursor")]
+    BINDINGS = [key("enter", "choose", "open", "Open the row under the cursor")]
 
     def __init__(
         self,

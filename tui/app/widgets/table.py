@@ -1,10 +1,9 @@
 """Rows that the user can sort, filter and scroll sideways."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.text import Text
-from textual.binding import BindingType
 
 from .dialogs import ask
 from .keys import key
@@ -14,7 +13,7 @@ from .theme import WARN
 
 
 class Table(Rows):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("slash", "filter", "filter", "Keep the rows that have all of some words"),
         key("escape", "unfilter", "clear", "Clear the filter"),
         key("s", "sort", "sort", "Sort by the next column"),

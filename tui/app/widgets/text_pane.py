@@ -1,10 +1,8 @@
 """A pane of text that wraps, scrolls and can be searched."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 from rich.text import Text
-from textual.binding import BindingType
 
 from .keys import key
 from .lines import Labelled, Line, Part, joined, line, plain
@@ -13,7 +11,7 @@ from .theme import FOUND, WARN
 
 
 class TextPane(Scrolling):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("slash", "find", "find", "Find text in this pane", show=False),
         key("n", "next(1)", "next", "The next match"),
         key("N", "next(-1)", "previous", "The match before", show=False),
@@ -74,7 +72,7 @@ class TextPane(Scrolling):
     def _wrap(self, content: Line, width: int) -> Iterator[Text]:
         label, words = content if isinstance(content, Labelled) else (Text(), content)
         room = max(1, width - label.cell_len)
-        for body in map(self._marked, plain(words) if isinstance(words, str) else [words]):
+        for body in map(self._marked, (plain(words) or [Text()]) if isinstance(words, str) else [words]):
             for index, row in enumerate([body] if body.cell_len <= room else body.wrap(self.app.console, room)):
                 yield line(" " * label.cell_len if index else self._marked(label), row)
 

@@ -105,3 +105,24 @@ async def test_a_run_that_is_stopping_says_what_it_waits_for(db, slow):
     with hold_run(db, "run"):
         async with watching(db) as tui:
             assert "stopping" in tui.text and "Waiting for 1 call already paid for. Stop again" in tui.text
+
+
+@pytest.fixture
+def tuned(db):
+    async def respond(model, request):
+        while not column(db, "SELECT 1 FROM candidates JOIN improvements USING (candidate) WHERE model = 'tune'"):
+            await asyncio.sleep(0.01)
+        return answer(0.5)
+
+    return world(lambda trial: -abs(value_of(trial.code) - 1.5), respond).run(db, budget=1, workers=2, tune="on")
+
+
+async def test_free_tuning_is_told_apart_from_what_was_paid_for(db, tuned):
+    free = [each.score for each in tuned.candidates if each.model == "tune" and each.score is not None]
+    async with watching(db, size=LARGE) as tui:
+        dots = {each.label: list(each.ys) for each in tui.view.plot.series}
+        assert dots["tuned"] == free and dots["each"] == [-0.5, -1] and "tuned: " in tui.text
+        await tui.press("2")
+        assert re.search(rf"★ {tuned.best.id} +tune ", tui.text)
+    made = {row.name: row.made for row in yields(tuned) if row.kind == "operator"}
+    assert made["improve"] == 1 and made["tune"] > 0

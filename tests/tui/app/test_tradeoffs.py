@@ -59,7 +59,7 @@ async def test_a_timed_candidate_shows_its_speed_up_and_every_pair(db, timed):
         assert "Speed-up by" in tui.text and re.search(rf"best [\d.]+x ± {run.best.margin:.2g}", tui.text)
         await tui.press("3", "]", "]", "]")
         assert f"original {original}" in tui.text and f"this {own}" in tui.text
-        assert list(tui.view.timings.series[1].ys) == pytest.approx([1000 * new for _, new in pairs])
+        assert list(tui.view.timings.series[-1].ys) == pytest.approx([1000 * new for _, new in pairs])
         await tui.pilot.resize_terminal(160, 48)
         await tui.press("1")
         assert "Paired timings of #1" in tui.text

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....engine.loop.changes import Changes
+from ....engine.registry import TUNE
 from ....engine.reports.holdout import TEST, held_out
-from ....engine.state.state import INITIAL, Candidate, State
+from ....engine.state.state import CLEANUP, INITIAL, Candidate, State
 from .moment import Moment
 
 
@@ -40,6 +41,7 @@ class _Column:
 class Scores:
     def __init__(self) -> None:
         self._scores = _Column(attrgetter("score"))
+        self._tuned = _Column(lambda each: each.model == TUNE)
         self._places = {
             "evaluations": _Column(lambda each: each.settled_at[0]),
             "time": _Column(lambda each: each.settled_at[1]),
@@ -47,21 +49,20 @@ class Scores:
         }
         self._tests: dict[object, float | None] = {}
 
-    def points(self, run: State, axis: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The scored candidates' places and scores, in the order of the axis."""
+    def points(self, run: State, axis: str, tuned: bool) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The places and scores of the tuner's scored candidates, or of the others."""
         scores = self._scores.of(run)
-        numbers = np.flatnonzero(~np.isnan(scores))
-        if axis == "candidates":
-            return numbers.astype(float), scores[numbers]
-        places = self._places[axis].of(run)[numbers]
-        order = np.argsort(places, kind="stable")
-        return places[order], scores[numbers[order]]
+        numbers = np.flatnonzero(~np.isnan(scores) & (self._tuned.of(run) == tuned))
+        return self._places_of(run, axis, numbers), scores[numbers]
+
+    def _places_of(self, run: State, axis: str, numbers: NDArray[np.intp]) -> NDArray[np.float64]:
+        return numbers.astype(float) if axis == "candidates" else self._places[axis].of(run)[numbers]
 
     def bests(self, run: State, axis: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
         """The number, place and score of each best in turn, and of the last again where the run stands."""
         assert run.best
         numbers = np.array([*run.improvements, run.best.id, run.best.id])
-        places = numbers.astype(float) if axis == "candidates" else self._places[axis].of(run)[numbers]
+        places = self._places_of(run, axis, numbers)
         places[-1] = axes(run)[axis]
         return numbers, np.maximum.accumulate(places), self._scores.of(run)[numbers]
 
@@ -77,6 +78,11 @@ class Scores:
         if key not in self._tests:
             self._tests[key] = held_out(moment.log, moment.run, candidate).get(TEST)
         return self._tests[key]
+
+
+def operator_of(candidate: Candidate) -> str:
+    """The tuner's candidates are recorded as `improve`, which would mix them up with the paid ones."""
+    return CLEANUP if CLEANUP in candidate.tags else TUNE if candidate.model == TUNE else candidate.operator
 
 
 def confirmed(candidate: Candidate) -> bool:

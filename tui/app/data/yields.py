@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ....engine.state.state import INITIAL, State
-from .scores import gained
+from .scores import gained, operator_of
 
 
 @dataclass
@@ -32,7 +32,7 @@ def yields(run: State) -> list[Yield]:
         challenge = judged and parent is not None and parent.score is not None
         gain = parent is not None and challenge and gained(run, each, parent)
         for key in (
-            () if each.operator == INITIAL else (("model", each.model or "unknown"), ("operator", each.operator))
+            () if each.operator == INITIAL else (("model", each.model or "unknown"), ("operator", operator_of(each)))
         ):
             row = rows.get(key) or rows.setdefault(key, Yield(*key))
             row.made += 1

@@ -36,8 +36,8 @@ class CandidateView(CandidateKeys):
     """All that the log holds on one candidate: its program, what changed, the exact prompt and reply, and how it
     was scored. Until you choose another, it is the best one.
 
-    Where evolog times programs, Timings plots each pair: the original's time, dashed, and this one's. The legend
-    has their medians.
+    Where evolog times programs, Timings plots each pair: a dot for the original's time and a square for this
+    one's. The lines are their medians.
     """
 
     title, digit = "Candidate", "3"

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
+from ....engine.registry import TUNE
 from ....engine.state.state import Candidate
 from ....eventlog.events import NO_PROGRAM
 from ..data.candidates import DetailsCache
 from ..data.moment import Moment
-from ..data.scores import Scores, axes, confirmed
+from ..data.scores import Scores, axes, confirmed, operator_of
 from ..widgets import describe, lines
 from ..widgets.gauges import Activity, Budget, Outcomes, clock
 from ..widgets.keys import key
@@ -112,7 +113,10 @@ class Overview(View):
         _show_newest_first(
             self.improvements, list(zip(latest, [*latest[1:], None], strict=False))[:LATEST], lambda pair: pair[0].id
         )
-        failed = [each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.buggy or each.status in NO_PROGRAM]
+        recent = (
+            each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.model != TUNE
+        )  # Its failures are routine.
+        failed = [each for each in recent if each.buggy or each.status in NO_PROGRAM]
         _show_newest_first(self.failures, failed[:LATEST], lambda each: each.id)
         self.budget.show(moment)
         self.outcomes.show(moment)
@@ -132,7 +136,6 @@ class Overview(View):
     def _plot(self, moment: Moment) -> None:
         run = moment.run
         axis = self._axis()
-        xs, ys = self.scores.points(run, axis)
         self.plot.title = f"{'Speed-up' if describe.is_timed(run) else 'Score'} by {axis}" + ", lower is better" * (
             run.task.direction == "minimize"
         )
@@ -142,7 +145,11 @@ class Overview(View):
             return
         reached = axes(run)[axis]
         numbers, steps, bests = self.scores.bests(run, axis)
-        series = [Series(xs, ys, "dots", ACCENT, "each")]
+        others, tuned = (self.scores.points(run, axis, each) for each in (False, True))
+        series = [Series(*tuned, "dots", FAINT, "tuned")] * bool(len(tuned[0])) + [
+            Series(*others, "dots", ACCENT, "each")
+        ]
+        ys = np.append(others[1], tuned[1])
         in_view = bests
         # Reading every best would be slow, so the first and the latest few say whether the task has a test set.
         if any(self.scores.test_score(moment, int(each)) is not None for each in (numbers[0], *numbers[-10:])):
@@ -178,7 +185,7 @@ class Overview(View):
             None if test is None else f"{test:.4g}",
             None if test is None or each.score is None else f"{run.merit(each.score) - run.merit(test):+.2g}",
             (clock(each.settled_at[1]), FAINT) if run.elapsed else None,
-            run.texts[each.plan],
+            "tuned: " * (operator_of(each) == TUNE) + run.texts[each.plan],
         )
 
     def _axis(self) -> str:

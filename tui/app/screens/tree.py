@@ -12,7 +12,7 @@ from ..data.candidates import DetailsCache
 from ..data.filter import CandidateFilter
 from ..data.moment import Moment
 from ..data.outline import Row, Trunk, outline
-from ..data.scores import confirmed
+from ..data.scores import confirmed, operator_of
 from ..widgets import agent, describe, lines
 from ..widgets.dialogs import ask
 from ..widgets.keys import key
@@ -148,7 +148,7 @@ class TreeView(CandidateKeys):
         crossed = "×".join(map(str, each.parents)) if len(each.parents) > 1 else ""  # noqa: RUF001
         return (
             name,
-            line(each.operator, (f" {crossed}" * bool(crossed), OTHER)),
+            line(operator_of(each), (f" {crossed}" * bool(crossed), OTHER)),
             lines.status(each.status) if each.score is None else line(each.status, (" ✓" * confirmed(each), GOOD)),
             "" if each.score is None else (describe.score(run, each), emphasis),
             describe.change_from_parent(run, each),

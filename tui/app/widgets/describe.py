@@ -13,7 +13,7 @@ from ....engine.state.state import CONFIRM, RECHECK, Candidate, State
 from ....eventlog.events import WinnerChecked
 from ... import text
 from ..data.candidates import Details
-from ..data.scores import confirmed, gained
+from ..data.scores import confirmed, gained, operator_of
 from . import lines
 from .lines import Line, Part, fields, heading, joined, line, plain
 from .theme import BAD, BEST, FAINT, GOOD, OTHER, STRONG, WARN
@@ -65,7 +65,7 @@ def brief(run: State, candidate: Candidate) -> str:
 def summary(run: State, candidate: Candidate, found: Details) -> list[Line]:
     parents = " and ".join(f"#{each}" for each in candidate.parents)
     made = [
-        candidate.operator + f" of {parents}" * bool(parents),
+        operator_of(candidate) + f" of {parents}" * bool(parents),
         candidate.model if candidate.model != "unknown" else None,
         ("shown " * bool(found.context) + " ".join(f"#{each}" for each in found.context), FAINT),
         candidate.gene and f"gene {candidate.gene}",

@@ -18,8 +18,9 @@ class TimingPlot(Plot):
         unit, scale = ("ms", 1000) if np.median(pairs) < 1 else ("s", 1)
         numbers, (original, own) = np.arange(1, len(pairs) + 1), np.transpose(pairs) * scale
         self.note = unit, FAINT
-        series = [
-            Series(numbers, original, "line", OTHER, f"original {np.median(original):.3g}", dashed=True),
-            Series(numbers, own, "line", BEST, f"this {np.median(own):.3g}"),
-        ]
+        series = []
+        for name, times, style in (("original", original, OTHER), ("this", own, BEST)):
+            median = float(np.median(times))
+            series.append(Series(numbers[[0, -1]], [median] * 2, "line", style, f"{name} {median:.3g}", name != "this"))
+        series += [Series(numbers, original, "dots", OTHER), Series(numbers, own, "marks", BEST)]
         self.show(series, x_label=whole)

@@ -63,7 +63,7 @@ class _Evaluator:
         async with self.runner.gpu(trial.gpu) as gpu:
             with self.runner.measuring(trial.watch) as usage:
                 outcome = await self.scorer.score(trial, files, gpu)
-        await self.runner.workspace.watch.check()
+        warnings = await self.runner.workspace.watch.check()
         feedback, fault, limit = outcome.feedback, outcome.fault, self.runner.limits.seconds
         if outcome.status == "scored" and usage.slowest > limit / 2:
             feedback = f"{feedback}\nThe program ran for {usage.slowest:.3g} s of its limit of {limit:g} s.".strip()
@@ -75,6 +75,7 @@ class _Evaluator:
             output=self._clean(outcome.output),
             fault=self._clean(fault),
             seconds=outcome.seconds or usage.seconds,
+            warnings=outcome.warnings | warnings,
             unread=bool(usage.unread) and all(usage.unread),
             concealed=tuple(self.runner.hidden(" ".join(strings_in(*self.runner.workspace.code()))))
             if trial.watch
@@ -108,7 +109,7 @@ async def open_evaluator(
     spec, (_, make_scorer) = spec_of(task), _FORMATS[task.format]
     with temporary_folder() as root:
         try:
-            runner = Runner(Workspace(task, read, root, allowed_paths(host), data), spec, host)
+            runner = Runner(Workspace(task, read, root, allowed_paths(host), data, host.private), spec, host)
             scorer = make_scorer(runner, spec)
         except OSError as error:
             raise SetupError(f"Cannot lay out the task in {root.parent}: {error}") from error

@@ -32,7 +32,7 @@ _OUTPUT_FILE = re.compile(
 )
 _OUTPUT_FOLDER = re.compile(
     r"\.(git|hg|svn|idea|vscode|ipynb_checkpoints|tox|nox)|__pycache__|__MACOSX|wandb|mlruns"
-    r"|.*(openevolve|skydiscover)_output.*",
+    r"|.*(openevolve|skydiscover)_output.*|evolog-(task-\w{8}|[0-9a-f]{12})",
     re.S,
 )
 # A folder with one of these inside is a virtual environment, a cache or another tool's output.

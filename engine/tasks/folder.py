@@ -166,13 +166,15 @@ class Folder:
             )
 
 
-def list_folder(path: Path, obey_git: bool = True, max_files: int | None = None, skip: str = "") -> Folder:
-    """Without `obey_git`, a file that git ignores is not marked as private. `skip` is a subfolder's name."""
+def list_folder(path: Path, obey_git: bool = True, max_files: int | None = None, skip: Collection[str] = ()) -> Folder:
+    """Without `obey_git`, a file that git ignores is not marked as private. `skip` names subfolders."""
     root = path.resolve()
     ignored = GitRules(root).within(root, IGNORE_FILE)
-    folder = Folder(root, max_files or MAX_FILES, left_out={skip: ""}, _ignored=ignored if ignored.specs else None)
+    folder = Folder(
+        root, max_files or MAX_FILES, left_out=dict.fromkeys(skip, ""), _ignored=ignored if ignored.specs else None
+    )
     folder.scan("", GitRules.around(root) if obey_git else None, is_private=False)
-    del folder.left_out[skip]
+    folder.left_out = {name: reason for name, reason in folder.left_out.items() if reason}
     return folder
 
 

@@ -73,7 +73,7 @@ class Runner:
                     python=host.python,
                     read=allowed_paths(host),
                     trees=self.workspace.trees,
-                    private=[*self.workspace.private, *host.private],
+                    private=self.workspace.private,
                     env={name: os.environ[name] for name in host.allow_env if name in os.environ},
                     network=host.allow_network,
                     preload=self._preload(),

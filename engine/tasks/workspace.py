@@ -56,7 +56,13 @@ class Project:
 
 class Workspace:
     def __init__(
-        self, task: Task, read: Callable[[TextId], bytes], root: Path, allowed: Sequence[Path], data: Path | None
+        self,
+        task: Task,
+        read: Callable[[TextId], bytes],
+        root: Path,
+        allowed: Sequence[Path],
+        data: Path | None,
+        private: Sequence[str] = (),
     ) -> None:
         """`data` is where the files held by reference are, if not in the task's own folder."""
         self.root = root
@@ -65,14 +71,14 @@ class Workspace:
         self.programs = [relative_name(name) for name in program_files(task)]
         self.initial = read(task.initial).decode(errors="replace") if task.initial else ""
         self.trees: list[Tree] = []
-        self.watch = Watch()
+        self.watch = Watch([root, BUNDLED, *(Path(path).resolve() for path in private)])
         self._stored = {name: read(key) for name, key in task.files.items()}
         self._data = (data or Path(task.source)).resolve()
         self._linked = too_large_to_copy({name: file.size for name, file in task.data.items()})
         self._executables = set(task.executables)
         self._written: dict[str, Path] = {}
         self._neighbours = Neighbours(Path(task.source), allowed, self.watch)
-        self.private = [root, BUNDLED, *self._neighbours.private]
+        self.private = [*self.watch.closed, *self._neighbours.private]
         """Closed to every job that is not given them. The bundled checkers lie among the interpreter's packages."""
         check_data(task, self._data)
 

@@ -86,12 +86,15 @@ class Candidates:
                 None if spec.answer else spec.limits.answer_mb << 10,
             )
         elif self._script:
-            action = Call(self._script, "run", [spec.programs[0]], sys_path=["."])
+            action = Call(self._script, "run", [spec.programs[0]])
         else:
-            action = Call(spec.entry_file, spec.entry_function, instance.args, sys_path=["."])
+            action = Call(spec.entry_file, spec.entry_function, instance.args)
         collect = [spec.answer] if spec.answer else []
+        path = list(dict.fromkeys([".", *self._project.python_path]))
         env = {"EVOLOG_SEED": str(seed)}
-        return self._project.job(action, files, collect, limits=self._runner.limits, seed=seed, env=env, gpu=gpu)
+        return self._project.job(
+            action, files, collect, limits=self._runner.limits, seed=seed, env=env, gpu=gpu, python_path=path
+        )
 
     async def run(self, files: Files, instance: Instance, seed: int, gpu: int | None) -> Answer | Outcome:
         return self.answer(await self._runner.run(self.job(files, instance, seed, gpu)))

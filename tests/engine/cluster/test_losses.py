@@ -99,7 +99,7 @@ def test_losses_cost_no_candidate_and_the_run_can_be_resumed(tmp_path, db):
     asyncio.run(shows_the_workers(db))
 
     (gate / "open").touch()
-    finish(launch.resume(None, {"cluster": None}, db=db))
+    finish(launch.resume(None, {"cluster": None}, db=db, changed_task="keep"))
     assert rows(db, "SELECT status, candidates FROM runs") == [("finished", 11)]
     assert not column(db, "SELECT candidate FROM evaluations WHERE reason != 're-check' GROUP BY 1 HAVING count(*) > 1")
     assert_sound(db)

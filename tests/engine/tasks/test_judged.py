@@ -55,7 +55,7 @@ def checkout(tmp_path, files):
 
 
 async def test_a_default_problem(tmp_path):
-    loaded = load(checkout(tmp_path / "é b", as_saved_on_windows(PROBLEM)))
+    loaded = load(checkout(tmp_path / "é b", PROBLEM | as_saved_on_windows(dict([*PROBLEM.items()][:3]))))
     assert (loaded.task.name, loaded.task.language, loaded.task.cases) == ("frontier-cs-7", "cpp", 3)
     checkout(tmp_path, PROBLEM)
     async with scoring(loaded) as score:

@@ -119,6 +119,8 @@ async def test_a_change_to_data_that_is_not_copied_stops_the_run(tmp_path, monke
     allowed = (str(table.parent),) * (place == "outside")
     async with scoring(load(tmp_path / "task"), sandbox=backend, allow_read=allowed) as score:
         assert (await score()).score == 1
+        table.with_name("new.bin").touch()
+        assert "new.bin appeared" in (await score()).warnings["new file"]
         table.write_bytes(bytes([9]) * (2 << 20))
         with pytest.raises(SetupError, match=r"table\.bin changed during the run"):
             await score()

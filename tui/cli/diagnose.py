@@ -161,5 +161,5 @@ def _say_diagnosis(diagnosis: "Diagnosis") -> None:
             say_table(columns, rows[:MAX_ROWS])
         if len(rows) > MAX_ROWS:
             say(f"--json lists {text.counted(len(rows) - MAX_ROWS, 'more row')}.")
-    say("\n" + textwrap.fill(f"Next: {diagnosis.next_step}", _WIDTH, break_long_words=False, break_on_hyphens=False))
+    say(f"\nNext: {diagnosis.next_step}")  # Unwrapped, since it may hold a command.
     say(f"  {diagnosis.advice}")

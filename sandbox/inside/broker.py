@@ -11,10 +11,12 @@ import errno
 import os
 import re
 import stat
+from contextlib import ExitStack, suppress
 
-from . import processes, sockets, syscalls
+from . import kernel, processes, sockets, syscalls
 from .request import AT_FDCWD, Request, signed
 
+_FOLLOW = 0x400  # AT_SYMLINK_FOLLOW
 _SHARED_MEMORY = re.compile(r"/dev/shm/+([^/]+)")
 _THREAD_NAME = re.compile(r"/proc/(self|\d+)/task/\d+/comm")
 
@@ -38,7 +40,7 @@ def _handle(request: Request, network: bool) -> int | None:
     if name in ("open", "openat"):
         return _open(request, *args[name == "openat" :][:3])
     if name in ("link", "linkat"):
-        return _link(request, *(args[1:4:2] if name == "linkat" else args[:2]))
+        return _link(request, *(args[:4] if name == "linkat" else (AT_FDCWD, args[0], AT_FDCWD, args[1])))
     if name in ("unlink", "unlinkat"):
         return _unlink(request, args[name == "unlinkat"])
     if name == "socket":
@@ -73,13 +75,24 @@ def _open(request: Request, address: int, flags: int, mode: int) -> int | None:
         os.close(fd)
 
 
-def _link(request: Request, old: int, new: int) -> int | None:
+def _link(request: Request, old_folder: int, old: int, new_folder: int, new: int) -> int | None:
     source, target = _shared_memory(request, old), _shared_memory(request, new)
     if source and target:  # as sem_open does
         os.link(source, target, follow_symlinks=False)
         return 0
-    if request.space.copy:
-        request.space.copy.distrust_events()
+    copy = request.space.copy
+    if not copy:
+        return None
+    # A write through the new name would not be reported under the old one.
+    folder, name = os.path.split(request.path(new))
+    with suppress(OSError), ExitStack() as files:
+        held = files.enter_context(request.own_file(request.path(old), signed(old_folder), os.O_NOFOLLOW))
+        into = files.enter_context(request.own_file(folder, signed(new_folder)))
+        if stat.S_ISREG(os.stat(held).st_mode) and name:
+            copy.report(os.path.relpath(os.readlink(held), request.space.root))
+            kernel.call("linkat", AT_FDCWD, held.encode(), AT_FDCWD, os.fsencode(f"{into}/{name}"), _FOLLOW)
+            return 0
+    copy.distrust_events()
     return None
 
 

@@ -49,6 +49,12 @@ class WorkingCopy:
         self._copy(".")
         self._forget_events()
 
+    def report(self, name: str) -> None:
+        """Count a file as changed. `name` is relative to the copy, and may lie outside it."""
+        if f"./{name}" in self._stamps:
+            self._reported.add(f"./{name}")
+            self._touched_folders.add(os.path.dirname(f"./{name}"))
+
     def distrust_events(self) -> None:
         """Compare every file this time, as when a hard link may have let a change go unreported."""
         self._events_suffice = False

@@ -47,10 +47,10 @@ class Request:
         fcntl.ioctl(self.listener, _SEND, _RESPONSE.pack(self.ticket, result or 0, -error, flags))
 
     @contextmanager
-    def own_file(self, path: str, folder: int = AT_FDCWD) -> Iterator[str]:
+    def own_file(self, path: str, folder: int = AT_FDCWD, flags: int = 0) -> Iterator[str]:
         """Hold a file of the job's open, so that its path cannot change meanwhile."""
         start = f"/proc/{self.pid}/" + ("cwd" if folder == AT_FDCWD else f"fd/{folder}")
-        fd = os.open(os.path.join(start, path.replace("/proc/self/", f"/proc/{self.pid}/")), os.O_PATH)
+        fd = os.open(os.path.join(start, path.replace("/proc/self/", f"/proc/{self.pid}/")), os.O_PATH | flags)
         try:
             held = f"/proc/self/fd/{fd}"
             if self.namespaces:

@@ -13,6 +13,10 @@ from pathlib import Path
 
 from evolog.sandbox import Call, Command, Job, Limits, Sandbox, Tree
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.sandboxes import marker, processes_with
+
+TAG = marker()
 PROGRAM = b"import numpy as np\ndef main(n):\n    return np.sqrt(np.arange(n)).sum()\n"
 CALL = Job(Call("program.py", "main", [26]), files={"program.py": PROGRAM})
 COMMAND = Job(Command(["true"]))
@@ -47,17 +51,28 @@ async def measure(backend):
         return [*row, (await sandbox.run(GLUTTON)).peak_memory_mb - GLUTTON.limits.memory_mb]
 
 
+async def cpu_per_job(sandbox, job, count):
+    """Processor seconds of the keepers and their jobs, which a busy machine hardly changes."""
+
+    def so_far():
+        stats = (Path(f"/proc/{pid}/stat").read_text() for pid in processes_with(TAG, "environ"))
+        return sum(int(ticks) for stat in stats for ticks in stat.rpartition(")")[2].split()[11:15])
+
+    before = so_far()
+    await timed(sandbox, job, count)
+    return (so_far() - before) / os.sysconf("SC_CLK_TCK") / count
+
+
 async def project_cost(backend, source):
     """Seconds for a keeper's first copy, and the milliseconds that a project adds to each later job."""
     tree, edit = Tree(source), ["sh", "-c", "cat 0/0 > 1/1; rm 2/2; mkdir build; cp 3/3 build"]
     changing = Job(Command(edit), {"4/4": b"candidate"}, tree=tree)
     linking = Job(Command(["ln", "0/0", "alias"]), tree=tree)
     plain = Job(Command(edit), {f"{n}/{n}": b"" for n in range(5)})
-    async with Sandbox(backend, trees=[tree]) as sandbox:
-        (first,) = await timed(sandbox, changing, 1)
-        rounds = [[(await timed(sandbox, job, 1))[0] for job in (plain, changing, linking)] for _ in range(15)]
-    without, *others = map(statistics.median, zip(*rounds, strict=True))
-    return first, *((each - without) * 1000 for each in others)
+    async with Sandbox(backend, trees=[tree], env={"TAG": TAG}) as sandbox:
+        turns = (plain, 40), (changing, 1), (changing, 40), (linking, 5)
+        without, first, *later = [await cpu_per_job(sandbox, job, count) for job, count in turns]
+    return first, *((each - without) * 1000 for each in later)
 
 
 async def projects(backends):
@@ -85,7 +100,7 @@ async def jobs(backends):
 
 async def main():
     for name in sys.argv[1:] or ["jobs", "projects"]:
-        await {"jobs": jobs, "projects": projects}[name](["bubblewrap", "landlock", "none"])
+        await {"jobs": jobs, "projects": projects}[name](["bubblewrap", "landlock"])
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}")
 
 

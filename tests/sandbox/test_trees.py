@@ -61,6 +61,8 @@ CHANGES = [
     "os.mkfifo('b/pipe'); os.mkdir('locked', 0)",
     "import mmap; file = open('b/same', 'r+b'); memory = mmap.mmap(file.fileno(), 1); memory[0] = memory[0] + 1",
     "os.link('a/same', 'a/alias'); open('a/alias', 'w').write('z'); os.unlink('a/alias')",
+    "os.link('b/deep/er/file', 'far'); open('far', 'a').write('z'); assert os.path.samefile('far', 'b/deep/er/file')",
+    "fd = os.open('a', 0); os.link('../task/near', 'to', src_dir_fd=fd, dst_dir_fd=fd); open('a/to', 'a').write('z')",
 ]
 
 

@@ -68,8 +68,6 @@ class Call:
     """A name in `Job.files`, an absolute path that the job may read, or one of the sandbox's helpers."""
     function: str
     args: Sequence[Any] = ()
-    sys_path: Sequence[str | Path] = ()
-    """Put at the front of `sys.path`, ahead of the file's own folder. Relative to the working directory."""
 
 
 @dataclass(frozen=True)

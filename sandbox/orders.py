@@ -63,7 +63,6 @@ def payload(job: Job, is_judge: bool, token: str, imports: list[Import]) -> byte
     else:
         fields["path"], fields["function"] = os.fspath(action.path), action.function
         fields["args"] = list(action.args)
-        fields["sys_path"] = [os.fspath(folder) for folder in action.sys_path]
     return b"".join([json.dumps(fields).encode(), b"\n", *map(_content, job.files.values())])
 
 

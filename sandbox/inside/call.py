@@ -71,12 +71,11 @@ def _seed_module(function: str, seed: int, module: ModuleType) -> None:
 
 
 def _function(job: dict[str, Any]) -> Any:
-    sys.path[:0] = folders = list(map(os.path.abspath, job["sys_path"]))
     if job["path"] in _helpers:
         return getattr(_helpers[job["path"]], job["function"])
     path = os.path.abspath(job["path"])
     name = os.path.splitext(os.path.basename(path))[0]
-    sys.path.insert(len(folders), os.path.dirname(path))
+    sys.path.insert(len(job["python_path"]), os.path.dirname(path))
     sys.argv = [path]
     spec: Any = spec_from_file_location(name, path, loader=SourceFileLoader(name, path))
     module = sys.modules[name] = module_from_spec(spec)

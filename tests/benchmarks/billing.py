@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from support.billing_soak import soak_run
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 300
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(6) as pool:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(6) as pool:
         os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = folder
         tally = sum(pool.map(partial(soak_run, Path(folder)), range(runs)), Counter())
     for name, count in sorted(tally.items()):

@@ -83,14 +83,14 @@ def soak_run(folder, seed):
         until(lambda: len(server.requests) >= moment or not process.is_alive())
         _end(process, db, ending)
         process.join()
-        assert process.exitcode == 0 or ending.startswith("SIG"), f"seed {seed}: the engine crashed"
+        assert process.exitcode == 0 or ending.startswith("SIG"), f"seed {seed}: exit status {process.exitcode}"
         check()
         outcomes = column(db, "SELECT outcome FROM charges")
         assert ending not in GRACEFUL or "abandoned" not in outcomes, f"seed {seed}: {ending} left a paid call behind"
 
         process = _start(db, {"max_time": None, "target": None})
         process.join()
-        assert process.exitcode == 0, f"seed {seed}: the engine crashed on resuming"
+        assert process.exitcode == 0, f"seed {seed}: resuming exited with {process.exitcode}"
         summary = check()
     assert abs(column(db, "SELECT total(cost) FROM charges")[0] - summary.cost) < 1e-9
     assert_sound(db)

@@ -11,9 +11,7 @@ from ..models.endpoints import suggestion
 from ..models.model import MAX_REPLY_TOKENS
 from ..settings import Settings
 from ..state import money
-from ..state.money import BYTES_PER_TOKEN, FRAMING_TOKENS
-from ..state.money import REPLY_TOKENS as REPLY_TOKENS
-from ..state.money import terms as terms
+from ..state.money import BYTES_PER_TOKEN, FRAMING_TOKENS, REPLY_TOKENS, terms
 from ..state.state import State
 
 UNKNOWN_CONTEXT = 32_768

@@ -19,6 +19,7 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from evolog.engine.models.model import Reply, Terms
+from evolog.eventlog.writer import Writer
 from support.runs import column
 from support.simulation import Simulation
 
@@ -51,6 +52,7 @@ def seconds(db, *words):
 
 
 def measure(db):
+    Writer(db).close()  # A kept log may have the indexes of other code.
     (plan,) = column(db, "SELECT plan FROM candidates WHERE run = 'large' AND candidate >= 500 AND plan > '' LIMIT 1")
     commands = [("runs",), ("blame",), ("costs",), ("grep", plan.split()[-1].rstrip(".").lstrip("-"))]
     Path(f"{db}-index").unlink(missing_ok=True)

@@ -26,15 +26,17 @@ class _Column:
 
     def __init__(self, value: Callable[[Candidate], float | None]) -> None:
         self._value, self._changes, self._values = value, Changes(), np.empty(0)
-        self.is_read = False
+        self.seq = 0
 
     def of(self, run: State) -> NDArray[np.float64]:
+        if run.seq == self.seq:
+            return self._values
         changed, size = self._changes.since(run.candidates), len(run.candidates)
         if size != len(self._values):
             self._values = np.append(self._values[:size], np.empty(max(0, size - len(self._values))))
         places = np.fromiter(map(attrgetter("id"), changed), int, len(changed))
         self._values[places] = np.fromiter(map(self._value, changed), float, len(changed))
-        self.is_read = True
+        self.seq = run.seq
         return self._values
 
 
@@ -68,7 +70,7 @@ class Scores:
 
     def prefetch(self, run: State) -> None:
         """Read one more axis for the first time, so that turning to it is quick."""
-        if column := next((each for each in self._places.values() if not each.is_read), None):
+        if column := next((each for each in self._places.values() if not each.seq), None):
             column.of(run)
 
     def test_score(self, moment: Moment, candidate: int) -> float | None:

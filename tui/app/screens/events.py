@@ -165,6 +165,8 @@ def brief(event: ev.Event) -> str:
             return f"{result} in {text.duration(event.seconds)}"
         case ev.SearchEnded() | ev.RunFinished() | ev.RunInterrupted():
             return event.reason
+        case ev.Warned():
+            return event.text
         case ev.WinnerChecked():
             return f"{line(describe.recheck(event)).plain}, score {text.score(event.score)}"
         case ev.PromptOffered():

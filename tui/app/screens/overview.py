@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from ....engine.registry import TUNE
-from ....engine.state.state import Candidate
+from ....engine.state.state import BUGGY, Candidate
 from ....eventlog.events import NO_PROGRAM
 from ..data.candidates import DetailsCache
 from ..data.moment import Moment
@@ -45,6 +45,7 @@ _IMPROVEMENTS = (
     Column("after", right=True, optional=True),
     Column("plan", flexible=True, optional=True),
 )
+_FAILED = BUGGY | NO_PROGRAM
 _FAILURES = (Column("#", right=True), Column("status"), Column("cause", flexible=True, optional=True))
 
 
@@ -113,10 +114,10 @@ class Overview(View):
         _show_newest_first(
             self.improvements, list(zip(latest, [*latest[1:], None], strict=False))[:LATEST], lambda pair: pair[0].id
         )
-        recent = (
-            each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.model != TUNE
-        )  # Its failures are routine.
-        failed = [each for each in recent if each.buggy or each.status in NO_PROGRAM]
+        # The tuner's failures are routine.
+        failed = [
+            each for each in run.candidates[: -LOOK_BACK - 1 : -1] if each.status in _FAILED and each.model != TUNE
+        ]
         _show_newest_first(self.failures, failed[:LATEST], lambda each: each.id)
         self.budget.show(moment)
         self.outcomes.show(moment)

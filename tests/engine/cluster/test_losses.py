@@ -101,7 +101,8 @@ def test_losses_cost_no_candidate_and_the_run_can_be_resumed(tmp_path, db):
     (gate / "open").touch()
     finish(launch.resume(None, {"cluster": None}, db=db, changed_task="keep"))
     assert rows(db, "SELECT status, candidates FROM runs") == [("finished", 11)]
-    assert not column(db, "SELECT candidate FROM evaluations WHERE reason != 're-check' GROUP BY 1 HAVING count(*) > 1")
+    first = column(db, "SELECT candidate FROM evaluations WHERE reason NOT IN ('re-check', 'confirmation')")
+    assert sorted(first) == list(range(11))
     assert_sound(db)
 
 

@@ -36,7 +36,7 @@ SCREENS = "0123456789[]A$"
 TIME = [*",.<>{}(((())L+-", "space"]
 OTHERS = [*"jjkkgGlhazbpocemfsrxyvnNJK?", "tab", "tab", "shift+tab", "enter", "enter", "escape", "pageup", "ctrl+r"]
 DIALOGS = ["/", "/", ":", "t", "w", "B", "F", "R", "ctrl+p", "ctrl+s", "ctrl+f", "D"]
-WORDS = ["", "3", "#7", "40", "crashed", "!e", ">2", "back", "study", "[/b]", "e"]
+WORDS = ["", "3", "#7", "40", "crashed", "!e", ">2", "back", "study", "front", "[/b]", "e"]
 SIZES = [(80, 24), (80, 24), (160, 48), (120, 36), (119, 35), (200, 12), (40, 50), (12, 5)]
 
 
@@ -85,6 +85,7 @@ RUNS = [
     lambda db: genes.world(unwarned=1).run(db, genes="evolve", budget=30),
     lambda db: Bench(mostly_worse(25)).run(db, allocator="adaptive"),
     lambda db: world(lambda trial: None, initial=None).run(db, budget=5),
+    lambda db: story().run(db, budget=20, workers=2, objectives=["size:min"]),
     *map(searched, SEARCH_METHODS),
 ]
 

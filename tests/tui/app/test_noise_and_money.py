@@ -60,6 +60,8 @@ async def test_a_gain_within_rounding_is_none_on_any_screen(db):
     assert [row.gains for row in yields(run)] == [0, 0]
     async with watching(db, size=LARGE) as tui:
         assert "No gain was shown" in tui.text and set(tui.view.plot.series[-1].ys) == {run.initial.score}
+        await tui.press("$")  # This model reports neither tokens nor costs.
+        assert re.search("scripted +unknown +1 +│", tui.text)
 
 
 @pytest.fixture
@@ -121,7 +123,7 @@ async def test_free_tuning_is_told_apart_from_what_was_paid_for(db, tuned):
     free = [each.score for each in tuned.candidates if each.model == "tune" and each.score is not None]
     async with watching(db, size=LARGE) as tui:
         dots = {each.label: list(each.ys) for each in tui.view.plot.series}
-        assert dots["tuned"] == free and dots["each"] == [-0.5, -1] and "tuned: " in tui.text
+        assert dots["tuned"] == free and dots["each"] == [-0.5, -1] and "tune: " in tui.text
         await tui.press("2")
         assert re.search(rf"★ {tuned.best.id} +tune ", tui.text)
     made = {row.name: row.made for row in yields(tuned) if row.kind == "operator"}

@@ -62,7 +62,9 @@ class Costs(View):
 
 
 def _sum(group: list[report.Spending], field: str) -> float:
-    return sum(getattr(each, field) for each in group)
+    """0, which is shown as a blank, if a part of it is unknown."""
+    parts = [getattr(each, field) for each in group]
+    return 0 if None in parts else sum(parts)
 
 
 def _dollars(group: list[report.Spending]) -> str:

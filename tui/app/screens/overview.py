@@ -186,7 +186,7 @@ class Overview(View):
             None if test is None else f"{test:.4g}",
             None if test is None or each.score is None else f"{run.merit(each.score) - run.merit(test):+.2g}",
             (clock(each.settled_at[1]), FAINT) if run.elapsed else None,
-            "tuned: " * (operator_of(each) == TUNE) + run.texts[each.plan],
+            f"{operator_of(each)}: " * (each.model == TUNE) + run.texts[each.plan],
         )
 
     def _axis(self) -> str:

@@ -23,21 +23,24 @@ Temperature = Annotated[float, Meta(gt=0)]
 
 class EvolutionOptions(RepairOptions, frozen=True):
     children: Count = 5
-    """In one generation."""
+    """Children in one generation."""
     islands: Annotated[int, Meta(ge=1, le=1000)] = 1
+    """Separate populations."""
     population: Count | None = None
-    """On each island."""
+    """Programs on each island. By default 500, or 3 with `mutate`."""
     crossover: Share = 0.5
+    """The share of crossovers."""
     temperature: Temperature | None = None
     """Select by softmax at this temperature, instead of in proportion to fitness."""
     final_temperature: Temperature | None = None
+    """The temperature to end at."""
     cooling: Count = 100
     """Generations over which the temperature moves to the final one."""
     migration_interval: Amount = 0
     """Generations between resets of the worse half of the islands. 0 is never."""
     debug_depth: Amount = 10
     debug_seconds: Annotated[float, Meta(ge=0)] = 6 * 3600.0
-    """Of evaluation, after which a bug is given up."""
+    """Seconds of evaluation after which a bug is given up."""
 
     def __post_init__(self) -> None:
         if self.final_temperature is not None and self.temperature is None:

@@ -12,6 +12,7 @@ from .repairs import RepairingMethod, RepairOptions
 
 class GreedyOptions(RepairOptions, frozen=True):
     drafts: Amount = 5
+    """Drafts before it starts to improve."""
     debug: Share = 1.0
     """The chance that a step goes to a buggy leaf, if there is one."""
 

@@ -34,23 +34,29 @@ Bins = Annotated[int, Meta(ge=1, le=10_000)]
 
 class MapElitesOptions(Options, frozen=True):
     islands: Annotated[int, Meta(ge=1, le=1000)] = 5
+    """Separate grids."""
     population: Count = 1000
-    """Shared equally among the islands."""
+    """Programs, shared equally among the islands."""
     archive: Count | None = None
-    """How many of the run's best programs are exploited."""
+    """How many of the run's best programs are exploited. By default 100, or 3 with `mutate`."""
     features: Annotated[tuple[str, ...], Meta(min_length=1)] = ("complexity", "diversity")
     """`complexity`, `diversity`, `score`, or any of the task's metrics."""
     bins: Bins | dict[str, Bins] = BINS
+    """Cells along each feature, or by feature, as in `{"score": 4}`."""
     references: Count = 20
     """Programs that diversity is measured against."""
     explore: Share = 0.2
+    """The share of parents that are any member of the island."""
     exploit: Share = 0.7
-    """The remaining parents are drawn in proportion to fitness."""
+    """The share of parents from the archive. The rest are drawn in proportion to fitness."""
     top: Amount = 3
+    """The island's best programs in each prompt."""
     inspirations: Amount = 2
+    """Programs from nearby cells in each prompt."""
     migration_interval: Amount | None = None
-    """Children on one island between migrations. 0 is never."""
+    """Children on one island between migrations. By default 50, or 10 with `mutate`. 0 is never."""
     migration_rate: Share = 0.1
+    """The share of an island that is copied to both neighbours."""
 
 
 class MapElites(SearchMethod):

@@ -24,8 +24,9 @@ class MctsOptions(RepairOptions, frozen=True):
     children: Count = 5
     """Attempts in one expansion."""
     exploration: Annotated[float, Meta(ge=0)] = 0.25
+    """The weight of little-visited branches."""
     value: Literal["auto", "mean", "best"] = "auto"
-    """What a branch is worth. With `best`, which `mutate` gets, an inner node may be expanded again."""
+    """What a branch is worth. `auto` is `mean`, or `best` with `mutate`, which may expand an inner node again."""
     depth: Annotated[int, Meta(ge=4)] = 16
     """A longer path is shortened in its middle."""
 

@@ -31,7 +31,7 @@ USUAL_CALL_SECONDS = 10.0
 
 class TuneOptions(Options, frozen=True):
     tries: Count = 100
-    """The most for one leader, and for cleaning up."""
+    """The most evaluations for tuning one program, and for cleaning up."""
 
 
 class Tuner(Contributor):

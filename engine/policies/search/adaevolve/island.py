@@ -26,13 +26,15 @@ class AdaEvolveOptions(Options, frozen=True):
     decay: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     """What each candidate leaves of its island's signal, reward and visits."""
     min_intensity: Share = 0.15
+    """The least chance of exploring."""
     max_intensity: Share = 0.5
-    """The bounds on the chance of exploring. Make them equal to turn adaptation off."""
+    """The greatest. Make the two equal to turn adaptation off."""
     sensitivity: Annotated[float, Meta(ge=0)] = 10.0
     """How strongly the signal lowers that chance. 1 gives the paper's formula."""
     exploration: Annotated[float, Meta(ge=0)] = 1.41
     """The weight of the bandit's bonus for little-used islands."""
     migration_interval: Count = 15
+    """Candidates between migrations."""
     migrants: Amount = 5
     """Programs that each island sends to the next."""
     spawn_after: Count = 30
@@ -46,6 +48,7 @@ class AdaEvolveOptions(Options, frozen=True):
     tactics: Count = 3
     """Tactics that the guide is asked for at a time."""
     tactic_uses: Count = 2
+    """Candidates for each tactic."""
     guide_share: Share = 0.25
     """The guide is not asked while it has taken more than this share of the calls or the cost."""
 

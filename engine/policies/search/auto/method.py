@@ -30,11 +30,12 @@ class AutoOptions(Options, frozen=True):
     restart_after: Amount = 3
     """The fewest candidates without a gain before a restart. 0 is never."""
     drift_after: Amount | None = None
-    """Candidates without a gain, after which a tie replaces the best as the parent. 0 is never."""
+    """Candidates without a gain before a tie becomes the parent. By default 1, or 10 with `mutate`. 0 is never."""
     stop: bool = True
     """Whether to end the run when it is saturated or has no signal."""
     patience: Count | None = None
-    """Candidates without a gain before it does."""
+    """Candidates without a gain before it does. By default two thirds of the budget, within 100 to 300 for each
+    model."""
 
 
 class Auto(SearchMethod):

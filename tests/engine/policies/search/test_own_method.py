@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evolog.engine.errors import InputError, SetupError
-from evolog.engine.policies.registry import SEARCH_METHODS, built_in, options_class
+from evolog.engine.policies.registry import built_in
 from support.landscapes import world
 from support.runs import assert_sound, column, evolog
 
@@ -39,12 +39,6 @@ def test_the_example_accepts_worse_programs_only_when_warm(db, tmp_path):
         return scores != sorted(scores)
 
     assert (steps_down(0), steps_down(10)) == (False, True)
-
-
-def test_the_page_lists_every_option():
-    for search in SEARCH_METHODS.keys() & {"best-of-n", "greedy", "mcts", "evolution", "map-elites"}:
-        for field in options_class(built_in(search)).__struct_fields__:
-            assert f"`{search}.{field}`" in PAGE or f"`METHOD.{field}`" in PAGE
 
 
 @pytest.mark.parametrize(

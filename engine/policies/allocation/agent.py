@@ -27,7 +27,7 @@ MAX_CASES = 40
 class AgentOptions(TrialOptions, frozen=True):
     counterfactual: Share = 0.3
     share: Share = 0.125
-    """Of the cases, in a partial evaluation of a task that has no stages."""
+    """The share of the cases in a partial evaluation, for a task that has no stages."""
     experiences_every: Count = 5
     """Full evaluations between updates of the experiences."""
     warm_up: Count = 10

@@ -16,7 +16,7 @@ from .protocol import Probe, ProtocolOptions, Rejecting, Wish, has_partial
 
 class CascadeOptions(ProtocolOptions, frozen=True):
     share: Share = 0.11
-    """Of the cases, for a task that has no stages."""
+    """The share of the cases to run first, for a task that has no stages."""
     tolerance: Annotated[float, Meta(ge=0)] = 0.1
     """A candidate goes on if it is within this share of what the best scored on the same."""
     thresholds: tuple[float, ...] = ()

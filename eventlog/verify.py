@@ -70,5 +70,4 @@ def _lost_texts(log: Log, row: Row) -> list[str]:
         keys = decoder(row.type, row.version)(row.data).texts()
     except UNREADABLE as error:
         return [f"Event {row.seq} cannot be read: {error}."]
-    lost = [key for key in keys if key and key not in log.texts]
-    return [f"Event {row.seq} refers to text {key}, which is missing." for key in lost]
+    return [f"Event {row.seq} refers to text {key}, which is missing." for key in keys if key not in log.texts]

@@ -120,8 +120,7 @@ class Writer(Log):
     def append(self, run: str, event: Event, *, at: float | None = None) -> Record:
         """Add an event, with the texts that it refers to."""
         for key in event.texts():
-            if key:
-                self.texts.write(key)
+            self.texts.write(key)
         if type(event) is EngineStarted:  # A copy of the main file must show at once that the run is going.
             self._checkpoint_due = 0.0
         at, score = time.time() if at is None else float(at), getattr(event, "score", None)

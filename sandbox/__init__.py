@@ -4,20 +4,3 @@ from .cuda import probe_cuda
 from .exposure import gpu_devices
 from .jobs import Backend, Call, Command, File, Job, Limits, Result, SandboxError, Status, Tree
 from .sandbox import Sandbox, probe
-
-__all__ = [
-    "Backend",
-    "Call",
-    "Command",
-    "File",
-    "Job",
-    "Limits",
-    "Result",
-    "Sandbox",
-    "SandboxError",
-    "Status",
-    "Tree",
-    "gpu_devices",
-    "probe",
-    "probe_cuda",
-]

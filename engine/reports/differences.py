@@ -186,7 +186,7 @@ def _lines(run: State, record: Record) -> Iterator[str]:
     else:
         fields = {} if isinstance(event, ev.CallAnswered) else dotted(msgspec.to_builtins(event))
         texts = [run.texts[key] for key in event.texts()]
-    hidden = set(event.texts()) - {None} | {getattr(event, "digest", "")}
+    hidden = {*event.texts(), getattr(event, "digest", "")}
     yield event.type
     yield from (f"{key}: {value}" for key, value in fields.items() if str(value) not in hidden)
     yield from chain.from_iterable(text.splitlines() for text in texts)

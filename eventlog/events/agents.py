@@ -1,9 +1,7 @@
 """A coding agent at work on a candidate. Its calls to the model are ordinary calls."""
 
-from collections.abc import Iterable
-
 from .base import Event, TextId
-from .calls import Prompt, Quote
+from .calls import Prompt
 from .candidates import Status
 
 
@@ -18,9 +16,6 @@ class AgentStarted(Event, frozen=True):
     base: TextId | None = None
     """The program that it starts from."""
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.prompt, self.base)
-
 
 class AgentAsked(Event, frozen=True):
     """It wants to call the model. A `call_requested` or an `agent_refused` follows."""
@@ -32,18 +27,12 @@ class AgentAsked(Event, frozen=True):
     size: int
     max_tokens: int | None = None
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (piece.text for piece in self.system + self.user if isinstance(piece, Quote))
-
 
 class AgentTried(Event, frozen=True):
     """It wants a program evaluated. A `trial_requested` or an `agent_refused` follows."""
 
     candidate: int
     code: TextId
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.code,)
 
 
 class AgentRefused(Event, frozen=True):
@@ -60,9 +49,6 @@ class TrialRequested(Event, frozen=True):
     code: TextId
     seed: int
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.code,)
-
 
 class TrialFinished(Event, frozen=True):
     candidate: int
@@ -71,9 +57,6 @@ class TrialFinished(Event, frozen=True):
     score: float | None = None
     feedback: TextId | None = None
     """All that the agent was told."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.feedback,)
 
 
 class AgentFinished(Event, frozen=True):
@@ -86,6 +69,3 @@ class AgentFinished(Event, frozen=True):
     """Why there is no program."""
     fault: bool = False
     """Whether it failed before any model answered it, so that the set-up is to blame. This stops the run."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.code, self.plan, self.output)

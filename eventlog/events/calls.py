@@ -1,6 +1,5 @@
 """Calls to a model, and to policy code that must run in the sandbox."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
 from .base import Event, Part, TextId
@@ -45,9 +44,6 @@ class CallRequested(Event, frozen=True):
     cache_marks: tuple[int, ...] = ()
     """The length in characters of each prefix of `system` and `user` together that the provider should cache."""
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (piece.text for piece in self.system + self.user if isinstance(piece, Quote))
-
 
 class CallDelayed(Event, frozen=True):
     """An outage or a rate limit. The call is tried again."""
@@ -85,9 +81,6 @@ class CallAnswered(Event, frozen=True):
     tier: str = ""
     """The service tier, if the reply named one."""
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.reply, self.reasoning)
-
 
 class CallFailed(Event, frozen=True):
     call: int
@@ -121,9 +114,6 @@ class ScriptRequested(Event, frozen=True):
     args: TextId
     """A JSON list."""
     seed: int
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.code, self.args)
 
 
 class ScriptFinished(Event, frozen=True):

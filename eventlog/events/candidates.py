@@ -1,6 +1,5 @@
 """A candidate is chosen, written and settled."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from .base import Event, Part, TextId
@@ -59,9 +58,6 @@ class CandidateChosen(Event, frozen=True):
     choice: Choice
     guidance: Guidance | None = None
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.guidance.text,) if self.guidance else ()
-
 
 class CandidateRerouted(Event, frozen=True):
     """Its model left the run before it had replied."""
@@ -80,9 +76,6 @@ class CandidateWritten(Event, frozen=True):
     plan: TextId | None = None
     picked: str = ""
     """Which of several proposals it is, and why."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.code, self.plan)
 
 
 class CandidateSettled(Event, frozen=True):
@@ -103,9 +96,6 @@ class CandidateSettled(Event, frozen=True):
     """How many fresh measurements its score is the mean of. With none, the score is that of its first."""
     margin: float | None = None
     """Half the width of the 95% interval around that mean."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.feedback,)
 
 
 class BestChanged(Event, frozen=True):

@@ -1,6 +1,5 @@
 """How much evaluation a candidate is given, and what comes of it."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
 from .base import Event, Part, TextId
@@ -49,9 +48,6 @@ class EvaluationFinished(Event, frozen=True):
     """Scores on held-out data. The fold drops them, so no prompt or policy can see them."""
     pairs: tuple[tuple[float, float], ...] = ()
     """The seconds of the initial program and of the candidate, where evolog timed them."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.feedback, self.output, self.picture)
 
 
 class Interval(Part, frozen=True):

@@ -1,6 +1,5 @@
 """Strategy genes. The events whose type starts with `gene_`, of all runs together, are the library."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from .base import Event, Part, TextId
@@ -46,9 +45,6 @@ class GenesSeen(Event, frozen=True):
     gone: tuple[str, ...] = ()
     """Genes of the log that the run was in before."""
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (listing.text for listing in self.listings)
-
 
 class Finding(Part, frozen=True):
     kind: Literal["error", "failed cases", "stagnation", "breakthrough"]
@@ -88,9 +84,6 @@ class GeneMutated(Event, frozen=True):
     pairs: int = 0
     document: TextId | None = None
     """What it was distilled from."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.text, self.document)
 
 
 class Pair(Part, frozen=True):
@@ -154,9 +147,6 @@ class GeneCompared(Event, frozen=True):
     rounds: int
     reason: str
 
-    def texts(self) -> Iterable[TextId | None]:
-        return self.conditions.values()
-
 
 class GeneImported(Event, frozen=True):
     """An asset from a file, with every field that it had. Only a gene has a `gene`."""
@@ -166,6 +156,3 @@ class GeneImported(Event, frozen=True):
     reason: str
     gene: str | None = None
     source: str | None = None
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.text,)

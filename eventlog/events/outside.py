@@ -1,7 +1,5 @@
 """Candidates that a person, or a program outside evolog, writes: `ask` and `tell`."""
 
-from collections.abc import Iterable
-
 from .base import Event, TextId
 
 
@@ -16,9 +14,6 @@ class PromptOffered(Event, frozen=True):
     candidate: int
     prompt: TextId
 
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.prompt,)
-
 
 class ProgramTold(Event, frozen=True):
     code: TextId
@@ -26,6 +21,3 @@ class ProgramTold(Event, frozen=True):
     candidate: int | None = None
     """The one that was offered. Without it, the program is the teller's own idea."""
     parent: int | None = None
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.code, self.note)

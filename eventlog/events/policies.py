@@ -1,6 +1,5 @@
 """Changes in how the search itself works."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from .base import Event, TextId
@@ -15,6 +14,3 @@ class PolicyChanged(Event, frozen=True):
     detail: dict[str, Any] = {}
     text: TextId | None = None
     """A long text that the change brings in, such as a strategy."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.text,)

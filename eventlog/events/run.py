@@ -1,9 +1,8 @@
 """The life of a run, and what its user asks of it."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
-from .base import Event, TextId
+from .base import Event
 from .calls import ModelTerms
 from .task import Task
 
@@ -11,9 +10,6 @@ from .task import Task
 class RunStarted(Event, frozen=True):
     task: Task
     settings: dict[str, Any]
-
-    def texts(self) -> Iterable[TextId | None]:
-        return self.task.texts()
 
 
 class RunForked(Event, frozen=True):
@@ -42,9 +38,6 @@ class SettingsChanged(Event, frozen=True):
 
 class TaskChanged(Event, frozen=True):
     task: Task
-
-    def texts(self) -> Iterable[TextId | None]:
-        return self.task.texts()
 
 
 class ScoresWithdrawn(Event, frozen=True):

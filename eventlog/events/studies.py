@@ -1,9 +1,8 @@
 """A study: repeated runs of a grid of configurations. Its events belong to no run."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
-from .base import Event, Part, TextId
+from .base import Event, Part
 from .task import Task
 
 
@@ -18,9 +17,6 @@ class StudyPlanned(Event, frozen=True):
     study: str
     tasks: tuple[Task, ...]
     cells: tuple[Cell, ...]
-
-    def texts(self) -> Iterable[TextId | None]:
-        return [key for task in self.tasks for key in task.texts()]
 
 
 class StudyStarted(Event, frozen=True):

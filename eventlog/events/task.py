@@ -1,6 +1,5 @@
 """The task of a run, recorded whole so that the run does not depend on the folder it came from."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
 from .base import Part, TextId
@@ -49,6 +48,3 @@ class Task(Part, frozen=True, kw_only=True):
     noisy: bool = False
     spec: dict[str, Any] = {}
     """Whatever else its format needs, limits included."""
-
-    def texts(self) -> Iterable[TextId | None]:
-        return (self.initial, *self.files.values(), *self.templates.values())

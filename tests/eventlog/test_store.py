@@ -213,3 +213,12 @@ def test_an_endless_query_can_be_cancelled(db):
     with Log(db) as log, closing(connect(db)) as connection, pytest.raises(QueryCancelled), query_errors(log):
         connection.set_progress_handler(lambda: True, 1000)
         connection.execute("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n")
+
+
+def test_an_event_refers_to_every_text_id_in_its_fields_and_to_no_other_string():
+    task = ev.Task(name="t", format="native", fingerprint="f", initial="a", files={"x.py": "b"}, templates={"t": "c"})
+    assert ev.StudyPlanned("study", (task, task), ()).texts() == ["a", "b", "c"] * 2
+    assert ev.CallRequested(0, "draft", "m", ("literal", ev.Quote("a")), (ev.Quote("b"),), 1).texts() == ["a", "b"]
+    assert ev.CandidateWritten(1, "a", "digest").texts() == ["a"]
+    assert ev.GeneCompared("gene", {"none": None, "gene": "a"}, 1, "reason").texts() == ["a"]
+    assert ev.BestChanged(1, 0.5).texts() == []

@@ -10,7 +10,7 @@ def copy_run(source: Log, run: str, target: Writer, name: str) -> None:
     """Needs a transaction. Events keep their times, and are numbered and chained anew."""
     last, copied = source.span(run)[1], set()
     for record in source.records(run, until=last):
-        for key in filter(None, record.event.texts()):
+        for key in record.event.texts():
             if key not in copied:
                 copied.add(key)
                 target.texts.write(target.texts.put(source.texts.raw(key)))

@@ -116,7 +116,7 @@ class Probe:
             max_cost=self._max_cost(),
             target=run.task.max_score,
         )
-        loaded = LoadedTask(run.task, {key: log.texts.raw(key) for key in run.task.texts() if key})
+        loaded = LoadedTask(run.task, {key: log.texts.raw(key) for key in run.task.texts()})
         return launch.begin(loaded, settings, arm.plugins, db=log.path, name=name, outside=self.outside)
 
     async def _carry_out(self, launching: Launching) -> str | None:

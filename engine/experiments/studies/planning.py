@@ -101,8 +101,7 @@ def plan_again(name: str | None, grid: Grid, given: Overrides, db: Path | None) 
         raise _fixed("its grid")
     with Log(db) as log:
         study = find_study(log, name)
-        texts = {key: log.texts.raw(key) for key in study.plan.texts() if key}
-        tasks = [LoadedTask(task, {key: texts[key] for key in task.texts() if key}) for task in study.plan.tasks]
+        tasks = [LoadedTask(task, {key: log.texts.raw(key) for key in task.texts()}) for task in study.plan.tasks]
         recorded = [msgspec.convert(cell.settings, Settings) for cell in study.plan.cells]
         known = {word for each in recorded for word in (*each.models, each.search)}
         if strangers := {*map(str.strip, grid.models), *map(locate, grid.searches)} - known:

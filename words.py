@@ -1,4 +1,6 @@
-"""Counts in words. Every part writes them, so this stands below all of them."""
+"""Counts, amounts and lists in words. Every part writes them, so this stands below all of them."""
+
+from collections.abc import Sequence
 
 
 def plural(number: int, noun: str) -> str:
@@ -8,3 +10,15 @@ def plural(number: int, noun: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {plural(number, noun)}"
+
+
+def dollars(known: float, unpriced_calls: int = 0, estimated: float = 0.0) -> str:
+    """`estimated` is the part of the amount that no provider has reported."""
+    amount = f"${known:.2f}" if known >= 1 or not known else f"${known:.4f}"
+    if not unpriced_calls:
+        return f"about {amount}" if estimated else amount
+    return f"over {amount}" if known else "unknown"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

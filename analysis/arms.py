@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 
 from ..eventlog import events as ev
+from ..words import listed
 from .basins import basin_gap, score_range
 from .measures import FINAL_SCORE, Measure
 from .traces import Configuration, Trace, continuations, independent, starts
@@ -15,7 +16,6 @@ BASELINE = "independent"
 NO_SCORE = -math.inf
 MAX_REPEATS = 1000
 """The gain between two configurations takes memory for every pair of their runs."""
-_NAMED_IN_NOTE = 3
 
 
 class Setup(msgspec.Struct, frozen=True, order=True):
@@ -89,7 +89,7 @@ def _group(name: str, runs: Sequence[Trace], wanted: Measure, notes: list[str]) 
         arms.update({setup: choose(each) for setup, each in arms.items()})
         kept = [trace for each in arms.values() for trace in each]
         if gone := before - {trace.run for trace in kept}:
-            notes.append(f"Left out: {_listed([trace.run for trace in runs if trace.run in gone])}. {why}.")
+            notes.append(f"Left out: {listed([trace.run for trace in runs if trace.run in gone])}. {why}.")
         return kept
 
     repeats = keep(
@@ -98,7 +98,7 @@ def _group(name: str, runs: Sequence[Trace], wanted: Measure, notes: list[str]) 
         " a gene's trial, or the shorter of two that share a history",
     )
     if later:
-        notes.append(f"Begun from another run's result, and so no repeat of a run begun afresh: {_listed([*later])}.")
+        notes.append(f"Begun from another run's result, and so no repeat of a run begun afresh: {listed([*later])}.")
     if wanted.by != "candidates":
         repeats = keep(lambda each: [trace for trace in each if trace.priced], "Their cost is not known")
     measure = wanted.fitted_to(repeats)
@@ -139,9 +139,3 @@ def _by_setup(runs: Sequence[Trace]) -> dict[Setup, list[Trace]]:
             start = [f"initial={began[trace.run][:6]}"] if starts_differ and began[trace.run] else []
             arms[Setup.of(each, " ".join([*start, *(f"{key}={own[key]}" for key in keys if key in own)]))].append(trace)
     return arms
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED_IN_NOTE]) + f" and {len(names) - _NAMED_IN_NOTE} more" * (
-        len(names) > _NAMED_IN_NOTE
-    )

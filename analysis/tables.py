@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..words import counted
+from ..words import counted, dollars
 from .basins import in_words
 from .comparison import Comparison, Contrast, Interaction, Question, Standing, Standings
 
@@ -42,7 +42,7 @@ def standings_table(task: Standings) -> Table:
     return Table(
         f"{task.task}: {task.measure.title}; {'lower' if task.direction == 'minimize' else 'higher'} is better",
         ["configuration", "runs", "median, or basins", "range", *["cost a run"] * costed],
-        [[*_standing(each), *[_dollars(each.cost)] * costed] for each in task.configurations],
+        [[*_standing(each), *[dollars(each.cost or 0, each.cost is None)] * costed] for each in task.configurations],
     )
 
 
@@ -63,10 +63,6 @@ def _standing(standing: Standing) -> list[str]:
     runs = f"{len(standing.runs)}" + f" ({failed} with no score)" * bool(failed)
     span = " to ".join(dict.fromkeys((number(basins[0].low), number(basins[-1].high)))) if basins else ""
     return [standing.configuration, runs, in_words(basins) if len(basins) > 1 else number(standing.median), span]
-
-
-def _dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:.2f}" if cost >= 1 else f"${cost:.4f}"
 
 
 def _contrasts_table(title: str, family: list[Contrast]) -> Table:

@@ -145,6 +145,10 @@ class Log:
     def is_live(self, run: str) -> bool:
         return is_held(self.path, run)
 
+    def last_seq(self) -> int:
+        """Of any run. 0 in an empty log."""
+        return int(self.rows("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+
     def span(self, run: str) -> tuple[int, int]:
         """The sequence numbers of the run's first and last events."""
         first, last = self.rows(

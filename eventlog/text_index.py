@@ -63,7 +63,7 @@ def _update(index: sqlite3.Connection, log: Log) -> None:
         after, head = index.execute("SELECT seq, hash FROM progress").fetchone() or (0, None)
         if version != _VERSION or head != _hash(log, after):
             raise sqlite3.DatabaseError("it is not this log's index")
-    ((last,),) = log.rows("SELECT coalesce(max(seq), 0) FROM events")
+    last = log.last_seq()
     if version and after == last:
         return
     if last - after > _LONG_UPDATE:

@@ -22,12 +22,11 @@ from ..loop.replay import state_at
 from ..policies.allocation.allocator import in_full
 from ..policies.policy import Contributor, Policy
 from ..policies.registry import built_in, create
-from ..policies.search.method import SearchMethod
 from ..runs.launch import REAL, Outside, connect_model
 from ..settings import STOP_RULES, Settings, cores
 from ..state.state import Candidate, State, Work
 from ..tasks.contract import Outcome, Trial
-from .in_memory import NoEvaluator, engine_in_memory
+from .in_memory import NoEvaluator, NoSearch, engine_in_memory
 
 BATCH = 8
 """Runs that a process takes at a time."""
@@ -98,7 +97,7 @@ def backtest(log: Log, name: str, settings: Settings, outside: Outside = REAL) -
     policies: dict[str, Policy] = {
         "allocator": create(built_in(settings.allocator), settings),
         "recorded": _RecordedCandidates(candidates=recorded.candidates, scores=scores),
-        "search": _NoSearch(),
+        "search": NoSearch(),
     }
 
     async def rerun() -> None:
@@ -194,8 +193,3 @@ class _RecordedCandidates(Contributor, kw_only=True):
         result = self.scores.results[work.candidate]
         indivisible = run.task.cases and result.score is not None and not result.cases
         return in_full(work, "its cases were not recorded") if indivisible else None
-
-
-class _NoSearch(SearchMethod):
-    def choose(self, run: State, rng: Random) -> None:
-        return None

@@ -24,14 +24,13 @@ from ..policies.genes.assets import encode
 from ..policies.genes.gene import Gene, one_line
 from ..policies.genes.library import library_of
 from ..policies.genes.scanning import Watch
-from ..policies.search.method import SearchMethod
 from ..prompts import calls
 from ..prompts.calls import Ask
 from ..runs.launch import REAL, Outside, connect_model
 from ..settings import Settings
 from ..state.state import GENES, State, Usage
 from ..state.view import amended
-from .in_memory import NoEvaluator, engine_in_memory
+from .in_memory import NoEvaluator, NoSearch, engine_in_memory
 
 MAX_DOCUMENT_BYTES = 2**20
 LOOKED_AT = 500
@@ -124,7 +123,7 @@ def _scan(log: Log, run: State) -> tuple[list[ev.Finding], tuple[str, ...]]:
     return findings or failures[-1:], watch.signals(run)
 
 
-class _Author(SearchMethod, kw_only=True):
+class _Author(NoSearch, kw_only=True):
     """Asks for a gene until an answer can be used, and then lets the loop end."""
 
     name: ClassVar[str] = GENES
@@ -143,9 +142,6 @@ class _Author(SearchMethod, kw_only=True):
             self.gene = self.read(reply)
         except authoring.Unusable as fault:
             self.faults.append(str(fault))
-
-    def choose(self, run: State, rng: Random) -> None:
-        return None
 
 
 async def _ask(log: Writer, settings: Settings, author: _Author, outside: Outside) -> tuple[Gene, Usage]:

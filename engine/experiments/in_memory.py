@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from random import Random
 from typing import Any
 
 from ...eventlog import events as ev
@@ -14,8 +15,14 @@ from ..loop.fold import Fold
 from ..loop.snapshots import Snapshots
 from ..models.retry import RetryingModel
 from ..policies.policy import Policy
+from ..policies.search.method import SearchMethod
 from ..state.state import State
 from ..tasks.contract import Outcome, Trial
+
+
+class NoSearch(SearchMethod):
+    def choose(self, run: State, rng: Random) -> None:
+        return None
 
 
 class NoEvaluator:
@@ -45,7 +52,7 @@ class _NoWriter(Writer):
     def transaction(self) -> Iterator[None]:
         yield
 
-    def append(self, run: str, event: ev.Event, *, at: float | None = None, origin: int | None = None) -> Record:
+    def append(self, run: str, event: ev.Event, *, at: float | None = None) -> Record:
         self._seq += 1
         return Record(self._seq, 0.0, event)
 

@@ -99,8 +99,7 @@ def _milestones(log: Log, run: State) -> tuple[str | None, int, int]:
     for record in log.records(run.name, until=run.seq, types=_MILESTONES):
         if isinstance(event := record.event, ev.RunForked):
             source, forked_at = event.source, record.seq
-        elif isinstance(event, ev.RunStarted | ev.SettingsChanged) and configuration != Configuration.of(
-            event.settings
-        ):
-            configuration, switched_at = Configuration.of(event.settings), record.seq
+        elif isinstance(event, ev.RunStarted | ev.SettingsChanged):
+            former, configuration = configuration, Configuration.of(event.settings)
+            switched_at = switched_at if configuration == former else record.seq
     return source, forked_at, switched_at

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
+from ...eventlog.reader import Log
 from ..text import counted, dollars
 from . import options
 from .output import say, say_json, say_table
@@ -22,10 +24,8 @@ from .output import say, say_json, say_table
 @options.common
 def backtest(runs: tuple[str, ...], db: Path | None, as_json: bool, each: bool, **flags: Any) -> None:
     """What an allocator would have saved and missed on recorded runs (default: all)."""
-    import msgspec
 
     from ...engine.experiments.backtest import Totals, backtests, settings_for
-    from ...eventlog.reader import Log
 
     settings = settings_for(options.overrides(flags))
     with Log(db) as log:

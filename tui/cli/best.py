@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...engine.errors import InputError, SetupError
+from ...eventlog.reader import Log
 from .. import text
 from . import options
 from .output import say, say_json, say_table
 
 if TYPE_CHECKING:
     from ...engine.state.state import Candidate, State
-    from ...eventlog.reader import Log
 
 
 @click.command()
@@ -48,7 +48,6 @@ def best(
     from ...engine.reports import holdout
     from ...engine.reports.saving import destination
     from ...engine.state import objectives
-    from ...eventlog.reader import Log
 
     place, as_change = destination(output), patch or branch is not None
     if as_change and (place or top or front):
@@ -95,7 +94,7 @@ def best(
         say("Scores are self-reported: each program stated its own, and nothing vouches for it.", err=True)
 
 
-def _entry(log: "Log", run: "State", candidate: "Candidate") -> dict[str, Any]:
+def _entry(log: Log, run: "State", candidate: "Candidate") -> dict[str, Any]:
     from ...engine.reports import holdout
 
     return {

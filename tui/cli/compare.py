@@ -1,19 +1,22 @@
 """`evolog compare`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
+from msgspec.structs import astuple
 
 from ...engine.errors import InputError, unknown
+from ...eventlog.reader import Log
 from . import options
 from .output import say, say_json, say_table
 
 if TYPE_CHECKING:
     from ...analysis.arms import Group
     from ...analysis.comparison import Comparison
-    from ...eventlog.reader import Log
 
 _DOLLARS = click.FloatRange(0, 1e12, min_open=True)
 rank_by = click.option(
@@ -21,7 +24,7 @@ rank_by = click.option(
     type=click.Choice(["candidates", "cost", "area"], case_sensitive=False),
     help="The best score at equal candidates (the default) or at equal cost, or the area under it against dollars.",
 )
-_SELECTION = (
+selection = options.all_of(
     click.argument("names", nargs=-1, metavar="[STUDY or RUN]..."),
     rank_by,
     click.option(
@@ -32,12 +35,6 @@ _SELECTION = (
 )
 
 
-def selection(command: Callable[..., None]) -> Any:
-    for decorator in reversed(_SELECTION):
-        command = decorator(command)
-    return command
-
-
 @click.command()
 @selection
 @options.common
@@ -46,7 +43,6 @@ def compare(db: Path | None, as_json: bool, **selected: Any) -> None:
 
     A name may be a pattern, such as 'greedy-*'.
     """
-    from ...eventlog.reader import Log
 
     with Log(db) as log:
         _, comparison = compared(log, **selected)
@@ -54,14 +50,13 @@ def compare(db: Path | None, as_json: bool, **selected: Any) -> None:
 
 
 def compared(
-    log: "Log",
+    log: Log,
     names: Sequence[str],
     rank_by: Literal["candidates", "cost", "area"] | None = None,
     budget: int | None = None,
     cost: float | None = None,
     against: str | None = None,
 ) -> tuple[list["Group"], "Comparison"]:
-    from msgspec.structs import astuple
 
     from ...analysis.arms import arrange
     from ...analysis.comparison import compare_groups
@@ -82,7 +77,6 @@ def compared(
 
 
 def say_comparison(comparison: "Comparison") -> None:
-    from textwrap import fill
 
     from ...analysis.tables import LEGEND, standings_table, verdict_tables
 
@@ -99,8 +93,7 @@ def say_comparison(comparison: "Comparison") -> None:
         say(fill(LEGEND, 100))
 
 
-def _selected(log: "Log", names: Sequence[str]) -> list[str]:
-    from fnmatch import fnmatchcase
+def _selected(log: Log, names: Sequence[str]) -> list[str]:
 
     from ...analysis.grid import read_studies
 

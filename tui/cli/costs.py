@@ -9,7 +9,7 @@ from ...engine.reports import costs as report
 from ...eventlog.reader import Log
 from .. import text
 from . import options
-from .output import say, say_fields, say_json, say_table
+from .output import evenly_spaced, say, say_fields, say_json, say_table
 
 CURVE_POINTS = 10
 
@@ -65,8 +65,6 @@ def _say_groups(found: report.Costs, heading: str) -> None:
 
 
 def _say_curve(curve: list[report.Point]) -> None:
-    """Evenly spaced from the first best to the last."""
-    places = {round(each * (len(curve) - 1) / (CURVE_POINTS - 1)) for each in range(CURVE_POINTS)}
-    points = (curve[place] for place in sorted(places))
+    points = evenly_spaced(curve, CURVE_POINTS)
     rows = [(text.dollars(each.cost), text.score(each.best_score), each.candidate) for each in points]
     say_table(("after", "best score", "candidate"), rows)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from ...engine.errors import InputError
+from ...eventlog.reader import Log
 from .. import text
 from . import options
 from .background import in_background, say_if_heard
@@ -59,11 +61,9 @@ def diagnose(
     **flags: Any,
 ) -> None:
     """What limits a run, its chance of a further gain, and what to do next."""
-    import msgspec
 
     from ...engine.experiments.diagnosis import report
     from ...engine.experiments.diagnosis.case import Case, subject
-    from ...eventlog.reader import Log
 
     given = options.overrides(flags)
     if not probe and (given or methods or detach):
@@ -106,7 +106,6 @@ def _carry_out(
 
     from ...engine.experiments.diagnosis.case import Case
     from ...engine.experiments.diagnosis.probe import Probe, only_probe
-    from ...eventlog.reader import Log
 
     async def to_its_end(probe: Probe) -> str:
         task = asyncio.current_task()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ...eventlog.reader import Log
 from .. import text
 from . import completion, options
 from .output import say, say_json, say_table
@@ -26,7 +27,6 @@ def diff(one: str, other: str, db: Path | None, as_json: bool) -> None:
     Write a candidate as RUN:N, or as N if it is of the latest run.
     """
     from ...engine.reports import differences
-    from ...eventlog.reader import Log
 
     with Log(db) as log:
         found = differences.diff(log, one, other)

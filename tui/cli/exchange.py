@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ...engine.errors import InputError
+from ...eventlog.reader import Log
 from .. import text
 from . import options
 from .output import say, say_json, say_table
@@ -76,7 +77,6 @@ def export(run: str | None, typed: str | None, form: str | None, force: bool, db
     from ...engine.exchange.histories import exporting
     from ...engine.exchange.histories.jsonl import history_objects
     from ...engine.reports.saving import destination
-    from ...eventlog.reader import Log
 
     output = destination(typed)
     form = form or ("sqlite" if output and output.suffix.lower() in exporting.SQLITE_ENDINGS else "history")

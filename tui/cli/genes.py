@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ...eventlog.reader import Log
 from .. import text
 from . import options
 from .genes_models import distill, trial
@@ -29,7 +30,6 @@ def list_(db: Path | None, as_json: bool) -> None:
     from ...engine.policies.genes.evidence import points
     from ...engine.policies.genes.library import library_of
     from ...engine.reports.gene_library import overviews
-    from ...eventlog.reader import Log
 
     with Log(db) as log:
         rows = overviews(library_of(log))
@@ -55,7 +55,6 @@ def show(gene: str, db: Path | None, as_json: bool) -> None:
     """A gene's text, lineage, evidence and capsules. GENE is its name, a part of that, or its asset_id."""
     from ...engine.policies.genes.library import library_of
     from ...engine.reports.gene_library import overviews, profile
-    from ...eventlog.reader import Log
 
     with Log(db) as log:
         library = library_of(log)
@@ -135,7 +134,6 @@ def export(path: Path, names: tuple[str, ...], schema: str | None, force: bool, 
     PATH is a folder, a .json file for the genes alone, or a .jsonl file for one asset a line.
     """
     from ...engine.exchange.genes.exporting import export_assets
-    from ...eventlog.reader import Log
 
     with Log(db) as log:
         exported = export_assets(log, path, names, _SCHEMAS.get(schema or ""), force)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...engine.errors import InputError
+from ...eventlog.reader import Log, resolved
 from .. import text
 from . import options
 from .output import say, say_json, say_table
@@ -54,7 +55,6 @@ def distill(source: str | None, db: Path | None, as_json: bool, **flags: Any) ->
 
 def _is_document(source: str, db: Path | None) -> bool:
     """A run's name goes first, and `./NAME` is always a file."""
-    from ...eventlog.reader import Log, resolved
 
     if resolved(db).exists():
         with Log(db) as log:
@@ -104,7 +104,6 @@ def trial(
     from ...engine.experiments import gene_trial
     from ...engine.experiments.distill import read_document
     from ...engine.policies.genes.library import library_of
-    from ...eventlog.reader import Log
 
     given = options.overrides(flags)
     with Log(db) as log:

@@ -28,7 +28,7 @@ class TakesText(click.Command):
         return super().parse_args(ctx, [f" {each}" if re.match(r"-[^=\s]*\s", each) else each for each in args])
 
 
-def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
+def all_of(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
     def decorate(command: _F) -> _F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -37,13 +37,13 @@ def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
     return decorate
 
 
-common = _all_of(
+common = all_of(
     click.option("--db", type=PATH, metavar="PATH", help="The log. Default: $EVOLOG_DB, else ./evolog.db."),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."),
 )
 a_run = click.argument("run", required=False, shell_complete=completion.runs)
 
-host_options = _all_of(
+host_options = all_of(
     click.option("--python", metavar="PATH", help="The task's interpreter. Default: the active environment's."),
     click.option("--sandbox", metavar="NAME", help="auto, landlock, bubblewrap or none."),
     click.option("--allow-read", multiple=True, metavar="PATH", help="Let candidates read this path. Repeatable."),
@@ -53,7 +53,7 @@ host_options = _all_of(
     click.option("--cluster", metavar="ADDRESS", help="Evaluate on the workers of this Dask scheduler."),
     click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting. Repeatable."),
 )
-stop_rules = _all_of(
+stop_rules = all_of(
     click.option("--budget", metavar="N", help="Candidates to propose. Default: 100, or a minute's worth of mutate."),
     click.option("--max-evals", metavar="N", help="Full evaluations, repeats and the final re-check included."),
     click.option("--max-cost", metavar="DOLLARS", help="Spend no more than this on models."),
@@ -61,7 +61,7 @@ stop_rules = _all_of(
     click.option("--target", metavar="SCORE", help="Stop at this score."),
     click.option("--patience", metavar="N", help="Stop after this many paid candidates without a real gain."),
 )
-run_options = _all_of(
+run_options = all_of(
     click.option(
         "--model",
         "models",
@@ -98,12 +98,12 @@ run_options = _all_of(
     click.option("--seed", metavar="N", help="Default: a random one, which is recorded."),
     host_options,
 )
-task_arguments = _all_of(
+task_arguments = all_of(
     click.argument("task", shell_complete=completion.tasks),
     click.argument("evaluator", required=False, type=PATH),
     click.option("--config", type=PATH, metavar="FILE", help="An OpenEvolve or SkyDiscover config.yaml."),
 )
-changed_task = _all_of(
+changed_task = all_of(
     click.option("--rescore", is_flag=True, help="Take the task as it is now, and evaluate every program again."),
     click.option("--keep-task", is_flag=True, help="Go on with the recorded task, whatever has changed since."),
 )

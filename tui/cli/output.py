@@ -3,11 +3,14 @@
 import json
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import click
 import msgspec
 
 from ..text import literal
+
+_T = TypeVar("_T")
 
 
 def say(text: str = "", err: bool = False) -> None:
@@ -52,3 +55,8 @@ def with_remedy(fault: str, python: str) -> str:
     if "No module named" not in fault or not python:
         return fault
     return f"{fault.rstrip()}\nThe task runs in {python}. Install the package there, or name another with --python."
+
+
+def evenly_spaced(items: Sequence[_T], most: int) -> list[_T]:
+    """The first, the last, and others at equal steps between them."""
+    return [items[place] for place in sorted({round(step * (len(items) - 1) / (most - 1)) for step in range(most)})]

@@ -1,11 +1,13 @@
 """`evolog report`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ...engine.errors import InputError, SetupError
+from ...eventlog.reader import Log
 from . import options
 from .compare import compared, selection
 from .output import say, say_json
@@ -17,13 +19,11 @@ from .output import say, say_json
 @options.common
 def report(names: tuple[str, ...], output: Path, db: Path | None, as_json: bool, **selected: Any) -> None:
     """Write one HTML file with the comparison and its plots (default: of all runs)."""
-    from importlib.util import find_spec
 
     if find_spec("matplotlib") is None:
         raise SetupError("`report` draws with matplotlib. Install evolog's `report` extra, or: pip install matplotlib")
     from ...analysis.report import is_report, render
     from ...engine.experiments.studies.plot_data import fronts, held_out_curves
-    from ...eventlog.reader import Log
 
     output = output / "report.html" if output.is_dir() else output
     if output.is_file() and output.stat().st_size and not is_report(output):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from ...engine.errors import InputError
+from ...eventlog.reader import Log
 from . import options
 from .output import say
 from .watching import open_screen, plain_option, wants_screen
@@ -120,7 +121,6 @@ def carry_out(
     launching: "AbstractAsyncContextManager[Engine]", db: Path | None, plain: bool, detach: bool, as_json: bool
 ) -> NoReturn:
     """With the TUI, the engine runs apart from it, so that nothing that befalls the terminal can end the run."""
-    from ...eventlog.reader import Log
     from . import foreground, next_steps
 
     if not detach and (not wants_screen(plain, as_json)):

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import asdict
 
+from ...eventlog.reader import Log
 from .. import text
 from . import options
-from .output import say, say_fields, say_json, say_table
+from .output import evenly_spaced, say, say_fields, say_json, say_table
 
 if TYPE_CHECKING:
     from ...engine.reports.dossier import Dossier
@@ -30,7 +31,6 @@ def show(run: str | None, candidate: int | None, db: Path | None, as_json: bool)
     from ...engine.reports.holdout import gap_over_time, is_self_reported
     from ...engine.reports.summary import summarise
     from ...eventlog.listing import status_of
-    from ...eventlog.reader import Log
     from .summary import say_summary
 
     with Log(db) as log:
@@ -58,8 +58,7 @@ def show(run: str | None, candidate: int | None, db: Path | None, as_json: bool)
 
 def _say_gaps(gaps: list["Gap"], self_reported: bool) -> None:
     """Evenly spaced from the first best to the last, since the gap's growth is what matters."""
-    last = len(gaps) - 1
-    shown = [gaps[each] for each in sorted({round(step * last / (LATEST - 1)) for step in range(LATEST)})]
+    shown = evenly_spaced(gaps, LATEST)
     some = f", {len(shown)} of {len(gaps):,}" * (len(shown) < len(gaps))
     say(f"\nValidation and test scores of each new best{some}. A positive gap means that validation flatters it.")
     rows = [

@@ -9,6 +9,8 @@ import click
 
 from ...engine.errors import InputError
 from ...engine.reports.shell_commands import command
+from ...eventlog.events import StudyExtended
+from ...eventlog.reader import Log
 from .. import text
 from . import options
 from .background import in_background, say_if_heard
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from ...engine.experiments.studies.estimate import Estimate
     from ...engine.experiments.studies.planning import Plan
     from ...engine.state.state import State
-    from ...eventlog.events import StudyExtended
 
 _COUNT = click.IntRange(1, 100_000)
 
@@ -149,7 +150,6 @@ def _say_detached(study: "Study", process: int, likely: "Estimate", db: Path | N
 
 
 def _news(study: "Study", news: "State | StudyExtended") -> str:
-    from ...eventlog.events import StudyExtended
 
     if isinstance(news, StudyExtended):
         return f"{study.name}.{news.cell + 1} gets {news.repeats} runs in all. {news.reason}"
@@ -159,7 +159,6 @@ def _news(study: "Study", news: "State | StudyExtended") -> str:
 
 
 def _conclude(study: "Study", likely: "Estimate", by: Any, db: Path | None, as_json: bool) -> None:
-    from ...eventlog.reader import Log
     from .next_steps import EXIT
 
     with Log(db) as log:

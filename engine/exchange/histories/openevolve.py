@@ -211,6 +211,5 @@ def _verdict(metrics: dict[str, Any], remarks: dict[str, Any], has_fitness: bool
     broke_off = metrics == {"error": 0} or any(metrics.get(f"stage{stage}_passed") == 0 for stage in (1, 2, 3))
     is_floor = score is None or score <= 0 or not has_fitness
     if score is None or broke_off or metrics.get("validity") in (0, -1) or (is_floor and errors):
-        status = rejection("", errors, "").status
-        return None, status if status in ("timeout", "crashed") else "invalid"
+        return None, rejection("", errors, "").status
     return score, "scored"

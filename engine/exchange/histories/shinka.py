@@ -139,8 +139,7 @@ def _failure(metadata: Row, errors: str) -> Status:
     if metadata.get("node_kind") == "failed_proposal":
         cause = as_text(metadata.get("failure_class"))
         return "discarded" if cause in ("novelty_rejected", "evaluation_submit_failed") else "unparsable"
-    status = rejection("", errors, "").status
-    return status if status in ("timeout", "crashed") else "invalid"
+    return rejection("", errors, "").status
 
 
 def _mate(result: Row, context: tuple[str, ...], codes: dict[str, str]) -> tuple[str, ...]:

@@ -132,7 +132,7 @@ def _place(db: Path | None, name: str | None) -> tuple[str, int]:
     if resolved(db).exists():
         with Log(db) as log:
             taken = {*read_studies(log), *(run.rsplit(".", 2)[0] for run in log.run_names())}
-            last_event = log.rows("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+            last_event = log.last_seq()
     if name is None:
         return next(each for number in count(1) if (each := f"study-{number}") not in taken), last_event
     if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME - 20:

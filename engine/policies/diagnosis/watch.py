@@ -88,7 +88,6 @@ class Watch(Policy):
             self.trial, self.regime = True, None
         elif isinstance(event, ev.BestChanged) and event.candidate != self.leader:
             self.leader, merit = event.candidate, event.score and run.merit(event.score)
-            while self.progress.judge.improves(self.progress.best, merit) and len(self.progress.records) > bool(
-                run.best
-            ):
-                self.progress.withdraw()
+            progress = self.progress
+            while progress.judge.improves(progress.best, merit) and len(progress.records) > bool(run.best):
+                progress.withdraw()

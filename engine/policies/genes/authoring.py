@@ -133,7 +133,7 @@ def _evidence(run: State, finding: ev.Finding, detail: int) -> Iterator[str]:
             code = min(code, unified_diff(before.split("\n"), code.split("\n"), "before", "after"), key=len)
         yield f"### Candidate {number} ({sections.verdict(candidate)})\n\n"
         if code:
-            yield f"````\n{sections.clip(code, detail)}\n````\n\n"
+            yield sections.block(sections.clip(code, detail), 4) + "\n\n"
         if feedback := sections.clip(run.texts[candidate.feedback], detail // 4):
             yield f"Feedback: {feedback}\n\n"
     if finding.kind == "stagnation":

@@ -35,7 +35,7 @@ class Library:
         self._known: set[str] = set()
 
     def catch_up(self, log: Log, until: int = END) -> "Library":
-        until = min(until, log.rows("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+        until = min(until, log.last_seq())
         for seq, run, time, kind, version, data in log.rows(f"{_NEWS} ORDER BY seq", (self.read, until)):
             # A fork or an import copies events with their times, and the original need not be in this log.
             if (identity := text_id(f"{time!r} {kind} {data}")) not in self._known:

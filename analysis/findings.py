@@ -2,7 +2,7 @@
 
 from ..words import counted
 from .evidence import Evidence
-from .reading import LIKENESS
+from .reading import SIMILARITY_WORDS
 
 CLIFF = 0.5
 MANY_TIES = 0.1
@@ -30,7 +30,7 @@ def _signal(evidence: Evidence) -> str:
     if signal.scored:
         text += f" Distinct scores: {signal.distinct_scores:,}."
     if signal.tied > max(2, MANY_TIES * signal.scored):
-        text += f" {signal.tied:,} tie at {signal.tied_score:.7g}, {LIKENESS[signal.tied_programs.kind]}."
+        text += f" {signal.tied:,} tie at {signal.tied_score:.7g}, {SIMILARITY_WORDS[signal.tied_programs.kind]}."
     if signal.cliff > CLIFF and signal.scored > 10:
         text += f" A cliff: one gap between scores spans {signal.cliff:.0%} of their range."
     return text

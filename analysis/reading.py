@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..eventlog.events.diagnoses import Regime
 from .judgement import Judge
-from .likeness import Variety
+from .similarity import Variety
 from .traces import Trace
 
 Reading = Literal["early", "rising", "stalled", "saturated", "flat", "barren"]
@@ -25,7 +25,7 @@ CLEAR_GAIN = 0.05
 STEADY_GAIN = 0.01
 STEADY_RECORDS = 3
 """Draws from one distribution set this many records in the last third of a run less than once in a hundred."""
-LIKENESS = {
+SIMILARITY_WORDS = {
     "unknown": "and without their code it is unknown whether they differ",
     "copies": "and they are one program but for comments and names",
     "near-copies": "though they differ, if only by small edits",
@@ -201,7 +201,7 @@ def interpret(progress: Progress, reading: Reading, tied: Variety) -> tuple[Regi
         case "flat":
             ties = f"No signal: {progress.tied} of {progress.scored} scored candidates have one score"
             regime: Regime = "generator-limited" if tied.kind == "copies" else "assessor-limited"
-            return regime, f"{ties}, {LIKENESS[tied.kind]}."
+            return regime, f"{ties}, {SIMILARITY_WORDS[tied.kind]}."
     return "stalled", describe_stall(progress)
 
 

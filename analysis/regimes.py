@@ -8,7 +8,7 @@ from .basins import in_words
 from .contrasts import LIKELY_LEVEL, MIN_RUNS, Component, Contrast
 from .evidence import Evidence
 from .judgement import Judge
-from .reading import LIKENESS, MIN_CANDIDATES, Reading
+from .reading import MIN_CANDIDATES, SIMILARITY_WORDS, Reading
 
 MAJORITY = 0.75
 FEW_LEVELS = 8
@@ -146,7 +146,7 @@ def _tied(evidence: Evidence) -> Verdict | None:
 def _ties(evidence: Evidence) -> str:
     signal = evidence.signal
     ties = f"{signal.tied} of {signal.scored} scored candidates got {signal.tied_score:g}"
-    return f"{ties}, {LIKENESS[signal.tied_programs.kind]}"
+    return f"{ties}, {SIMILARITY_WORDS[signal.tied_programs.kind]}"
 
 
 def _replicated(evidence: Evidence) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from ..eventlog.events import TextId
 from .basins import noise
 from .judgement import Judge
-from .likeness import COMPARED, Variety, variety
+from .similarity import COMPARED, Variety, variety
 from .traces import Trace
 
 CROWDED_TOP = 0.25

@@ -89,8 +89,8 @@ def conditions_for(log: Log, gene: str, wanted: Sequence[str], document: str) ->
     forms = ("", its.block(), its.warnings_alone(), its.prose(), document or library.document(gene))
     texts = dict(zip(CONDITIONS, forms, strict=True))
     asked = [word for each in wanted for word in each.lower().replace(",", " ").split()]
-    if strange := [name for name in asked if name not in texts]:
-        raise unknown("condition", strange[0], CONDITIONS)
+    if unknown_names := [name for name in asked if name not in texts]:
+        raise unknown("condition", unknown_names[0], CONDITIONS)
     lacking = {"warnings": "The gene has no AVOID line", "document": "The gene has no document (give --document)"}
     kept = [name for name in CONDITIONS if name in (WITHOUT, *(asked or CONDITIONS))]
     notes = [f"{lacking[name]}, so the condition '{name}' is left out." for name in kept[1:] if not texts[name]]

@@ -100,6 +100,7 @@ def _milestones(log: Log, run: State) -> tuple[str | None, int, int]:
         if isinstance(event := record.event, ev.RunForked):
             source, forked_at = event.source, record.seq
         elif isinstance(event, ev.RunStarted | ev.SettingsChanged):
-            former, configuration = configuration, Configuration.of(event.settings)
-            switched_at = switched_at if configuration == former else record.seq
+            if configuration != Configuration.of(event.settings):
+                switched_at = record.seq
+            configuration = Configuration.of(event.settings)
     return source, forked_at, switched_at

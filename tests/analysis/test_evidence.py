@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from evolog.analysis.basins import find_basins, runs_needed
 from evolog.analysis.forecast import forecast
 from evolog.analysis.landscape import Band, landscapes
-from evolog.analysis.likeness import variety
 from evolog.analysis.reading import Progress
+from evolog.analysis.similarity import variety
 from evolog.analysis.traces import Step, Trace, independent
 from evolog.engine.experiments.diagnosis.advice import advise
 from evolog.engine.experiments.diagnosis.case import Case

@@ -33,11 +33,11 @@ def in_background(work: Work[T], kind: type[T]) -> T:
     If the work ends before it has started, this exits as it did, with what it said.
     """
     reading, writing = os.pipe()
-    with tempfile.TemporaryFile() as complaints:
+    with tempfile.TemporaryFile() as stderr:
         sys.stdout.flush()
         if (child := os.fork()) == 0:
             os.close(reading)
-            _be_child(work, writing, complaints.fileno())
+            _be_child(work, writing, stderr.fileno())
         os.close(writing)
         try:
             with os.fdopen(reading, "rb") as pipe:
@@ -50,18 +50,18 @@ def in_background(work: Work[T], kind: type[T]) -> T:
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if status < 0:
             raise SetupError(f"The engine was ended by {signal.Signals(-status).name} before it had started.")
-        complaints.seek(0)
-        say(complaints.read().decode(errors="replace").rstrip(), err=True)
+        stderr.seek(0)
+        say(stderr.read().decode(errors="replace").rstrip(), err=True)
         raise click.exceptions.Exit(status)
 
 
-def _be_child(work: Work[T], pipe: int, complaints: int) -> NoReturn:
-    """An error goes up through the command as any other does, and its message ends up in `complaints`."""
+def _be_child(work: Work[T], pipe: int, stderr: int) -> NoReturn:
+    """An error goes up through the command as any other does, and its message ends up in `stderr`."""
     os.setsid()
     terminal = logging.StreamHandler(os.fdopen(os.dup(2), "w"))  # Until the start, as for a wait on the log's lock.
     logging.getLogger("evolog").addHandler(terminal)
     nothing = os.open(os.devnull, os.O_RDWR)
-    for source, stream in ((nothing, 0), (nothing, 1), (complaints, 2)):
+    for source, stream in ((nothing, 0), (nothing, 1), (stderr, 2)):
         os.dup2(source, stream)
 
     def tell(news: T) -> None:

@@ -72,8 +72,8 @@ def diagnose(
     if probe:
         with Log(db) as log:
             run = subject(log, run)
-            design = _agree_on(Case.read(log, run), given, methods, ask=not yes and not as_json, err=as_json)
-        probing = partial(_carry_out, db, run, design, as_json)
+            design = _confirm_design(Case.read(log, run), given, methods, ask=not yes and not as_json, err=as_json)
+        probing = partial(_execute, db, run, design, as_json)
         extra["probe"] = in_background(probing, dict[str, Any]) if detach else probing()
     if detach and not as_json:
         say("The probe runs in the background. `evolog diagnose` shows what it has found, and `evolog stop` ends it.")
@@ -83,7 +83,7 @@ def diagnose(
     say_json(msgspec.structs.asdict(diagnosis) | extra) if as_json else _say_diagnosis(diagnosis)
 
 
-def _agree_on(case: "Case", given: dict[str, Any], methods: tuple[str, ...], ask: bool, err: bool) -> "Design":
+def _confirm_design(case: "Case", given: dict[str, Any], methods: tuple[str, ...], ask: bool, err: bool) -> "Design":
     import asyncio
 
     from ...engine.experiments.diagnosis.design import design
@@ -99,7 +99,7 @@ def _agree_on(case: "Case", given: dict[str, Any], methods: tuple[str, ...], ask
     return designed
 
 
-def _carry_out(
+def _execute(
     db: Path | None, run: str, design: "Design", err: bool, started: Callable[[dict[str, Any]], None] = lambda _: None
 ) -> dict[str, Any]:
     import asyncio
@@ -107,26 +107,26 @@ def _carry_out(
     from ...engine.experiments.diagnosis.case import Case
     from ...engine.experiments.diagnosis.probe import Probe, only_probe
 
-    async def to_its_end(probe: Probe) -> str:
+    async def run_probe(probe: Probe) -> str:
         task = asyncio.current_task()
         assert task
         on_interrupt(probe.interrupt, task.cancel)
-        started(_account(probe, "running"))
+        started(_probe_summary(probe, "running"))
         return await probe.run()
 
     outlive_terminal()
     with Log(db) as log, only_probe(log, run):
         probe = Probe(Case.read(log, run), design, partial(say_if_heard, err=err))
         try:
-            outcome = asyncio.run(to_its_end(probe))
+            outcome = asyncio.run(run_probe(probe))
         except asyncio.CancelledError:
             say("Interrupted. The same command goes on where the probe was.", err=True)
             raise click.exceptions.Exit(130) from None
         probe.tell(f"{_ENDINGS[outcome]} Candidates used: {probe.case.probed:,}.\n")
-        return _account(probe, outcome)
+        return _probe_summary(probe, outcome)
 
 
-def _account(probe: "Probe", outcome: str) -> dict[str, Any]:
+def _probe_summary(probe: "Probe", outcome: str) -> dict[str, Any]:
     return {
         "outcome": outcome,
         "budget": probe.design.candidates,

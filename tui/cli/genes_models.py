@@ -121,12 +121,12 @@ def trial(
         err=as_json,
     )
     if not dry_run:
-        _carry_out(plan, db, as_json)
+        _execute(plan, db, as_json)
     elif as_json:
         say_json(forecast)
 
 
-def _carry_out(plan: "Plan", db: Path | None, as_json: bool) -> None:
+def _execute(plan: "Plan", db: Path | None, as_json: bool) -> None:
     from ...engine.experiments import gene_trial
     from .foreground import run_engine
     from .next_steps import EXIT

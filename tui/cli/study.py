@@ -86,10 +86,10 @@ def study(
     if likely.paying and likely.cost != 0 and not yes and wants_screen(plain=False, as_json=False):
         click.confirm("Start?", abort=True, err=True)
     if detach:
-        process = in_background(lambda started: _carry_out(planned, db, as_json, started), int)
+        process = in_background(lambda started: _execute(planned, db, as_json, started), int)
         _say_detached(planned.study, process, likely, db, as_json)
     else:
-        _conclude(_carry_out(planned, db, as_json), likely, by, db, as_json)
+        _conclude(_execute(planned, db, as_json), likely, by, db, as_json)
 
 
 def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
@@ -118,7 +118,7 @@ def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
     say_fields([(label, value) for label, value in fields if value], err=err)
 
 
-def _carry_out(plan: "Plan", db: Path | None, err: bool, started: Callable[[int], None] = lambda _: None) -> "Study":
+def _execute(plan: "Plan", db: Path | None, err: bool, started: Callable[[int], None] = lambda _: None) -> "Study":
     import asyncio
 
     from ...engine.experiments.studies.runner import conduct

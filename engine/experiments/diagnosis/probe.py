@@ -79,7 +79,7 @@ class Probe:
             given["max_cost"] = self._max_cost(trace.cost)
             db = self.case.log.path
             launching = launch.resume(trace.run, given, db=db, changed_task="keep", outside=self.outside)
-            if outcome := await self._carry_out(launching):
+            if outcome := await self._execute(launching):
                 return outcome
         return None
 
@@ -95,7 +95,7 @@ class Probe:
             taken = set(self.case.log.run_names())
             name = next(each for number in count(1) if (each := probe_name(self.case.run.run, number)) not in taken)
             self.tell(f"{name}: {experiment.purpose}.")
-            if outcome := await self._carry_out(self._launch(experiment, name)):
+            if outcome := await self._execute(self._launch(experiment, name)):
                 return outcome
             if not _is_complete(self.case.traces[-1], experiment):
                 cut_short.add(experiment.configuration)
@@ -119,7 +119,7 @@ class Probe:
         loaded = LoadedTask(run.task, {key: log.texts.raw(key) for key in run.task.texts()})
         return launch.begin(loaded, settings, arm.plugins, db=log.path, name=name, outside=self.outside)
 
-    async def _carry_out(self, launching: Launching) -> str | None:
+    async def _execute(self, launching: Launching) -> str | None:
         """Returns why the probe must end, if it must."""
         async with launching as self._engine:
             if self._interrupted:

@@ -47,7 +47,7 @@ class Estimate(msgspec.Struct, frozen=True):
     """Whether every model's prices are known."""
 
 
-class _Usual(msgspec.Struct, frozen=True):
+class _Usage(msgspec.Struct, frozen=True):
     """For one candidate."""
 
     cost: float | None = None
@@ -57,7 +57,7 @@ class _Usual(msgspec.Struct, frozen=True):
 async def estimate(plan: Plan, db: Path | None, outside: Outside = REAL) -> Estimate:
     """It also refuses a model that cannot be set up. It calls none."""
     study, terms = plan.study, plan.study.terms
-    finished, usual = _experience(plan, db)
+    finished, usual = _past_usage(plan, db)
     runs: list[Estimate] = []
     for cell, recipe in enumerate(plan.recipes):
         if left := sum(run not in finished for run in study.runs(cell)):
@@ -79,11 +79,11 @@ async def estimate(plan: Plan, db: Path | None, outside: Outside = REAL) -> Esti
     )
 
 
-def _one_run(recipe: Recipe, terms: dict[str, ev.ModelTerms], usual: dict[tuple[str, ...], _Usual]) -> Estimate:
+def _one_run(recipe: Recipe, terms: dict[str, ev.ModelTerms], usual: dict[tuple[str, ...], _Usage]) -> Estimate:
     settings = recipe.settings
     candidates = min((each for each in (settings.budget, settings.max_evals) if each is not None), default=None)
     shares = as_shares({name: settings.model_options(name).weight for name in settings.models})
-    known = {name: usual.get((recipe.loaded.task.fingerprint, name), _Usual()) for name in shares}
+    known = {name: usual.get((recipe.loaded.task.fingerprint, name), _Usage()) for name in shares}
     paid = {name: seen.cost for name, seen in known.items() if is_model(name)}
     tokens = [settings.proposals * each for each in guess_tokens(recipe.loaded, PROGRAMS_IN_PROMPT)]
     prices = paid | {name: price_of(terms[name], *tokens) for name, price in paid.items() if price is None}
@@ -110,18 +110,18 @@ def price_of(terms: ev.ModelTerms, input_tokens: float, output_tokens: float) ->
     return (input_tokens * terms.input_price + output_tokens * terms.output_price) / 1e6
 
 
-def _experience(plan: Plan, db: Path | None) -> tuple[set[str], dict[tuple[str, ...], _Usual]]:
+def _past_usage(plan: Plan, db: Path | None) -> tuple[set[str], dict[tuple[str, ...], _Usage]]:
     """The finished runs, and what a candidate has taken in the latest runs of each task with each lone model."""
     if not resolved(db).exists():
         return set(), {}
-    usual: dict[tuple[str, ...], _Usual] = {}
+    usual: dict[tuple[str, ...], _Usage] = {}
     with Log(db) as log:
         runs = list_runs(log)
         for key in {(each.loaded.task.fingerprint, name) for each in plan.recipes for name in each.settings.models}:
             alike = [info for info in runs if (info.fingerprint, *info.models) == key and info.candidates > 1][-5:]
             if candidates := sum(info.candidates - 1 for info in alike):
                 cost, unpriced, seconds = map(sum, zip(*(log.rows(_USED, (e.run,))[0] for e in alike), strict=True))
-                usual[key] = _Usual(None if unpriced else cost / candidates, seconds / candidates)
+                usual[key] = _Usage(None if unpriced else cost / candidates, seconds / candidates)
     return {info.run for info in runs if info.status == "finished"}, usual
 
 

@@ -104,8 +104,8 @@ def plan_again(name: str | None, grid: Grid, given: Overrides, db: Path | None) 
         tasks = [LoadedTask(task, {key: log.texts.raw(key) for key in task.texts()}) for task in study.plan.tasks]
         recorded = [msgspec.convert(cell.settings, Settings) for cell in study.plan.cells]
         known = {word for each in recorded for word in (*each.models, each.search)}
-        if strangers := {*map(str.strip, grid.models), *map(locate, grid.searches)} - known:
-            raise _fixed(f"its grid, which has no {min(strangers)}")
+        if unknown_names := {*map(str.strip, grid.models), *map(locate, grid.searches)} - known:
+            raise _fixed(f"its grid, which has no {min(unknown_names)}")
         recipes, notes = [], []
         for cell, settings in zip(study.plan.cells, recorded, strict=True):
             confirmed = _confirmed(settings, grid, given)

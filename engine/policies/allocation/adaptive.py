@@ -11,9 +11,9 @@ from ...registry import TUNE
 from ...settings import Count, Share
 from ...state.state import Candidate, State, Work
 from .allocator import in_full
-from .outlook import MIN_POINTS, Outlook
+from .prediction import MIN_POINTS, Prediction
 from .probes import Results, is_early, next_stage
-from .protocol import PROMOTED, STARTED, Probe, Revising, TrialOptions, Wish, has_partial, is_new_best
+from .protocol import PROMOTED, STARTED, Probe, Revising, TrialOptions, Vote, has_partial, is_new_best
 from .racing import Race
 from .signals import Signals
 
@@ -72,9 +72,9 @@ class Adaptive(Revising):
                 if probe:
                     return ev.Allocated(work.candidate, "partial", reason, "warm-up", *probe)
                 return in_full(work, reason, "warm-up")
-            outlook = self.signals.assess(last, bar) if last and is_early(run, last) else None
+            prediction = self.signals.assess(last, bar) if last and is_early(run, last) else None
         elif line := self.race.line(run):
-            outlook, probe = self.race.assess(run, work, line, bar, self.min_look())
+            prediction, probe = self.race.assess(run, work, line, bar, self.min_look())
         elif self.measured < MIN_POINTS:
             return in_full(work, "learning how the score follows from the cases", "warm-up")
         else:
@@ -82,9 +82,9 @@ class Adaptive(Revising):
 
         review, shadow = self.review(work), None
         if self.shadowed(work):
-            shadow = (review.shadow and review.shadow.final_wish()) or self._wish(outlook, probe, self.shadow_steps)
-        incumbent = review.incumbent.final_wish() or self._wish(outlook, probe, self.steps)
-        detail = {"lead": outlook.lead, "margin": self._margin(self.steps)} if outlook else {}
+            shadow = (review.shadow and review.shadow.final_vote()) or self._vote(prediction, probe, self.shadow_steps)
+        incumbent = review.incumbent.final_vote() or self._vote(prediction, probe, self.steps)
+        detail = {"lead": prediction.lead, "margin": self._margin(self.steps)} if prediction else {}
         return self.arbitrate(run, work, probe, incumbent, shadow, **detail)
 
     def act(self, run: State, rng: Random) -> ev.Event | None:
@@ -145,9 +145,9 @@ class Adaptive(Revising):
     def _margin(self, steps: int) -> float:
         return round(self.setting(steps) + PATIENCE * self.new_best_rate, 2)
 
-    def _wish(self, outlook: Outlook | None, probe: Probe | None, steps: int) -> Wish:
-        if outlook is None:
-            return Wish("partial", "a first look") if probe else Wish("full", "nothing less is left to run")
-        if outlook.lead < -self._margin(steps):
-            return Wish("reject", outlook.account)
-        return Wish("partial" if probe else "full", outlook.account)
+    def _vote(self, prediction: Prediction | None, probe: Probe | None, steps: int) -> Vote:
+        if prediction is None:
+            return Vote("partial", "a first look") if probe else Vote("full", "nothing less is left to run")
+        if prediction.lead < -self._margin(steps):
+            return Vote("reject", prediction.account)
+        return Vote("partial" if probe else "full", prediction.account)

@@ -14,9 +14,9 @@ from ...state.state import Candidate, State, Work
 from ..policy import Action
 from . import questions
 from .allocator import in_full
-from .experiences import Edit, Experience, Refused, edited, edits_in
+from .experiences import Edit, Experience, Refused, edited, parse_edits
 from .probes import Reference, fixed_probe
-from .protocol import PROMOTED, STARTED, Course, Revising, TrialOptions, Wish, is_new_best
+from .protocol import PROMOTED, STARTED, Revising, TrialOptions, Vote, VoteHistory, is_new_best
 from .questions import CONSOLIDATE, DECIDE, DECIDE_AS_SHADOW, REFLECT, Case
 
 REFUSED, UNUSABLE = "experience refused", "reflection unusable"
@@ -44,7 +44,7 @@ class Agent(Revising):
     experiences: dict[str, Experience] = {}
     cases: list[Case] = []
     reference: Reference = msgspec.field(default_factory=Reference)
-    answers: dict[int, dict[str, Wish]] = {}
+    answers: dict[int, dict[str, Vote]] = {}
     """For each candidate's next decision, by the question's purpose."""
     remarks: dict[int, list[str]] = {}
     """How each candidate in flight has been dealt with."""
@@ -73,15 +73,15 @@ class Agent(Revising):
         asked = {call.purpose for call in run.flight.calls.values() if call.candidate == work.candidate}
         parties = {DECIDE: (review.incumbent, self.strategy)}
         if self.shadowed(work):
-            parties[DECIDE_AS_SHADOW] = (review.shadow or Course(), self.shadow)
-        wishes = []
-        for purpose, (course, strategy) in parties.items():
-            if wish := course.final_wish() or answers.get(purpose):
-                wishes.append(wish)
+            parties[DECIDE_AS_SHADOW] = (review.shadow or VoteHistory(), self.shadow)
+        votes = []
+        for purpose, (history, strategy) in parties.items():
+            if vote := history.final_vote() or answers.get(purpose):
+                votes.append(vote)
             elif purpose not in asked:
                 allowed, known = questions.choices(work, bool(probe)), partial(self._knowledge, run, strategy)
                 return questions.to_decide(run, purpose, work, allowed, self._partial_result(run, work), known)
-        return self.arbitrate(run, work, probe, *wishes) if len(wishes) == len(parties) else None
+        return self.arbitrate(run, work, probe, *votes) if len(votes) == len(parties) else None
 
     def act(self, run: State, rng: Random) -> Action | None:
         if self.edits:
@@ -102,12 +102,12 @@ class Agent(Revising):
 
     def answered(self, run: State, call: ev.CallRequested, reply: str) -> None:
         if call.purpose == CONSOLIDATE:
-            self.edits, self.consolidated = edits_in(reply), run.usage.full_evaluations
+            self.edits, self.consolidated = parse_edits(reply), run.usage.full_evaluations
         elif call.purpose == REFLECT:
-            self.proposal = questions.strategy_in(reply)
+            self.proposal = questions.parse_strategy(reply)
         elif call.candidate is not None and (work := run.work.get(call.candidate)):
             allowed = questions.choices(work, fixed_probe(run, work, self.options.share) is not None)
-            self.answers.setdefault(call.candidate, {})[call.purpose] = questions.wish_in(reply, allowed)
+            self.answers.setdefault(call.candidate, {})[call.purpose] = questions.parse_vote(reply, allowed)
 
     def changed(self, run: State, change: ev.PolicyChanged) -> None:
         if change.change in (REFUSED, *EDITED.values()):
@@ -145,7 +145,7 @@ class Agent(Revising):
         self.answers.pop(candidate.id, None)
         if (remarks := self.remarks.pop(candidate.id, None)) and review:
             parties = (("the strategy", review.incumbent), ("the shadow", review.shadow))
-            wanted = [f"{party} chose {course.ending}" for party, course in parties if course and course.ending]
+            wanted = [f"{party} chose {history.ending}" for party, history in parties if history and history.ending]
             decisions = "; ".join([*wanted, "done: " + ", ".join(filter(None, remarks))])
             self.cases = [*self.cases, questions.case_of(run, candidate, decisions, new_best)][-MAX_CASES:]
             self.evaluated += review.evaluated

@@ -11,7 +11,7 @@ from ...settings import Share
 from ...state.state import Candidate, State, Work
 from .allocator import in_full
 from .probes import Reference, fixed_probe, is_early
-from .protocol import Probe, ProtocolOptions, Rejecting, Wish, has_partial
+from .protocol import Probe, ProtocolOptions, Rejecting, Vote, has_partial
 
 
 class CascadeOptions(ProtocolOptions, frozen=True):
@@ -32,7 +32,7 @@ class Cascade(Rejecting):
         if not has_partial(run.task):
             return in_full(work, "the task has no cases or stages to judge it by")
         probe = fixed_probe(run, work, self.options.share)
-        return self.arbitrate(run, work, probe, self._wish(run, work, probe))
+        return self.arbitrate(run, work, probe, self._vote(run, work, probe))
 
     def observe(self, run: State, event: ev.Event) -> None:
         super().observe(run, event)
@@ -42,9 +42,9 @@ class Cascade(Rejecting):
         super().settled(run, candidate)
         self.reference.settled(run, candidate)
 
-    def _wish(self, run: State, work: Work, probe: Probe | None) -> Wish:
+    def _vote(self, run: State, work: Work, probe: Probe | None) -> Vote:
         if not work.results:
-            return Wish("partial", "a first look")
+            return Vote("partial", "a first look")
         last, thresholds = work.results[-1], self.options.thresholds
         what, needed = self.reference.compare(run, last)
         if (step := last.stage if is_early(run, last) else 1) <= len(thresholds):
@@ -53,4 +53,4 @@ class Cascade(Rejecting):
             needed -= run.merit(self.options.tolerance * abs(needed))
         reason = f"{what} scored {last.score:.6g}, and "
         reason += "there is nothing to compare with" if needed is None else f"{needed:.6g} is needed"
-        return Wish("reject" if run.beats(needed, last.score) else "partial" if probe else "full", reason)
+        return Vote("reject" if run.beats(needed, last.score) else "partial" if probe else "full", reason)

@@ -40,13 +40,13 @@ class Refused(Exception):
     pass
 
 
-def edits_in(reply: str) -> list[Edit | None]:
+def parse_edits(reply: str) -> list[Edit | None]:
     """The JSON objects of a reply that name an `op`, wherever they stand. None stands for what cannot be read."""
-    edits = [_tidied(each or {}) for each in objects_in(reply, r'\{(?=[^{}]*"op")', MAX_EDITS)]
+    edits = [_normalized(each or {}) for each in objects_in(reply, r'\{(?=[^{}]*"op")', MAX_EDITS)]
     return edits or ([] if re.search(r"\[\s*\]", reply) else [None])
 
 
-def _tidied(data: dict[str, Any]) -> Edit | None:
+def _normalized(data: dict[str, Any]) -> Edit | None:
     given = {key: value for key, value in data.items() if value is not None}
     if isinstance(given.get("id"), int):
         given["id"] = str(given["id"])

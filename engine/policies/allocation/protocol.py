@@ -1,7 +1,7 @@
 """What every allocator that rejects candidates has to follow: warm-up, counterfactuals and shadow trials.
 
-An allocator says what its incumbent policy wishes for a candidate, and what its shadow does if one is on trial.
-`arbitrate` makes one decision of the two, and records both wishes, from which the hooks judge the trial.
+An allocator says how its incumbent policy votes on a candidate, and how its shadow does if one is on trial.
+`arbitrate` makes one decision of the two, and records both votes, from which the hooks judge the trial.
 """
 
 from random import Random
@@ -20,7 +20,7 @@ MAX_REJECTIONS = 200
 """In a row. The next is evaluated anyway, so that `max_evals` ends a run whatever the allocator does."""
 
 
-class Wish(NamedTuple):
+class Vote(NamedTuple):
     action: Literal["full", "partial", "reject"]
     reason: str
 
@@ -52,7 +52,7 @@ class TrialOptions(ProtocolOptions, frozen=True):
             raise ValueError("a verdict needs at least two disagreements")
 
 
-class Course(msgspec.Struct):
+class VoteHistory(msgspec.Struct):
     """What one policy has asked for one candidate."""
 
     partials: int = 0
@@ -66,15 +66,15 @@ class Course(msgspec.Struct):
         elif not self.ending:
             self.ending, self.reason = action, reason
 
-    def final_wish(self) -> Wish | None:
-        return Wish("full" if self.ending == "full" else "reject", self.reason) if self.ending else None
+    def final_vote(self) -> Vote | None:
+        return Vote("full" if self.ending == "full" else "reject", self.reason) if self.ending else None
 
 
 class Review(msgspec.Struct):
     """A candidate that has no verdict yet."""
 
-    incumbent: Course = msgspec.field(default_factory=Course)
-    shadow: Course | None = None
+    incumbent: VoteHistory = msgspec.field(default_factory=VoteHistory)
+    shadow: VoteHistory | None = None
     evaluated: bool = False
 
 
@@ -83,10 +83,10 @@ class Tally(msgspec.Struct):
     full: int = 0
     partial: int = 0
 
-    def add(self, course: Course, new_best: bool) -> None:
-        self.missed += new_best and course.ending != "full"
-        self.full += course.ending == "full"
-        self.partial += course.partials
+    def add(self, history: VoteHistory, new_best: bool) -> None:
+        self.missed += new_best and history.ending != "full"
+        self.full += history.ending == "full"
+        self.partial += history.partials
 
     def key(self) -> tuple[int, int, int]:
         return self.missed, self.full, self.partial
@@ -115,13 +115,13 @@ class Rejecting(Allocator):
         return [] if has_partial(run.task) else ["This task has no cases or stages, so nothing can be stopped early."]
 
     def arbitrate(
-        self, run: State, work: Work, probe: Probe | None, incumbent: Wish, shadow: Wish | None = None, **detail: Any
+        self, run: State, work: Work, probe: Probe | None, incumbent: Vote, shadow: Vote | None = None, **detail: Any
     ) -> ev.Allocated:
         """`probe` is the next partial evaluation, which the two policies share."""
-        wishes = {"incumbent": incumbent} | ({"shadow": shadow} if shadow else {})
-        detail |= {party: wish.action for party, wish in wishes.items()}
+        votes = {"incumbent": incumbent} | ({"shadow": shadow} if shadow else {})
+        detail |= {party: vote.action for party, vote in votes.items()}
         if shadow:
-            detail |= {f"{party}_reason": wish.reason for party, wish in wishes.items()}
+            detail |= {f"{party}_reason": vote.reason for party, vote in votes.items()}
         if incumbent.action == "partial" or (shadow and shadow.action == "partial"):
             assert probe
             grounds, reason = "incumbent", incumbent.reason
@@ -228,7 +228,7 @@ class Revising(Rejecting):
     def _allocated(self, review: Review, event: ev.Allocated) -> None:
         super()._allocated(review, event)
         if self.trial and (action := event.detail.get("shadow")):
-            review.shadow = review.shadow or Course()
+            review.shadow = review.shadow or VoteHistory()
             review.shadow.follow(action, event.detail.get("shadow_reason", ""))
 
 

@@ -14,7 +14,7 @@ from ...prompts.sections import block, clip
 from ...prompts.templates import render
 from ...state.state import Candidate, State, Work
 from .experiences import MAX_LIVE, MAX_STALE, Experience
-from .protocol import Wish
+from .protocol import Vote
 
 DECIDE, DECIDE_AS_SHADOW, CONSOLIDATE, REFLECT = "allocate", "allocate-shadow", "experiences", "reflect"
 MAX_STRATEGY_LENGTH = 2000
@@ -54,17 +54,17 @@ def choices(work: Work, can_probe: bool) -> tuple[str, ...]:
     return ("FULL_EVAL", "PARTIAL_EVAL", "DISCARD") if can_probe else ("FULL_EVAL", "DISCARD")
 
 
-def wish_in(reply: str, allowed: Sequence[str]) -> Wish:
+def parse_vote(reply: str, allowed: Sequence[str]) -> Vote:
     """A choice counts only at the start of a line and on its own, so that "do not DISCARD" discards nothing."""
     found = [match for match in _ANSWER.finditer(reply) if match[1].upper() in _ACTIONS]
     words = {match[1].upper() for match in found}
     if len(words) != 1 or (word := words.pop()) not in allowed:
-        return Wish("full", "the model's answer was unusable")
+        return Vote("full", "the model's answer was unusable")
     why = printable(reply[found[0].end() :].strip() or reply[: found[0].start()].strip(), 240)
-    return Wish(_ACTIONS[word], f"the model chose {word}" + f": {why}" * bool(why))
+    return Vote(_ACTIONS[word], f"the model chose {word}" + f": {why}" * bool(why))
 
 
-def strategy_in(reply: str) -> str:
+def parse_strategy(reply: str) -> str:
     lines = (printable(line, MAX_STRATEGY_LENGTH) for line in reply.splitlines())
     return "\n".join(filter(None, lines))[:MAX_STRATEGY_LENGTH]
 

@@ -12,7 +12,7 @@ import msgspec
 from ....analysis.traces import bounded
 from ....eventlog import events as ev
 from ...state.state import Candidate, State, Work
-from .outlook import FAR, Line, Outlook, fit_line
+from .prediction import FAR, Line, Prediction, fit_line
 from .probes import cases_seen
 from .protocol import Probe
 
@@ -78,7 +78,9 @@ class Race(msgspec.Struct):
             return None
         return Line(run.merit(1.0)) if self.plain else fit_line([(row.mean, row.merit) for row in self.rows])
 
-    def assess(self, run: State, work: Work, line: Line, bar: float, look: int) -> tuple[Outlook | None, Probe | None]:
+    def assess(
+        self, run: State, work: Work, line: Line, bar: float, look: int
+    ) -> tuple[Prediction | None, Probe | None]:
         """How the candidate stands against the merit `bar`, and the next `look` or more cases if that is in doubt."""
         from .forecast import forecast  # numpy is slow to import, and most runs race nothing.
 
@@ -88,34 +90,34 @@ class Race(msgspec.Struct):
         expected = forecast(tuple(row.scores for row in self.rows), leader.scores, anchor.scores, seen)
         bundles = _bundles(run.task.cases, run.settings.seed)
         least = min(max(MIN_LOOK, math.ceil(look * len(bundles) / run.task.cases)), math.ceil(len(bundles) / 4))
-        outlook, step = None, least
+        prediction, step = None, least
         if seen:
             evidence = f"after {sum(len(bundles[each]) for each in seen)} of {run.task.cases} cases"
-            outlook, step = self._weigh(run, seen, expected, line, bar, evidence)
+            prediction, step = self._weigh(run, seen, expected, line, bar, evidence)
         cases = sorted(case for each in expected.upcoming[: step and max(step, least)] for case in bundles[each])
-        return outlook, Probe(tuple(cases)) if cases else None
+        return prediction, Probe(tuple(cases)) if cases else None
 
     def _weigh(
         self, run: State, seen: dict[int, float], expected: "Forecast", line: Line, bar: float, evidence: str
-    ) -> tuple[Outlook, int]:
-        """The outlook, and how many more bundles to look at. With none, only a full evaluation can tell more."""
+    ) -> tuple[Prediction, int]:
+        """The prediction, and how many more bundles to look at. With none, only a full evaluation can tell more."""
         leader, count = _leader(self.rows), len(seen)
         twin = None if run.varies or run.task.noisy else self._twin(seen)
         if twin and not run.improves(run.merit(twin.merit), run.merit(bar)) and line.scatter <= 1e-9 * abs(twin.merit):
             needed = self._cases_to_tell_apart(twin)
             same = f"the same scores as candidate {twin.candidate} {evidence}"
             if count >= needed:
-                return Outlook(-FAR, same), 0
+                return Prediction(-FAR, same), 0
             if run.judge.ties(run.merit(twin.merit), run.merit(bar)):
                 step = needed - count
-                return Outlook(0.0, f"{same}, which proves no tie"), step if step <= len(expected.upcoming) else 0
+                return Prediction(0.0, f"{same}, which proves no tie"), step if step <= len(expected.upcoming) else 0
         gain = expected.mean - leader.mean
         error = math.hypot(line.slope * expected.error, line.error(gain))
         freedom = min(expected.freedom, line.freedom) if line.error(gain) > error / 2 else expected.freedom
-        outlook = Outlook.of(leader.merit - bar + line.slope * gain, error, freedom, evidence)
-        if outlook.lead >= SURE and count >= 4 * MIN_LOOK:
-            return outlook, 0
-        return outlook, math.ceil(count * (0.3 if outlook.lead < -SURE else 0.7))
+        prediction = Prediction.of(leader.merit - bar + line.slope * gain, error, freedom, evidence)
+        if prediction.lead >= SURE and count >= 4 * MIN_LOOK:
+            return prediction, 0
+        return prediction, math.ceil(count * (0.3 if prediction.lead < -SURE else 0.7))
 
     def _twin(self, seen: dict[int, float]) -> Row | None:
         """The best row with exactly these scores."""

@@ -4,7 +4,7 @@ import msgspec
 
 from ....eventlog import events as ev
 from ...state.state import Candidate, State
-from .outlook import Line, Outlook, fit_line
+from .prediction import Line, Prediction, fit_line
 
 WINDOW = 32
 SCORE = ""
@@ -33,7 +33,7 @@ class Signals(msgspec.Struct):
     def count(self, stage: int) -> int:
         return len(self.readings.get(stage, ()))
 
-    def assess(self, result: ev.EvaluationFinished, bar: float) -> Outlook:
+    def assess(self, result: ev.EvaluationFinished, bar: float) -> Prediction:
         """The forecast starts from the best candidate, so a stage that tells nothing stops nothing."""
         readings, signals = self.readings.get(result.stage, []), _signals(result)
         lines: dict[str, Line] = {}
@@ -42,12 +42,12 @@ class Signals(msgspec.Struct):
             if len(points) == len(readings) and (line := fit_line(points)):
                 lines[name] = line
         if not lines:
-            return Outlook(0.0, f"stage {result.stage} has told nothing so far")
+            return Prediction(0.0, f"stage {result.stage} has told nothing so far")
         name = min(lines, key=lambda name: lines[name].scatter * (1 if name == SCORE else HANDICAP))
         line, leader = lines[name], _leader(readings)
         step = signals[name] - leader.signals[name]
         evidence = f"by {f'the metric {name}' if name else 'the score'} of stage {result.stage}"
-        return Outlook.of(leader.merit - bar + line.slope * step, line.error(step), line.freedom, evidence)
+        return Prediction.of(leader.merit - bar + line.slope * step, line.error(step), line.freedom, evidence)
 
 
 def _signals(result: ev.EvaluationFinished) -> dict[str, float]:

@@ -7,8 +7,8 @@ import msgspec
 
 from ....analysis.forecast import Forecast, forecast
 from ....analysis.judgement import Judge
-from ....analysis.likeness import COMPARED, variety
 from ....analysis.reading import NO_SIGNAL, Progress, interpret
+from ....analysis.similarity import COMPARED, variety
 from ....eventlog import events as ev
 from ....eventlog.events.diagnoses import Diagnosed, ProbeFinished, Regime
 from ...registry import TUNE

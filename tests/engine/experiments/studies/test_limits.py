@@ -5,7 +5,7 @@ from support.capped import capped
 SHAPES = '''
 from random import Random
 from evolog.analysis.comparison import compare
-from evolog.analysis.likeness import variety
+from evolog.analysis.similarity import variety
 from evolog.analysis.traces import Step, Trace
 from evolog.eventlog.events import Task
 

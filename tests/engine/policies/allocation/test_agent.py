@@ -8,8 +8,8 @@ import pytest
 
 from evolog.engine.loop.replay import replay
 from evolog.engine.models.model import Reply
-from evolog.engine.policies.allocation.experiences import edits_in
-from evolog.engine.policies.allocation.questions import wish_in
+from evolog.engine.policies.allocation.experiences import parse_edits
+from evolog.engine.policies.allocation.questions import parse_vote
 from evolog.eventlog.reader import Log
 from support.allocation import Bench, mostly_worse, scripted_agent
 from support.runs import assert_sound, column, rows
@@ -109,7 +109,7 @@ def test_partial_results_are_shared_reused_and_counted_against_max_evals(db):
     ],
 )
 def test_an_unusable_answer_means_full(reply, action):
-    assert wish_in(reply, ("FULL_EVAL", "PARTIAL_EVAL", "DISCARD")).action == action
+    assert parse_vote(reply, ("FULL_EVAL", "PARTIAL_EVAL", "DISCARD")).action == action
 
 
 def test_a_task_with_no_partial_evaluation_is_not_offered_one(db):
@@ -194,4 +194,4 @@ def test_the_agent_is_shown_the_change_to_a_long_program(db):
 
 
 def test_prose_in_place_of_edits_is_refused_and_an_empty_list_is_not():
-    assert (edits_in("I would change nothing."), edits_in("```json\n[ ]\n```")) == ([None], [])
+    assert (parse_edits("I would change nothing."), parse_edits("```json\n[ ]\n```")) == ([None], [])

@@ -8,13 +8,13 @@ MIN_POINTS = 5
 FAR = 9.99
 
 
-class Outlook(NamedTuple):
+class Prediction(NamedTuple):
     lead: float
     """The forecast merit less the bar, in standard errors."""
     account: str
 
     @classmethod
-    def of(cls, gap: float, error: float, freedom: float, evidence: str) -> "Outlook":
+    def of(cls, gap: float, error: float, freedom: float, evidence: str) -> "Prediction":
         """Student's t as the normal deviate of about the same tail, rounded so that any machine derives the same."""
         t = gap / error if 0 < error < math.inf and math.isfinite(gap) else 0.0
         lead = math.copysign(min(FAR, math.sqrt(freedom * math.log1p(t * t / freedom))), t)

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from ....engine.errors import InputError
-from ....engine.reports.saving import save_program
 from ....engine.state.state import Candidate
 from ....paths import expanded
 from ..widgets.dialogs import ask
@@ -84,6 +83,8 @@ class CandidateKeys(View):
         self.select(number)
 
     def action_save(self) -> None:
+        from ....engine.reports.saving import save_program  # Too slow to import for the first screen.
+
         run, candidate = self.moment.run, self.candidate
 
         def save(typed: str) -> None:

@@ -8,8 +8,6 @@ from tempfile import mkdtemp
 from typing import Any
 
 from ....engine.errors import SetupError
-from ....engine.reports.saving import save_program
-from ....engine.tasks.function import FORMAT as FUNCTION
 from ... import text
 from ..widgets.dialogs import USER_ERRORS, ask
 from ..widgets.keys import key
@@ -25,10 +23,12 @@ class Editing(Frame):
         if action != "edit":
             return super().check_action(action, parameters)
         run, candidate = self.moment.run, self.moment.candidate
-        possible = not self.read_only and run.task.format not in ("imported", FUNCTION)
+        possible = not self.read_only and run.task.format not in ("imported", "function")
         return possible and (bool(candidate and candidate.code) or None)
 
     def action_edit(self) -> None:
+        from ....engine.reports.saving import save_program  # Too slow to import for the first screen.
+
         run, candidate = self.moment.run, self.moment.candidate
         assert candidate
         folder, changed = Path(mkdtemp(prefix="evolog-edit-")), False

@@ -23,6 +23,7 @@ from evolog import History
 from evolog.engine.runs import launch
 from evolog.engine.tasks.contract import Host
 from evolog.engine.tasks.repository.loading import load_repository
+from evolog.engine.tasks.timing.pairs import speedup
 from evolog.eventlog.events import BestChanged, EvaluationFinished
 from support.model_server import ModelServer
 
@@ -68,7 +69,7 @@ class Runs:
         """For each run: its summary, the candidates that were confirmed, and the pairs spent on each candidate."""
         host = Host(sys.executable)
         async with launch.open_evaluator(self.loaded.task, self.loaded.contents.__getitem__, host) as self.evaluator:
-            self.sandbox = self.evaluator.sandbox
+            self.sandbox, self.pairs = self.evaluator.sandbox, []
             with ModelServer(lambda _: f"```python\n{program(rounds, next(self.labels))}```") as server:
                 return [await self._run(edits, server.url) for _ in range(runs)]
 
@@ -93,6 +94,7 @@ class Runs:
         for event in (event for event in events if isinstance(event, EvaluationFinished)):
             assert event.status == "scored", event
             pairs[event.candidate] += len(event.pairs)
+            self.pairs += event.pairs if event.candidate else ()
         return summary, confirmed, list(pairs.values())[1:]
 
     @asynccontextmanager
@@ -139,6 +141,7 @@ async def measure(root, options, rate, start):
             f"{len(found)} kept by the ending, median {median([each.estimate for each in found] or [1]):.3f}x, "
             f"{sum(each.low <= 1.05 <= each.high for each in found)} intervals hold 1.05"
         )
+        print(f"    All its {len(repository.pairs)} pairs together give {speedup(repository.pairs):.3f}x.")
         print(f"    {repository.initial[0].warnings['resolution']}")
         [(_, _, pairs)] = await repository.many(1, options.trials, round((long + start) * 1.5 - start))
         print(

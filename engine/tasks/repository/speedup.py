@@ -84,7 +84,7 @@ class SpeedupScorer(RepositoryScorer):
         bench, is_original = self.builder.bench, candidate is original
         runs = self._run(bench, original, gpu, True), self._run(bench, candidate, gpu, is_original)
         outcome = await self._stopwatch.evaluate(trial, *runs, is_original=is_original)
-        if is_original and trial.purpose == "first":
+        if is_original and trial.purpose == "first" and outcome.pairs:
             outcome = replace(outcome, warnings=outcome.warnings | self._warnings(outcome))
         if trial.code not in self._profiles and (outcome.score or 0) > WORTH_PROFILING * (trial.best_score or 0):
             async with hold_cores(alone=False):

@@ -1,6 +1,8 @@
 """One timed evaluation, whatever the format of its task."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
 from statistics import median
 
 from ....sandbox import Result
@@ -29,14 +31,17 @@ def duration(seconds: float) -> str:
 class Stopwatch:
     def __init__(self) -> None:
         self.timer = Timer()
+        self._original: Outcome | None = None
 
     async def evaluate(self, trial: Trial, original: Run, candidate: Run, is_original: bool) -> Outcome:
+        if is_original and self._original:
+            return self._original_again(self._original, trial.seed)
         theirs, ours = list[Result](), list[Result]()
         enough: Enough = self.timer.is_precise
-        if trial.purpose != "final" and not is_original:
-            enough = (self.timer.screening if trial.purpose == "first" else self.timer.confirming)(
-                trial.best_score or 1
-            )
+        if trial.purpose == "first" and not is_original:
+            enough = self.timer.screening(trial.best_score or 1)
+        elif trial.purpose == "confirmation" and trial.best_score:
+            enough = self.timer.confirming(trial.best_score)
         async with hold_cores(alone=True):
             pairs = await self.timer.measure(_kept(original, theirs), _kept(candidate, ours), trial.seed, enough)
         metrics = {
@@ -49,7 +54,18 @@ class Stopwatch:
         warnings = self._limits(pairs, metrics["original_seconds"]) if is_start else {}
         feedback = f"It takes {duration(metrics['seconds'])}."
         feedback += "" if is_original else f" The original takes {duration(metrics['original_seconds'])}."
-        return Outcome("scored", speedup(pairs), metrics, feedback=feedback, pairs=tuple(pairs), warnings=warnings)
+        outcome = Outcome("scored", speedup(pairs), metrics, feedback=feedback, pairs=tuple(pairs), warnings=warnings)
+        self._original = outcome if is_original else self._original
+        return outcome
+
+    def _original_again(self, first: Outcome, seed: int) -> Outcome:
+        """The engine repeats it only to learn the noise, which needs no more runs.
+
+        Both sides of its pairs were the same program, so swapping them at random gives an equally likely score.
+        """
+        rng = Random(seed)
+        swapped = [(a, b) if rng.random() < 0.5 else (b, a) for a, b in first.pairs]
+        return replace(first, score=speedup(swapped), pairs=(), warnings={})
 
     async def carries_over(self, trial: Trial, outcome: Outcome, rival: Run, candidate: Run) -> bool:
         async with hold_cores(alone=True):

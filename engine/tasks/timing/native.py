@@ -68,6 +68,8 @@ class TimedScorer:
             )
         except CheckerError as error:
             return Outcome("invalid", feedback="The checker failed.", fault=clip(str(error)))
+        if not outcome.pairs:
+            return replace(outcome, cases=(outcome.score,) * workspace.task.cases)
         pairs = [
             [(a[case], b[case]) for a, b in zip(theirs[1:], ours[1:], strict=True)]
             for case in range(workspace.task.cases)

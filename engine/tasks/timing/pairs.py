@@ -20,11 +20,12 @@ Run = Callable[[], Awaitable[Result]]
 Enough = Callable[[Sequence[Pair]], bool]
 
 MAX_PAIRS = 12
-"""In one evaluation."""
+"""In one evaluation. Screening may take twice as many."""
 MAX_HOLDOUT_PAIRS = 48
 MAX_SECONDS = 30.0
 """An evaluation that has three pairs, and has timed for this long, takes no more."""
 PLAINLY_SLOWER = math.log(1.15)
+WORTH_FINDING = math.log(1.05)
 FAR_AHEAD = 1.15
 PRECISE_ENOUGH = 0.0125
 """The standard error at which an evaluation ends. The engine asks for another where it needs more."""
@@ -79,13 +80,18 @@ class Timer:
             margin = Z * self._error(pairs)
             if len(pairs) == 2:
                 return max(gains(pairs)) - math.log(best) < -max(margin, PLAINLY_SLOWER)
-            return abs(lead) > margin or lead < -PLAINLY_SLOWER or self.is_precise(pairs)
+            if abs(lead) > margin or lead < -PLAINLY_SLOWER:
+                return True
+            # A candidate that looks no better gets no second evaluation, so noise must not hide a gain here.
+            may_hide_gain = WORTH_FINDING - margin < lead <= 0 and sum(map(sum, pairs)) < MAX_SECONDS
+            return len(pairs) >= 2 * MAX_PAIRS if may_hide_gain else self.is_precise(pairs)
 
         return enough
 
     def confirming(self, best: float) -> Enough:
-        """Until the estimate is precise, or so far ahead of the best that its precision cannot matter."""
-        return lambda pairs: self.is_precise(pairs) or (len(pairs) >= 4 and self.is_ahead(pairs, best * FAR_AHEAD))
+        """Until the estimate is precise, or every pair is so far ahead of the best that precision cannot matter."""
+        bar = math.log(best * FAR_AHEAD)
+        return lambda pairs: self.is_precise(pairs) or (len(pairs) >= 4 and min(gains(pairs)) > bar)
 
     def is_ahead(self, pairs: Sequence[Pair], best: float) -> bool:
         return math.log(speedup(pairs) / best) > Z * self._error(pairs)

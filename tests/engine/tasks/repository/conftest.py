@@ -13,6 +13,7 @@ from evolog.engine.tasks.timing import pairs
 def few_pairs(monkeypatch):
     """The gains in these tests are large."""
     monkeypatch.setattr(pairs, "MAX_PAIRS", 3)
+    monkeypatch.setattr(pairs, "MAX_HOLDOUT_PAIRS", 4)
 
 
 class Repository:

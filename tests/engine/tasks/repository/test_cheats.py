@@ -106,7 +106,7 @@ async def test_a_gain_must_carry_over_to_a_holdout_that_nothing_can_see(reposito
         assert (await evaluate(honest, purpose="final")).status == "scored"
         for body, best in (
             (SLEEP * 2, None),
-            ("time.sleep(0.005)\n", honest),
+            (SLEEP, honest),
             ("if len(values) > 3: return []\n", None),
         ):
             outcome = await evaluate(candidate(special + body + GUARD + ANSWER), purpose="final", best_code=best)

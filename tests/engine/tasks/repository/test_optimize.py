@@ -6,6 +6,7 @@ import subprocess
 import evolog
 from evolog.engine.policies.registry import SEARCH_METHODS
 from evolog.engine.reports.patch_commit import commit_on_branch
+from support.clusters import Dask
 from support.histories import command, command_json
 from support.model_server import ModelServer
 from support.runs import assert_sound, column
@@ -161,3 +162,14 @@ def test_a_whole_run_goes_through_ask_and_tell(repository, db, tmp_path):
     (patch := tmp_path / "mine.diff").write_bytes(git(folder, "diff").encode())
     assert command_json("tell", patch, db=db)["score"] == 25
     assert_sound(db)
+
+
+def test_a_cluster_worker_does_the_timing(repository, db, tmp_path):
+    with Dask(tmp_path / "dask") as dask, ModelServer(lambda _: FASTER) as server:
+        dask.add_worker("only")
+        given = {"model": "scripted", "base_url": server.url, "cluster": dask.address, "budget": 1}
+        folder = repository.write({"work.sh": SCRIPT})
+        summary = evolog.optimize(folder, targets=["work.sh"], bench="sh work.sh", db=db, noise_repeats=0, **given)
+    assert summary.best_candidate == 1 and summary.speedup.estimate > 2
+    assert any("smallest gain" in warning for warning in summary.warnings)
+    assert max(column(db, "SELECT json_array_length(data, '$.pairs') FROM events WHERE type = 'evaluation_finished'"))

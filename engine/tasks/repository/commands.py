@@ -1,6 +1,9 @@
 """Run the user's commands on a version of the repository, each time in a fresh copy."""
 
 import os
+import re
+import shlex
+import shutil
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -19,6 +22,7 @@ Files = Mapping[str, File]
 MAX_STDOUT_KB = 16 << 10
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_BUILTINS = ("cd", "command", "echo", "kill", "printf", "time")
 _BYTECODE = "__pycache__"
 
 
@@ -39,7 +43,7 @@ class Step:
         """The sandbox's settings for jobs that run side by side are undone, so that it runs as it does by hand."""
         env = {name: os.environ.get(name, str(cores())) for name in _THREAD_SETTINGS}
         env |= {"PYTHONUNBUFFERED": "", "PYTHONDONTWRITEBYTECODE": "", "EVOLOG_SEED": str(seed)}
-        script = self.command
+        script = _ending_in_exec(self.command)
         if python_path:  # First, even where the command sets the path itself.
             script = f'export PYTHONPATH="$PYTHONPATH"; {script}'.replace(
                 "PYTHONPATH=", f'PYTHONPATH="$PWD/{python_path}":'
@@ -104,6 +108,21 @@ def overlaid(lower: Files, upper: Files) -> Files:
     """Python takes a source of the same size and second for the same, so the bytecode of a replaced one must go."""
     stale = {_bytecode_of(name) for name in upper if name.endswith(".py")}
     return {name: file for name, file in lower.items() if name.rsplit(".", 2)[0] not in stale} | {**upper}
+
+
+def _ending_in_exec(command: str) -> str:
+    """A last program takes the shell's place where that changes nothing, so that its waits for a core can be seen."""
+    head, joint, last = command.rpartition("&&")
+    try:
+        before, words = (list(shlex.shlex(part, posix=True, punctuation_chars=True)) for part in (head, last))
+    except ValueError:
+        return command
+    program = next((word for word in words if not re.match(r"\w+=", word)), "")
+    is_plain = not any(word != "&&" and re.fullmatch(r"[;&|()`]+", word) for word in (*before, *words))
+    is_program = "/" in program or program == "python" or (program not in _BUILTINS and shutil.which(program))
+    if not (is_plain and is_program) or re.search(r"\n|=~", command):
+        return command
+    return f"{head}{joint} exec {'env ' * (program != words[0])}{last}"
 
 
 def _is_product(name: str, given: Files) -> bool:

@@ -13,6 +13,8 @@ from .pairs import Enough, Pair, Run, Timer, speedup
 
 CONFIRMING_EVALUATIONS = 4
 """About how many the engine spends on a gain that is hard to tell."""
+MIN_GAIN = 0.005
+"""The engine confirms none that is smaller."""
 MIN_SECONDS = 0.01
 """Below this, starting a process is much of the time."""
 
@@ -74,7 +76,7 @@ class Stopwatch:
             )
 
     def _limits(self, pairs: Sequence[Pair], seconds: float) -> dict[str, str]:
-        smallest = max(0.001, self.timer.resolution(CONFIRMING_EVALUATIONS * len(pairs)))
+        smallest = MIN_GAIN + self.timer.resolution(CONFIRMING_EVALUATIONS * len(pairs))
         warnings = {
             "resolution": f"The original takes {duration(seconds)}, and two runs of it differ by about "
             f"{self.timer.noise():.1%}. The smallest gain that this benchmark can show is about {smallest:.1%}."

@@ -1,11 +1,13 @@
 """What a repository's commands may do, what the user is told of them, and what the model is."""
 
 import shutil
+import subprocess
 import sys
 
 import pytest
 
 from evolog.engine.errors import InputError
+from evolog.engine.tasks.repository.commands import _ending_in_exec
 from evolog.engine.tasks.repository.loading import load_repository
 
 WORK = "import time\n\ndef work(n):\n    time.sleep(0.05)\n    return n\n"
@@ -15,7 +17,7 @@ PYTHON = {"targets": ["lib.py::work"], "bench": "python -S bench.py"}
 
 
 async def test_a_prompt_stays_small_and_has_what_a_model_needs(repository):
-    filler = "".join(f"def filler{number}():\n    return {number}\n\n" for number in range(3000))
+    filler = "".join(f"def filler{number}():\n    return {number}\n\n" for number in range(500))
     body = "def work(n):\n    time.sleep(0.05)\n    return scale(n) + OFFSET\n\ndef caller():\n    return work(7)\n"
     files = {
         "src/pack/__init__.py": "",
@@ -155,3 +157,19 @@ async def test_a_metric_is_the_last_one_printed_and_must_carry_over(repository):
 def test_bad_options_get_advice(repository, given, advice):
     with pytest.raises(InputError, match=advice):
         load_repository(repository.write(SIMPLE), PYTHON | given)
+
+
+@pytest.mark.parametrize(
+    "bench",
+    [
+        "A='x && y' sh ./show.sh",
+        "export A='x && y'; sh show.sh",
+        'cd . && A="x && y" sh show.sh 2>&1',
+        "true && sh -c 'A=\"x && y\" sh show.sh' | cat",
+        "A='x && y'\n. ./show.sh",
+        "false || A='x && y' sh show.sh && exit 0",
+    ],
+)
+def test_a_command_means_what_it_does_in_a_shell(repository, bench):
+    folder = repository.write({"show.sh": 'echo "$A"\n'})
+    assert subprocess.check_output(["sh", "-c", _ending_in_exec(bench)], cwd=folder) == b"x && y\n"

@@ -15,6 +15,8 @@ RISK = 0.0025
 """Of confirming a program that is no better, at each step."""
 RISK_IN_ONE_STEP = 0.025
 """The same, where `noise_repeats` fixes the count."""
+MIN_SPEEDUP = 0.005
+"""A timed gain must be shown to exceed this share. Many edits change nothing, and each could pass by a hair."""
 
 Finding = Literal["gain", "no gain", "unclear"]
 
@@ -55,8 +57,9 @@ def finding(run: State, work: Work) -> Finding:
     if fresh:
         gain = gain_between(run, fresh, run.best.id, rival)
         risk = RISK if run.settings.noise_repeats is None else RISK_IN_ONE_STEP
+        floor = 0 if run.task.baseline is None else MIN_SPEEDUP * bar
         measured_twice = len(fresh) > 1 or len(rival) > 1
-        if measured_twice and gain.exceeds(0, risk) and judge.improves(mean(fresh), bar):
+        if measured_twice and gain.exceeds(floor, risk) and judge.improves(mean(fresh), bar):
             return "gain"
     hopeless = is_hopeless(judge.gain(mean(scores), bar), deviation(scores, rival), len(scores))
     return "no gain" if hopeless or len(fresh) >= MAX_MEASUREMENTS else "unclear"

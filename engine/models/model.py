@@ -50,15 +50,17 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     api: Literal["chat", "responses", "messages"] | None = None
     """The API to speak, where the provider and the model do not settle it."""
     service_tier: str | None = None
-    """Such as "flex", which is slower and costs half. Anthropic has no such tier, and is not sent this."""
+    """`flex` is slower and costs half, on some OpenAI and Gemini models. `auto` lets an OpenAI project choose."""
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    """The sampling temperature."""
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    """The share of probability to sample from."""
     max_tokens: _Tokens | None = None
     """The longest reply in tokens, reasoning included."""
     context: _Tokens | None = None
     """The tokens that prompt and reply may take together."""
     reasoning_effort: str | None = None
-    """How hard a reasoning model thinks, in the provider's own word, such as "low"."""
+    """How hard a reasoning model thinks, in the provider's own word, such as `none` or `low`. `null` unsets it."""
     input_price: _Amount | None = None
     """Dollars per million prompt tokens."""
     output_price: _Amount | None = None
@@ -70,7 +72,7 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     patience: _Amount = 86400.0
     """Seconds of outage to wait out before the run stops."""
     extra: dict[str, Any] = {}
-    """More fields for the body of each request."""
+    """More fields for the body of each request, such as `{"seed": 1}` or `{"stream": false}`."""
 
     def __post_init__(self) -> None:
         for name in ("base_url", "task_url"):

@@ -34,8 +34,9 @@ def cores() -> int:
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1)] = (DEFAULT_GENERATOR,)
+    """What writes the programs."""
     guide: str | None = None
-    """The model for guidance and reflection. By default, the first of `models`."""
+    """The model for guidance, judging and reflection. By default, the first language model."""
     planner: str | None = None
     """A model that describes approaches for `models` to carry out."""
     mixture: Literal["weighted", "adaptive"] = "weighted"
@@ -49,26 +50,37 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     coder: str | None = None
     """The coding agent: a preset or `command:CMD`. It works with the models that are named `agent:MODEL`."""
     coder_turns: Count = 30
+    """The agent's model calls for one candidate."""
     coder_seconds: Annotated[float, Meta(gt=0)] = 900.0
+    """Its time for one candidate, plus the initial program's evaluation time for each allowed trial."""
     coder_trials: Annotated[int, Meta(ge=0)] = 5
+    """Its uses of `evolog-try` for one candidate."""
     coder_after: Annotated[int, Meta(ge=0)] = 0
     """Beside other generators, it gets work only after this many paid candidates without a gain."""
     coder_read: tuple[str, ...] = ()
+    """More paths that it may read."""
 
     search: str = "auto"
+    """The search method, or a .py file with your own."""
     tune: Literal["auto", "on", "off"] = "auto"
     """Whether idle workers tune the best program's constants. `auto` does so only where evaluations are free."""
     allocator: str = "as-needed"
+    """How much evaluation each candidate gets."""
     genes: Literal["off", "use", "evolve"] = "use"
     """Whether prompts carry a gene from the library, and whether the run also writes and validates new ones."""
     options: dict[str, dict[str, Any]] = {}
     """Each policy's options, by its name."""
 
     budget: Annotated[int, Meta(ge=0, le=_MAX_INT)] | None = None
+    """Candidates to propose, whatever becomes of them. The initial program and unanswered requests do not count."""
     max_evals: Count | None = None
+    """Full evaluations, repeats and the winner's re-check included."""
     max_cost: Annotated[float, Meta(ge=0)] | None = None
+    """Dollars for model calls, lost ones included."""
     max_time: Annotated[float, Meta(gt=0)] | None = None
+    """The engine's working time, such as `90s`, `1h30m` or `2d`. Calls in flight are then waited for."""
     target: float | None = None
+    """Stop once the best score reaches this."""
     patience: Count | None = None
     """Paid candidates in a row that may bring no real gain."""
     min_gain: Annotated[float, Meta(ge=0)] | None = None
@@ -80,11 +92,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Bounds on metrics, such as `memory<=100`. A candidate that misses one is invalid."""
 
     workers: _Slots = msgspec.field(default_factory=cores)
+    """Evaluations in flight. By default, one for each core. 1, without `model_calls`, makes the run sequential."""
     model_calls: _Slots | None = None
+    """Model calls in flight. By default, as many as `workers`."""
     seed: Annotated[int, Meta(ge=-_MAX_INT, le=_MAX_INT)] = 0
+    """By default, a random one. A sequential run with the same seed, replies and named allocator repeats exactly."""
 
     edit: Literal["auto", "diff", "rewrite"] = "auto"
-    """What a prompt asks for. `auto` starts from the program's length, and then goes by measured cost and yield."""
+    """Whether prompts ask for SEARCH/REPLACE edits or whole programs. `auto` goes by length, then measured cost."""
     memory: Literal["auto", "scoped", "siblings", "ancestors", "global", "none"] = "auto"
     """Which earlier attempts a prompt lists. `auto` is what the search method names, or else `scoped`."""
     memory_size: Count = 10
@@ -101,19 +116,28 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """How often the initial program and a would-be best of a noisy task are measured again. By default, as needed."""
 
     python: str = ""
+    """The interpreter of candidates and checkers. By default, the active environment's, or else evolog's own."""
     sandbox: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
+    """How candidates are confined. With `none`, they have all your rights."""
     allow_read: tuple[str, ...] = ()
+    """Paths that a task may read beyond its own files."""
     allow_env: tuple[str, ...] = ()
+    """Names of variables to pass to a task."""
     allow_network: bool = False
+    """Let candidates use the network."""
 
     cluster: str | None = None
     """A Dask scheduler, whose workers run the evaluations. `python` is then theirs."""
     cluster_ca: str | None = None
+    """The certificate authority's PEM file, for TLS. By default, as in Dask's configuration."""
     cluster_cert: str | None = None
+    """This machine's certificate."""
     cluster_key: str | None = None
+    """Its key, unless the certificate's file has it."""
     cluster_patience: Annotated[float, Meta(ge=0, le=30 * 86400)] = 300.0
+    """Seconds to wait for a lost scheduler, or while every worker refuses the task."""
     follow_cluster: bool = False
-    """Whether `workers` is kept at the cluster's slots. It is, unless the user gives `workers`."""
+    """Keep `workers` at the cluster's slots. By default, unless `workers` is given."""
 
     def __post_init__(self) -> None:
         for rule in ("max_cost", "max_time", "target", "min_gain", "recheck_tolerance"):

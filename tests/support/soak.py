@@ -152,7 +152,7 @@ class Soak:
             HAVING count(*) > (SELECT json_extract(data, '$.settings.proposals') FROM events
                 WHERE run = calls.run AND type = 'run_started')"""
         evaluated_twice = """
-            SELECT run, candidate FROM evaluations WHERE kind = 'full' AND reason != 're-check'
+            SELECT run, candidate FROM evaluations WHERE kind = 'full' AND reason NOT IN ('re-check', 'confirmation')
             GROUP BY run, candidate HAVING count(*) > 1"""
         assert rows(db, bought_twice) == rows(db, evaluated_twice) == []
         assert_sound(db)

@@ -58,7 +58,9 @@ def test_sigkill_loses_and_repeats_nothing(task, db, tmp_path, workers, kills):
         assert evolog_json("resume", db=db)["status"] == "finished"
 
         assert column(db, "SELECT candidate FROM model_calls ORDER BY 1") == list(range(1, BUDGET + 1))
-        evaluated = column(db, "SELECT candidate FROM evaluations WHERE reason != 're-check' ORDER BY 1")
+        evaluated = column(
+            db, "SELECT candidate FROM evaluations WHERE reason NOT IN ('re-check', 'confirmation') ORDER BY 1"
+        )
         assert evaluated == column(
             db, "SELECT candidate FROM candidates WHERE status IN ('scored', 'crashed') ORDER BY 1"
         )

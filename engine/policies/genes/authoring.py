@@ -12,7 +12,7 @@ from ....eventlog import events as ev
 from ...prompts import sections
 from ...prompts.calls import Ask, Pieces, room, size_of
 from ...prompts.diffs import unified_diff
-from ...prompts.operators import goal
+from ...prompts.operators import first_to_fit, goal
 from ...prompts.templates import render
 from ...state.state import State
 from .evidence import original
@@ -61,8 +61,8 @@ class Unusable(Exception):
 
 def ask_about_run(run: State, model: str, intended: ev.GeneIntended, source: Gene | None, fault: str = "") -> Ask:
     system = render(run, "gene-system", language=run.task.language)
-    for detail in _DETAIL:
-        user = render(
+    prompts = (
+        render(
             run,
             "gene-run",
             task=sections.clip(run.task.description, detail),
@@ -73,9 +73,9 @@ def ask_about_run(run: State, model: str, intended: ev.GeneIntended, source: Gen
             aim=render(run, f"gene-{intended.intent}"),
             format=_format(run, fault),
         )
-        if size_of(run, system) + size_of(run, user) <= room(run, model):
-            break
-    return Ask(PURPOSE, model, system, user)
+        for detail in _DETAIL
+    )
+    return Ask(PURPOSE, model, system, first_to_fit(run, model, system, prompts))
 
 
 def ask_about_document(run: State, model: str, document: str, fault: str = "") -> tuple[Ask, int]:

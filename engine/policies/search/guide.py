@@ -7,6 +7,7 @@ import msgspec
 from ....eventlog import events as ev
 from ...prompts.calls import Ask, Pieces
 from ...prompts.operators import about_task, first_to_fit
+from ...prompts.sections import fence_for
 from ...state.state import Candidate, State
 
 TRIES = 3
@@ -73,8 +74,9 @@ def ask_guide(run: State, purpose: str, fullest_first: Iterable[Pieces], model: 
     return Ask(purpose, model, system, first_to_fit(run, model, system, fullest_first))
 
 
-def open_evaluator(run: State) -> Pieces:
+def evaluator_source(run: State) -> Pieces:
     """The evaluator's source, only where candidates can read it too: advice ends up in their prompts."""
     task = run.task
     source = task.files.get(task.spec.get("settings", {}).get("evaluator")) if task.format in _OPEN_FORMATS else None
-    return ["## How programs are scored\n\n````python\n", ev.Quote(source), "\n````\n\n"] if source else []
+    fence = fence_for(run.texts[source], 4)
+    return [f"## How programs are scored\n\n{fence}python\n", ev.Quote(source), f"\n{fence}\n\n"] if source else []

@@ -10,7 +10,7 @@ from ....prompts.answers import objects_in, printable
 from ....prompts.calls import Ask, Pieces, text_of
 from ....prompts.templates import render
 from ....state.state import Candidate, State
-from ..guide import TRIES, GuideUsage, ask_guide, open_evaluator
+from ..guide import TRIES, GuideUsage, ask_guide, evaluator_source
 from ..method import is_gain
 from .island import AdaEvolveOptions
 
@@ -118,7 +118,7 @@ class Tactics(msgspec.Struct):
         tried = "".join(f"- {each.advice.idea} -> {each.verdict}\n" for each in self.past)
         past = tried and f"## Tactics tried so far\n\n{tried}\n"
         values = {"past": past, "count": str(count), "complaint": self.guide.complaint()}
-        for evaluator, detail in ((open_evaluator(run), 2000), ((), 2000), ((), 200)):
+        for evaluator, detail in ((evaluator_source(run), 2000), ((), 2000), ((), 200)):
             best = sections.program(run, "Best program", run.best, detail)
             yield render(run, "adaevolve-tactics", evaluator=evaluator, best=best, **values)
 

@@ -9,7 +9,7 @@ from ....prompts.calls import Ask, Pieces
 from ....prompts.sections import fence_for
 from ....prompts.templates import render
 from ....state.state import State
-from ..guide import ask_guide, open_evaluator
+from ..guide import ask_guide, evaluator_source
 from .strategies import MAX_CONTEXT, Strategy
 
 OTHER_STRATEGIES = 2
@@ -53,7 +53,7 @@ def ask_for_strategy(
 
 
 def ask_for_cues(run: State) -> Ask:
-    return ask_guide(run, "cues", (render(run, "evox-cues", evaluator=each) for each in (open_evaluator(run), ())))
+    return ask_guide(run, "cues", (render(run, "evox-cues", evaluator=each) for each in (evaluator_source(run), ())))
 
 
 def read_cues(reply: str) -> dict[str, str]:

@@ -178,6 +178,14 @@ def test_the_guide_sees_the_evaluator_only_where_candidates_can(db, format, show
     assert column(db, "SELECT prompt LIKE '%ANSWERS%' FROM model_calls WHERE purpose = 'tactics'") == [shown]
 
 
+def test_the_evaluator_cannot_close_its_block_in_the_guides_prompt(db):
+    world = WithEvaluator(score, stuck(suggest("sort")), task={"format": "openevolve"})
+    world.source = 'EXAMPLE = """\n````\n"""'
+    world.run(db, search="adaevolve", budget=11)
+    [prompt] = column(db, "SELECT prompt FROM model_calls WHERE purpose = 'tactics'")
+    assert f"`````python\n{world.source}\n`````\n" in prompt
+
+
 def test_a_fork_in_a_stall_asks_for_tactics_at_once(db):
     world = Simulation(score, stuck(suggest("sort")))
     world.run(db, "plain", budget=20)

@@ -1,4 +1,4 @@
-"""Counts, amounts and lists in words. Every part writes them, so this stands below all of them."""
+"""Counts, amounts, lists and one-line texts. Every part writes them, so this stands below all of them."""
 
 from collections.abc import Sequence
 
@@ -22,3 +22,8 @@ def dollars(known: float, unpriced_calls: int = 0, estimated: float = 0.0) -> st
 
 def listed(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def printable(text: str, limit: int | None = None) -> str:
+    """One line with no control characters, made of the text's first `limit` characters."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text[:limit]).split())

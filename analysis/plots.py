@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..words import printable
 from .arms import Group, Setup
 from .comparison import Standing
 from .curves import Curve, Front, against_dollars, median_curve, progress, saturation
@@ -98,7 +99,7 @@ def front(group: Group, standings: Sequence[Standing], by_run: Mapping[str, Fron
                     axes.step(xs, ys, where="post" if lower else "pre", color=FAINT, linewidth=1)
                 axes.scatter(xs, ys, s=18, color=INK, alpha=0.65, linewidths=0, zorder=3)
             axes.xaxis.set_major_locator(MaxNLocator(4))
-        figure.supxlabel(f"{_printable(objective.metric)} ({'lower' if lower else 'higher'} is better)", fontsize=9)
+        figure.supxlabel(f"{printable(objective.metric)} ({'lower' if lower else 'higher'} is better)", fontsize=9)
         figure.supylabel(f"score ({_better(group)} is better)", fontsize=9)
 
     lower = objective.judge.direction == "minimize"
@@ -194,12 +195,8 @@ def _better(group: Group) -> str:
 
 def _label(standing: Standing, longest: int) -> str:
     """Cut in the middle, since labels tend to differ at their ends."""
-    text = _printable(standing.configuration)
+    text = printable(standing.configuration)
     return text if len(text) <= longest else f"{text[: longest // 2 - 1]}…{text[-(longest // 2) :]}"
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def _svg(draw: Callable[[Figure], None], height: float) -> str:

@@ -7,11 +7,6 @@ from itertools import islice
 from typing import Any
 
 
-def printable(text: str, limit: int) -> str:
-    """One line that is safe to store, from whatever a model has written."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text[:limit]).split())
-
-
 def objects_in(answer: str, opening: str, limit: int) -> Iterator[dict[str, Any] | None]:
     """The JSON object at each match of `opening`, which begins with a brace. None stands for one that is malformed."""
     decoder = json.JSONDecoder(strict=False)

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from ...prompts.answers import objects_in, printable
+from ....words import printable
+from ...prompts.answers import objects_in
 from ...state.state import State
 
 Standing = Literal["tentative", "active", "stale"]

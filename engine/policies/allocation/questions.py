@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from ...prompts.answers import printable
+from ....words import printable
 from ...prompts.calls import Ask, Pieces, room, size_of
 from ...prompts.diffs import unified_diff
 from ...prompts.operators import goal

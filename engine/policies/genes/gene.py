@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from ....words import printable
 from .assets import EVOLVER_SCHEMA, Asset, with_asset_id
 
 BLOCK_BYTES = 920
@@ -122,8 +123,7 @@ class Gene(msgspec.Struct, frozen=True):
 
 def one_line(text: str, limit: int = MAX_LINE_LENGTH) -> str:
     """Printable, short, and without anything that could close the block or pass for a model's own markers."""
-    composed = unicodedata.normalize("NFC", text[: 4 * limit])
-    line = " ".join("".join(each if each.isprintable() else " " for each in composed).split())
+    line = printable(unicodedata.normalize("NFC", text[: 4 * limit]))
     line = _TAG.sub("\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}", line)
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 import msgspec
 
 from ....eventlog import events as ev
+from ....words import printable
 from ...prompts import sections
-from ...prompts.answers import printable
 from ...prompts.calls import Ask, Pieces, text_of
 from ...prompts.operators import DETAIL
 from ...prompts.templates import render

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import msgspec
 
 from .....eventlog.events import PolicyChanged
+from .....words import printable
 from ....prompts import sections
-from ....prompts.answers import objects_in, printable
+from ....prompts.answers import objects_in
 from ....prompts.calls import Ask, Pieces, text_of
 from ....prompts.templates import render
 from ....state.state import Candidate, State

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from random import Random
 
-from ....prompts.answers import printable
+from .....words import printable
 from ....prompts.calls import Ask, Pieces
 from ....prompts.sections import fence_for
 from ....prompts.templates import render

@@ -3,6 +3,7 @@
 import re
 
 from ..words import counted as counted
+from ..words import dollars as dollars
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -19,14 +20,6 @@ def one_line(text: str, width: int | None = None) -> str:
 
 def score(value: float | None) -> str:
     return "-" if value is None else f"{value:.7g}"
-
-
-def dollars(known: float, unpriced_calls: int = 0, estimated: float = 0.0) -> str:
-    """`estimated` is the part of the amount that no provider has reported."""
-    amount = f"${known:.2f}" if known >= 1 or not known else f"${known:.4f}"
-    if not unpriced_calls:
-        return f"about {amount}" if estimated else amount
-    return f"over {amount}" if known else "unknown"
 
 
 def duration(seconds: float) -> str:

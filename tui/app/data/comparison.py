@@ -16,12 +16,12 @@ def compare(log: Log, pair: tuple[str, str]) -> Comparison:
     found = diff(log, *pair)
     if isinstance(found, CandidateDiff):
         return Comparison(found, list(found.candidates))
-    parting = found.divergence.candidate if found.divergence else None
+    diverged = found.divergence.candidate if found.divergence else None
     select = "SELECT score FROM candidates WHERE run = ? AND candidate = ?"
     sides = [
         Side(run, candidate, score, what)
         for run in found.runs
-        for what, candidate in (("where they part", parting), ("its best", list_runs(log, run)[0].best_candidate))
+        for what, candidate in (("where they part", diverged), ("its best", list_runs(log, run)[0].best_candidate))
         if candidate is not None
         for (score,) in log.rows(select, (run, candidate))
     ]

@@ -118,10 +118,6 @@ class Moment:
         self.events.read(self.log, self.last)
         self.improvements.read(self.log, self.last)
 
-    def log_end(self) -> int:
-        """The last event of any run."""
-        return int(self.log.rows("SELECT max(seq) FROM events")[0][0])
-
     def counterpart(self) -> str:
         """What the run is most likely to be compared with: its source, or else the latest other run."""
         forked, others = self.latest(ev.RunForked), [each for each in self.log.run_names() if each != self.name]

@@ -84,7 +84,7 @@ class Diagnosis(View):
     def show(self, moment: Moment) -> None:
         until = moment.run.seq if moment.rewound else END
         read = partial(in_thread, moment.log, partial(read_findings, run=moment.name, until=until))
-        found = self._loader.get(read, key=(until, moment.live), version=min(until, moment.log_end()))
+        found = self._loader.get(read, key=(until, moment.live), version=min(until, moment.log.last_seq()))
         if found:
             self._fill(found)
         elif self._loader.error:

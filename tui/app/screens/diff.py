@@ -44,7 +44,7 @@ class Diff(View):
         found = None
         if self.pair:
             read = partial(in_thread, moment.log, partial(compare, pair=self.pair))
-            if found := self._loader.get(read, self.pair, moment.log_end()):
+            if found := self._loader.get(read, self.pair, moment.log.last_seq()):
                 shown = _runs(found.diff) if isinstance(found.diff, RunDiff) else _candidates(found.diff)
             self.body.title, self.body.empty = " against ".join(self.pair), ""
             self.body.note = "" if self._loader.error else self._loader.note

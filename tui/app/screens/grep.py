@@ -40,7 +40,7 @@ class Grep(View):
         self.table.empty, self.table.note, rows = "/ searches every run.", "", None
         if self.text:
             read = partial(in_thread, moment.log, partial(find, text=self.text))
-            rows = self._loader.get(read, version=moment.log_end())
+            rows = self._loader.get(read, version=moment.log.last_seq())
             self.table.empty = "No program, plan, reply or feedback has that text." * (rows is not None)
             count = "" if rows is None else text.counted(len(rows), "line")
             self.table.note = joined([(f"/{self.text}", WARN), self._loader.note, (count, FAINT)])

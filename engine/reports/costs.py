@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
@@ -33,6 +33,10 @@ class Spending(msgspec.Struct, frozen=True):
     input_tokens: int | None
     output_tokens: int | None
     """Of the calls that have a count. None if none has."""
+
+    @property
+    def total(self) -> float | None:
+        return None if self.unpriced_calls else self.cost
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -90,17 +94,17 @@ def costs(log: Log, run: str | None = None) -> Costs:
     spending = _spending(log, run, charges, gains)
     before_gain = bisect_left(seqs, max((seq for seq, _ in gains.values()), default=0))
     ((forked,),) = log.rows("SELECT coalesce(max(seq), 0) FROM events WHERE run = ? AND type = 'run_forked'", (run,))
-    input_tokens = sum(each.input_tokens or 0 for each in spending)
+    whole = added(spending)
     return Costs(
         run=run,
-        total=_total(spending),
+        total=whole.total,
         known_cost=sum(each.cost - each.estimated for each in spending),
-        estimated_cost=sum(each.estimated for each in spending),
+        estimated_cost=whole.estimated,
         inherited=spent[bisect_left(seqs, forked)],
-        by_model=_totals(spending, lambda each: each.model),
-        by_purpose=_totals(spending, lambda each: each.purpose),
-        by_outcome=_totals(spending, lambda each: each.outcome),
-        cached_share=sum(each.cached_tokens for each in spending) / input_tokens if input_tokens else None,
+        by_model=_totals(spending, "model"),
+        by_purpose=_totals(spending, "purpose"),
+        by_outcome=_totals(spending, "outcome"),
+        cached_share=whole.cached_tokens / whole.input_tokens if whole.input_tokens else None,
         since_last_gain=None if any(c.cost is None for c in charges[before_gain:]) else spent[-1] - spent[before_gain],
         calls_since_last_gain=len(charges) - before_gain,
         curve=[Point(spent[bisect_left(seqs, seq)], score, candidate) for candidate, (seq, score) in gains.items()],
@@ -108,24 +112,37 @@ def costs(log: Log, run: str | None = None) -> Costs:
     )
 
 
-def grouped(spending: Iterable[Spending], key: Callable[[Spending], str]) -> dict[str, list[Spending]]:
-    """The dearest first."""
+def grouped(spending: Iterable[Spending], field: str) -> dict[str, Spending]:
+    """The sums by `model`, `purpose` or `outcome`, the dearest first."""
     groups = defaultdict(list)
     for each in spending:
-        groups[key(each)].append(each)
-    return dict(sorted(groups.items(), key=lambda group: -sum(each.cost for each in group[1])))
+        groups[getattr(each, field)].append(each)
+    sums = {name: added(group) for name, group in groups.items()}
+    return dict(sorted(sums.items(), key=lambda group: -group[1].cost))
 
 
-def known_sum(counts: list[int | None]) -> int | None:
+def added(spending: list[Spending]) -> Spending:
+    """Its model, purpose and outcome are empty."""
+    return Spending(
+        model="",
+        purpose="",
+        outcome="",
+        calls=sum(each.calls for each in spending),
+        unpriced_calls=sum(each.unpriced_calls for each in spending),
+        cost=sum(each.cost for each in spending),
+        estimated=sum(each.estimated for each in spending),
+        cached_tokens=sum(each.cached_tokens for each in spending),
+        input_tokens=_known_sum([each.input_tokens for each in spending]),
+        output_tokens=_known_sum([each.output_tokens for each in spending]),
+    )
+
+
+def _totals(spending: list[Spending], field: str) -> dict[str, float | None]:
+    return {name: each.total for name, each in grouped(spending, field).items()}
+
+
+def _known_sum(counts: list[int | None]) -> int | None:
     return None if counts.count(None) == len(counts) else sum(filter(None, counts))
-
-
-def _totals(spending: list[Spending], key: Callable[[Spending], str]) -> dict[str, float | None]:
-    return {name: _total(group) for name, group in grouped(spending, key).items()}
-
-
-def _total(spending: list[Spending]) -> float | None:
-    return None if any(each.unpriced_calls for each in spending) else sum(each.cost for each in spending)
 
 
 def _charges(log: Log, run: str) -> tuple[list[int], list[_Charge]]:
@@ -187,7 +204,7 @@ def _summed(request: str, outcome: str, charges: list[_Charge]) -> Spending:
     return Spending(
         *(model, purpose, outcome, len(charges), len(charges) - len(known), sum(known)),
         estimated=sum([each.cost or 0.0 for each in charges if each.estimated]),
-        input_tokens=known_sum([each.input_tokens for each in charges]),
+        input_tokens=_known_sum([each.input_tokens for each in charges]),
         cached_tokens=sum([each.cached_tokens or 0 for each in charges]),
-        output_tokens=known_sum([each.output_tokens for each in charges]),
+        output_tokens=_known_sum([each.output_tokens for each in charges]),
     )

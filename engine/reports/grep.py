@@ -1,8 +1,10 @@
 """Where a text occurs in a log's programs, plans, replies and feedback."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 
@@ -23,6 +25,12 @@ class Match(msgspec.Struct, frozen=True, gc=False):
     line_number: int
 
 
+class Repeated(NamedTuple):
+    first: Match
+    others: int
+    """Candidates of the same run that kept or repeated the line."""
+
+
 def grep(log: Log, text: str, run: str | None = None, ignore_case: bool = False) -> list[Match]:
     """Of every run unless one is named, in the log's order. `text` is literal, and may have several lines."""
     if not text.strip():
@@ -41,6 +49,13 @@ def grep(log: Log, text: str, run: str | None = None, ignore_case: bool = False)
         found = chain.from_iterable(documents(log, run))
     # A re-check can give a candidate the same feedback again.
     return list(dict.fromkeys(match for document in found for match in _matches(log, document, pattern)))
+
+
+def by_line(matches: Iterable[Match]) -> list[Repeated]:
+    lines = defaultdict(list)
+    for match in matches:
+        lines[match.run, match.where, match.line.strip()].append(match)
+    return [Repeated(same[0], len({each.candidate for each in same}) - 1) for same in lines.values()]
 
 
 def _matches(log: Log, document: Document, pattern: re.Pattern[str]) -> Iterator[Match]:

@@ -1,6 +1,5 @@
 """`costs`."""
 
-from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -36,7 +35,8 @@ def costs(run: str | None, db: Path | None, as_json: bool) -> None:
 
 
 def _say_totals(found: report.Costs) -> None:
-    calls, unpriced = (sum(getattr(each, name) for each in found.spending) for name in ("calls", "unpriced_calls"))
+    whole = report.added(found.spending)
+    calls, unpriced = whole.calls, whole.unpriced_calls
     total = text.dollars(found.known_cost + found.estimated_cost, unpriced)
     since = "" if found.since_last_gain is None else f"{text.dollars(found.since_last_gain)} in "
     say_fields([
@@ -52,15 +52,11 @@ def _say_totals(found: report.Costs) -> None:
 
 def _say_groups(found: report.Costs, heading: str) -> None:
     rows = []
-    for name, group in report.grouped(found.spending, attrgetter(heading)).items():
-        cost, unpriced = sum(each.cost for each in group), sum(each.unpriced_calls for each in group)
-        counts = (
-            report.known_sum([getattr(each, field) for each in group])
-            for field in ("calls", "input_tokens", "output_tokens")
-        )
-        share = f"{cost / found.total:.0%}" if found.total else ""
+    for name, group in report.grouped(found.spending, heading).items():
+        counts = group.calls, group.input_tokens, group.output_tokens
+        share = f"{group.cost / found.total:.0%}" if found.total else ""
         cells = ("unknown" if count is None else f"{count:,}" for count in counts)
-        rows.append((text.one_line(name, 50), text.dollars(cost, unpriced), share, *cells))
+        rows.append((text.one_line(name, 50), text.dollars(group.cost, group.unpriced_calls), share, *cells))
     say_table((heading, "cost", "share", "calls", "tokens in", "tokens out"), rows)
 
 

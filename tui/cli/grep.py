@@ -30,19 +30,16 @@ def grep(wanted: str, run: str | None, ignore_case: bool, db: Path | None, as_js
     if not matches:
         say("No program, plan, reply or feedback has that text.", err=True)
         return
-    found: dict[tuple[str, str, str], list[int | None]] = {}
-    for match in matches:
-        found.setdefault((match.run, match.where, match.line.strip()), []).append(match.candidate)
     rows = [
-        (name, _candidates(numbers), where, _excerpt(line, wanted)) for (name, where, line), numbers in found.items()
+        (first.run, _candidates(first.candidate, others), first.where, _excerpt(first.line.strip(), wanted))
+        for first, others in search.by_line(matches)
     ]
     say_table(("run", "candidate", "where", "line"), rows)
 
 
-def _candidates(numbers: list[int | None]) -> str:
+def _candidates(first: int | None, others: int) -> str:
     """The first that has a line, and how many others kept or repeated it."""
-    first, *others = dict.fromkeys(numbers)
-    return f"{'-' if first is None else first}" + f" and {len(others):,} more" * bool(others)
+    return f"{'-' if first is None else first}" + f" and {others:,} more" * bool(others)
 
 
 def _excerpt(line: str, wanted: str) -> str:

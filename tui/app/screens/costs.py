@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from operator import attrgetter
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -61,20 +60,15 @@ class Costs(View):
         self.curve.show(found.curve[::-1] if found else [])
 
 
-def _sum(group: list[report.Spending], field: str) -> float:
-    """0, which is shown as a blank, if a part of it is unknown."""
-    parts = [getattr(each, field) for each in group]
-    return 0 if None in parts else sum(parts)
-
-
-def _dollars(group: list[report.Spending]) -> str:
-    return text.dollars(_sum(group, "cost"), int(_sum(group, "unpriced_calls")), _sum(group, "estimated"))
+def _dollars(spent: report.Spending) -> str:
+    return text.dollars(spent.cost, spent.unpriced_calls, spent.estimated)
 
 
 def _totals(found: report.Costs) -> list[Line]:
+    whole = report.added(found.spending)
     since = "" if found.since_last_gain is None else f"{text.dollars(found.since_last_gain)} in "
     return fields([
-        ("spent", f"{_dollars(found.spending)} in {text.counted(int(_sum(found.spending, 'calls')), 'call')}"),
+        ("spent", f"{_dollars(whole)} in {text.counted(whole.calls, 'call')}"),
         ("estimated", f"{text.dollars(found.estimated_cost)} of it" if found.estimated_cost else None),
         ("before the fork", f"{text.dollars(found.inherited)} of it" if found.inherited else None),
         ("since the last gain", since + text.counted(found.calls_since_last_gain, "call")),
@@ -85,7 +79,7 @@ def _totals(found: report.Costs) -> list[Line]:
 def _breakdown(found: report.Costs) -> Iterator[Sequence[Cell]]:
     for field in ("model", "purpose", "outcome"):
         yield heading(f"By {field}"), *[""] * (len(_SPENDING) - 1)
-        for name, group in report.grouped(found.spending, attrgetter(field)).items():
-            counts = (int(_sum(group, each)) for each in ("calls", "input_tokens", "output_tokens", "cached_tokens"))
-            share = f"{_sum(group, 'cost') / found.total:.0%}" if found.total else ""
+        for name, group in report.grouped(found.spending, field).items():
+            counts = group.calls, group.input_tokens, group.output_tokens, group.cached_tokens
+            share = f"{group.cost / found.total:.0%}" if found.total else ""
             yield name, _dollars(group), share, *(compact(each) if each else "" for each in counts)

@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from support.runs import SPAWNED
+
 # A shell has its background jobs ignore Ctrl-C, which some tests press.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -19,6 +21,13 @@ def private_home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     # The tests start the command hundreds of times, and compiling it anew would be most of that.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def no_engine_left():
+    yield
+    while SPAWNED:
+        SPAWNED.pop().kill()
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from evolog.eventlog.reader import Log
 from evolog.eventlog.verify import verify
 
 EVOLOG = (sys.executable, "-m", "evolog")
+SPAWNED = []
+"""Processes that must not outlive their test, even if it fails."""
 CHECKER = "def check(answer):\n    return answer\n"
 
 
@@ -56,7 +58,8 @@ def evolog_json(*arguments, **options):
 def spawn(*arguments, db, **options):
     command = [*EVOLOG, *map(str, arguments), "--db", str(db)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, text=True, **(pipes | options))
+    SPAWNED.append(subprocess.Popen(command, text=True, **(pipes | options)))
+    return SPAWNED[-1]
 
 
 def rows(db, sql, *parameters):

@@ -118,7 +118,7 @@ def test_pause_resume_and_stop_from_another_process(task, db):
     with ModelServer(by_prompt) as server:
         engine = spawn("run", task, "--model", "m", "--base-url", server.url, "--budget", 10**6, "--json", db=db)
         until(lambda: last_event(db) > 20)
-        assert "another process" in evolog("resume", db=db, expect=2).stderr
+        assert f"process {engine.pid}" in evolog("resume", db=db, expect=2).stderr
         evolog("pause", db=db)
         evolog("hint", "Think of hexagons.", db=db)
         assert column(db, "SELECT status FROM runs") == ["paused"]

@@ -122,6 +122,8 @@ class RemoteModel:
                     raise
         reader.close()
         if status < 300 and not reader.error:
+            if reader.finish == "stop" and reader.usage.output == body.get("max_output_tokens", -1):
+                return "length"  # Ollama calls a response completed even where the limit cut it off
             return reader.finish or self._no_reply(status, reader)
         if status == 404 and decode(reader.body) is None and self._has_answered:  # a proxy's page
             return Failure(status, "the server is gone from this address", "", should_retry="true")

@@ -142,6 +142,12 @@ async def test_the_responses_api_is_chosen_where_a_model_needs_it(call, server, 
     assert server.requests[-1].body["store"] is False
 
 
+async def test_a_response_that_fills_its_limit_is_cut_off_whatever_its_status(call):
+    for limit, finish in [(20, "length"), (21, "stop")]:
+        reply = await call(streamed(EVENTS["responses"](Generation("half"))), api="responses", max_tokens=limit)
+        assert reply.finish == finish
+
+
 async def test_openai_neither_writes_the_cache_nor_picks_a_dearer_tier_unasked(call, server, official):
     await call("hi", name=NAMES["chat"], max_tokens=7)
     sent = server.requests[0].body

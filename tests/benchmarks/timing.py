@@ -2,7 +2,7 @@
 
     python tests/benchmarks/timing.py [--edits 200] [--trials 20] [--machine idle|busy]
 
-Each part runs on the idle machine, and again beside a process that keeps a core busy. It takes about ten minutes.
+Each part runs on the idle machine, and again beside a process that keeps a core busy.
 """
 
 import argparse

@@ -90,8 +90,7 @@ class ChatApi(_OpenAiApi):
     def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
         super().__init__(endpoint, options)
         # Other servers may ignore the newer name without a word, which would lift the limit.
-        modern = endpoint.provider is OPENAI and endpoint.official
-        self._limit_field = "max_completion_tokens" if modern else "max_tokens"
+        self._limit_field = "max_completion_tokens" if endpoint.is_openai else "max_tokens"
         self._has_system_role = True
 
     def fields(self, request: Request, limit: int | None, stream: bool) -> dict[str, Any]:
@@ -170,3 +169,5 @@ class MessagesApi(Api):
 
 
 APIS: dict[str, type[Api]] = {"chat": ChatApi, "responses": ResponsesApi, "messages": MessagesApi}
+LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+"""What the APIs call the limit on a reply's tokens."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit, urlunsplit
 
 from .model import ModelError, ModelOptions, check_url
-from .secrets import redact
+from .secrets import REDACTED, redact
+from .texts import clean
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,15 @@ class Endpoint:
     @property
     def official(self) -> bool:
         return self.url == self.provider.url
+
+    @property
+    def is_openai(self) -> bool:
+        """OpenAI's own server, and not merely one that speaks its dialect."""
+        return self.provider is OPENAI and self.official
+
+    def without_key(self, message: str) -> str:
+        """An error message may quote a key that is too short for `clean` to take it for one."""
+        return clean(message.replace(self.key, REDACTED) if self.key and len(self.key) > 3 else message)
 
     def route(self, path: str) -> str:
         parts = urlsplit(self.url)

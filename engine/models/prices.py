@@ -165,7 +165,7 @@ class Prices:
 
 def tier_for(endpoint: Endpoint, options: ModelOptions) -> str | None:
     """The `service_tier` to ask for. Left open, an OpenAI project's own setting may double the price."""
-    pinned = "default" if endpoint.provider is OPENAI and endpoint.official else None
+    pinned = "default" if endpoint.is_openai else None
     tier: str | None = options.extra.get("service_tier", options.service_tier or pinned)
     return tier
 

@@ -5,14 +5,13 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from .apis import APIS, ChatApi, MessagesApi, ResponsesApi
-from .endpoints import ANTHROPIC, OLLAMA, OPENAI, OPENROUTER, Endpoint, suggestion
+from .apis import APIS, LIMIT_FIELDS, ChatApi, MessagesApi, ResponsesApi
+from .endpoints import ANTHROPIC, OLLAMA, OPENROUTER, Endpoint, suggestion
 from .failures import Failure, read_failure
 from .model import MAX_REPLY_TOKENS, Finish, ModelError, ModelOptions, Reply, Request, Terms
 from .prices import Prices
 from .readers import READERS, Reader
 from .repetition import only_repeats
-from .secrets import REDACTED
 from .texts import clean, encodable, one_line, split_thoughts
 from .transport import Transport
 from .wire import decode
@@ -22,7 +21,6 @@ MAX_RENEGOTIATIONS = 10
 CHECK_EVERY = 500
 """Characters between two looks for repetition."""
 _NEEDS_RESPONSES = re.compile(r"-pro\b|codex|deep-research")
-_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class RemoteModel:
@@ -66,7 +64,7 @@ class RemoteModel:
                 maybe_billed=True,
             ) from None
         except ModelError as error:
-            error.args = (self._without_key(str(error)),)
+            error.args = (self._endpoint.without_key(str(error)),)
             raise
 
     async def _negotiate(self, request: Request) -> Reply:
@@ -144,7 +142,7 @@ class RemoteModel:
         return Failure(status, f"the reply {cause}", "", should_retry="true", maybe_billed=True)
 
     def _concede(self, request: Request, failure: Failure, sent: dict[str, Any]) -> None:
-        limit = next((sent[field] for field in _LIMIT_FIELDS if field in sent), 0)
+        limit = next((sent[field] for field in LIMIT_FIELDS if field in sent), 0)
         refused = [field for field in ("top_p", "temperature") if field in sent and field in failure.details]
         if failure.kind == "too_long":
             # No trimming helps if the reply's limit fills the context. First the limit is fitted, then halved.
@@ -190,7 +188,7 @@ class RemoteModel:
             advice = "Check the model's name" + ("." if endpoint.official else " and the base URL (/v1?).")
             if endpoint.official or endpoint.names[0].startswith(endpoint.provider.families):
                 advice += suggestion(f"{endpoint.provider.name}/{endpoint.names[0]}")
-        said = one_line(self._without_key(failure.message)).rstrip(".") or "no reason given"
+        said = one_line(self._endpoint.without_key(failure.message)).rstrip(".") or "no reason given"
         return ModelError(
             failure.kind,
             f"{self._url} answered {failure.status} for {endpoint.names[0]}: {said}. {advice}",
@@ -199,10 +197,6 @@ class RemoteModel:
             maybe_billed=failure.maybe_billed,
             partial=partial,
         )
-
-    def _without_key(self, message: str) -> str:
-        key = self._endpoint.key or ""
-        return clean(message.replace(key, REDACTED) if len(key) > 3 else message)
 
     def _accept(self, request: Request, reader: Reader, finish: Finish) -> Reply:
         uncounted = finish != "repetition" and reader.usage.input is None
@@ -254,8 +248,7 @@ class RemoteModel:
 def _api_for(endpoint: Endpoint) -> str:
     if endpoint.provider is ANTHROPIC:
         return "messages"
-    official = endpoint.provider is OPENAI and endpoint.official
-    return "responses" if official and _NEEDS_RESPONSES.search(endpoint.names[0]) else "chat"
+    return "responses" if endpoint.is_openai and _NEEDS_RESPONSES.search(endpoint.names[0]) else "chat"
 
 
 def _ollama_context(tokens: int) -> int:

@@ -2,6 +2,7 @@
 
 import re
 
+from ...words import printable
 from .secrets import redact
 
 _THOUGHT = re.compile(r"\s*+<(think|thinking|thought|reasoning)>(.*?)(?:</\1>|\Z)", re.DOTALL)
@@ -24,7 +25,7 @@ def storable(text: str) -> str:
 
 def one_line(text: str, limit: int = 500) -> str:
     """Someone else's words for an error message: short, and with no control characters."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 20 * limit]).split())
+    line = printable(text, 20 * limit)
     return line if len(line) <= limit else f"{line[:limit]}…"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ...models.apis import APIS
+from ...models.apis import APIS, LIMIT_FIELDS
 from ...models.endpoints import ANTHROPIC, OPENAI, OPENROUTER, resolve
 from ...models.failures import Failure, read_failure
 from ...models.model import ModelError, ModelOptions, Reply, Request, Terms
@@ -20,7 +20,6 @@ from ...models.wire import count_at, decode, dig, list_at, text_at
 from .gateway import MAX_BODY, Response
 
 ROUTES = {api.route: name for name, api in APIS.items()}
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Any other field might bill more than the prompt and one reply, or reach beyond the model.
 _FIELDS = {
     *("messages", "input", "system", "instructions", "tools", "tool_choice", "parallel_tool_calls", "stream", "stop"),
@@ -68,7 +67,7 @@ class Relay:
     def __init__(self, provider: Provider, route: str, headers: Mapping[str, str], body: dict[str, Any]) -> None:
         self._provider, self._route = provider, route
         self._betas = ",".join(re.findall(r"[a-z0-9-]+", headers.get("anthropic-beta", "")))
-        self.max_tokens = min(filter(None, (count_at(body, field) for field in _LIMITS)), default=None)
+        self.max_tokens = min(filter(None, (count_at(body, field) for field in LIMIT_FIELDS)), default=None)
         self._body = {field: value for field, value in body.items() if field in _FIELDS}
         _keep_local(self._body)
         self.response = Response.error(400, "The run is ending.")
@@ -138,8 +137,7 @@ class Relay:
         elif self._route == "/responses":
             body |= {"max_output_tokens": limit, "store": False, "service_tier": tier_for(endpoint, options)}
         else:
-            modern = endpoint.provider is OPENAI and endpoint.official
-            body["max_completion_tokens" if modern else "max_tokens"] = limit
+            body["max_completion_tokens" if endpoint.is_openai else "max_tokens"] = limit
             body["stream_options"] = {"include_usage": True} if body.get("stream") else None
             body["service_tier"] = tier_for(endpoint, options)
         extra = {field: value for field, value in options.extra.items() if field != "stream"}
@@ -156,8 +154,7 @@ class Relay:
             )
         elif kind in ("config", "too_long"):
             kind = "refused"
-        said = failure.message.replace(endpoint.key, REDACTED) if len(endpoint.key or "") > 3 and endpoint.key else None
-        said = one_line(clean(said or failure.message)).rstrip(".")
+        said = one_line(endpoint.without_key(failure.message)).rstrip(".")
         message = f"{endpoint.route(self._route)} answered {failure.status}: {said}. {advice}".strip()
         billed = failure.maybe_billed or reader.begun
         return ModelError(kind, message, wait=failure.wait, maybe_billed=billed, partial=self._reply(reader))

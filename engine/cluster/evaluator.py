@@ -21,7 +21,7 @@ from .wire import Order
 
 POLL = 0.5
 """Seconds between looks at the scheduler's workers."""
-MOST_LOSSES = 5
+MAX_LOSSES = 5
 """Of one evaluation. A program that takes its machine down must not go through the whole cluster."""
 SILENT_SECONDS = 30.0
 """If no worker has answered by then, as while large data travels, the run starts, and can say what it waits for."""
@@ -38,7 +38,7 @@ async def open_cluster(
 ) -> AsyncIterator[Evaluator]:
     """Fails if there is no scheduler, or if it has workers and all of them refuse. With none yet, work waits."""
     evaluator = ClusterEvaluator(task, read, host, cluster)
-    keeping = asyncio.create_task(evaluator.keep_in_touch())
+    keeping = asyncio.create_task(evaluator.stay_connected())
     try:
         await evaluator.opened()
         yield evaluator
@@ -108,16 +108,16 @@ class ClusterEvaluator:
                         raise Lost(f"Worker {member.state.name} lacks the module {module}, which another has.")
             return outcome
 
-        return await self._persist(attempt)
+        return await self._retry(attempt)
 
     async def call(self, code: str, function: str, args: list[Any], seed: int) -> tuple[Any, str]:
         async def attempt() -> tuple[Any, str]:
             ready = await self._until(lambda: self._with_status("ready"))
             return await min(ready, key=_load).call(code, function, args, seed)
 
-        return await self._persist(attempt)
+        return await self._retry(attempt)
 
-    async def keep_in_touch(self) -> None:
+    async def stay_connected(self) -> None:
         """Runs beside the engine. Whatever ends it is raised in the work that waits."""
         try:
             while True:
@@ -127,7 +127,7 @@ class ClusterEvaluator:
                 except SetupError as error:
                     if self._standing is None or not self._outage:
                         raise
-                    self._run_out_of_patience(f"Lost the scheduler at {self._cluster.address}. {error}")
+                    self._raise_if_timed_out(f"Lost the scheduler at {self._cluster.address}. {error}")
                 await asyncio.sleep(POLL)
         except Exception as error:
             self._failure = error
@@ -146,9 +146,9 @@ class ClusterEvaluator:
                     task = asyncio.create_task(member.prepare(self._order, self._parcel, self._sending))
                     task.add_done_callback(preparing.discard)
                     preparing.add(task)
-                self._take_stock()
+                self._update_status()
                 if refusals := self._refusals():
-                    self._run_out_of_patience(refusals)
+                    self._raise_if_timed_out(refusals)
                 elif self._with_status("ready") or not self._members:
                     self._idle_since = None
                 await asyncio.sleep(POLL)
@@ -160,29 +160,29 @@ class ClusterEvaluator:
 
     async def _present(self, client: Client) -> dict[str, dict[str, Any]]:
         try:
-            present = await scheduler.roster(client)
+            present = await scheduler.list_workers(client)
         except SetupError:
             self._idle_since = None
             self._outage = f"Lost the scheduler. Waiting up to {self._cluster.patience:g} s for it to come back."
-            self._take_stock()
+            self._update_status()
             raise
         self._outage = ""
         for address in self._members.keys() - present.keys():
             self._members[address].dismiss("left", "The scheduler no longer lists it.")
         return present
 
-    def _run_out_of_patience(self, problem: str) -> None:
+    def _raise_if_timed_out(self, problem: str) -> None:
         self._idle_since = self._idle_since or time.monotonic()
         if time.monotonic() - self._idle_since >= self._cluster.patience:
             raise SetupError(f"{problem} `evolog resume` goes on once that is mended, with --cluster if it has moved.")
 
-    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        for _ in range(MOST_LOSSES):
+    async def _retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        for _ in range(MAX_LOSSES):
             try:
                 return await attempt()
             except Lost as error:
                 last = error
-        raise SetupError(f"One piece of work was lost {MOST_LOSSES} times, so it may be what ends the workers. {last}")
+        raise SetupError(f"One piece of work was lost {MAX_LOSSES} times, so it may be what ends the workers. {last}")
 
     @contextmanager
     def _slot(self, member: Member, tracker: Tracker | None) -> Iterator[None]:
@@ -209,9 +209,9 @@ class ClusterEvaluator:
         if member.state.status == "left":
             del self._members[member.address]  # If the scheduler still lists it, it is taken on anew.
         self._post(member.state)
-        self._take_stock()
+        self._update_status()
 
-    def _take_stock(self) -> None:
+    def _update_status(self) -> None:
         slots = 0 if self._outage else sum(member.state.slots for member in self._with_status("ready"))
         standing = ev.ClusterChanged(slots, "" if slots else self._awaited())
         if standing != self._standing:

@@ -47,7 +47,7 @@ class Member:
         """Bring it the task and have it start its sandbox. It ends up ready, refused or left."""
         try:
             await self._check()
-            self._session = self._submit(worker.attend, self._name)
+            self._session = self._submit(worker.keep_session, self._name)
             lacking, sent = await self._await_session(parcel), 0
             async with sending:
                 for batch in parcel.batches(lacking):
@@ -66,7 +66,7 @@ class Member:
     async def evaluate(self, trial: Trial) -> Outcome:
         future = self._submit(worker.evaluate, f"evolog-evaluation-{uuid4().hex}", trial, resources=self._resources)
         try:
-            outcome: Outcome = self._value(wire.decode(await self._heard(future), Outcome))
+            outcome: Outcome = self._value(wire.decode(await self._await_reply(future), Outcome))
         finally:
             future.release()  # If it is still running, the worker sees this and ends it.
         return outcome
@@ -108,7 +108,7 @@ class Member:
             if not answer.gone:
                 return list(self._value(answer))
             if self._session.done():
-                await self._heard(self._session)
+                await self._await_reply(self._session)
                 raise self.dismiss("left", "It closed the task.")
             await asyncio.sleep(worker.POLL)
 
@@ -130,7 +130,7 @@ class Member:
         async def run() -> Any:
             return (await self._client.run(function, *args, workers=[self.address]))[self.address]
 
-        return await self._heard(run())
+        return await self._await_reply(run())
 
     def _value(self, answer: wire.Answer[Any]) -> Any:
         if answer.gone:
@@ -139,7 +139,7 @@ class Member:
             raise self.dismiss("refused", answer.refusal)
         return answer.value
 
-    async def _heard(self, reply: Awaitable[Any]) -> Any:
+    async def _await_reply(self, reply: Awaitable[Any]) -> Any:
         """Dask waits for ever for a task whose worker has gone, so this also ends when the worker is dismissed."""
         waiting = asyncio.ensure_future(reply)
         try:

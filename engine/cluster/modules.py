@@ -2,12 +2,12 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from ...eventlog import events as ev
 from ..programs.bundle import split
+from ..programs.statements import parse
 from ..tasks.contract import Outcome
 
 SURVEY = """import importlib.util, pkgutil
@@ -41,13 +41,9 @@ def missed(outcome: Outcome) -> str | None:
 
 def _imports(code: str) -> set[str]:
     """Those that come before the code can have changed `sys.path` or `sys.modules`."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(code).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set()
+    tree = parse(code)
     found: set[str] = set()
-    for statement in statements:
+    for statement in tree.body if tree else ():
         if isinstance(statement, ast.Import):
             found |= {alias.name for alias in statement.names}
         elif isinstance(statement, ast.ImportFrom):

@@ -34,17 +34,17 @@ async def connected(cluster: Cluster, candidates_have_network: bool) -> AsyncIte
         )
     _quieten_dask()
     security = _security(cluster, address)
-    await _knock(address)
+    await _check_reachable(address)
     client = Client(address, asynchronous=True, set_as_default=False, security=security, timeout=KNOCK_SECONDS)
     try:
-        await _greet(client, address)
+        await _handshake(client, address)
         yield client
     finally:
         with suppress(OSError):
             await client.close(timeout=1)
 
 
-async def roster(client: Client) -> dict[str, dict[str, Any]]:
+async def list_workers(client: Client) -> dict[str, dict[str, Any]]:
     """The workers by address."""
     try:
         if client.status != "running" or client.scheduler is None:
@@ -76,7 +76,7 @@ def _security(cluster: Cluster, address: str) -> Security:
     return security
 
 
-async def _knock(address: str) -> None:
+async def _check_reachable(address: str) -> None:
     """Dask would go on trying a mistyped address until its time is up, and not say what is wrong."""
     parts = urlsplit(address)
     try:
@@ -88,7 +88,7 @@ async def _knock(address: str) -> None:
     writer.close()
 
 
-async def _greet(client: Client, address: str) -> None:
+async def _handshake(client: Client, address: str) -> None:
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
             await client

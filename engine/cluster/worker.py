@@ -29,7 +29,7 @@ from .wire import GPU, Answer, Chunk, Opened, Order, encode
 
 POLL = 0.1
 """Seconds between looks at whether a task is still wanted. Dask does not interrupt one that is not."""
-LAST_WORDS = 5.0
+SIGTERM_GRACE = 5.0
 """Seconds to hold back the result of a terminated job. A batch system signals the jobs along with their worker."""
 
 _sessions: dict[str, "Session"] = {}
@@ -95,7 +95,7 @@ class Session:
                 await asyncio.wait([running])  # Its slot and its GPU are free only once it is dead.
         outcome = running.result()
         if "SIGTERM" in outcome.feedback + outcome.fault:
-            await asyncio.sleep(LAST_WORDS)
+            await asyncio.sleep(SIGTERM_GRACE)
         if not wanted():
             raise asyncio.CancelledError
         return outcome
@@ -113,7 +113,7 @@ class Session:
             self._busy.remove(task)
 
 
-def attend(name: str) -> None:
+def keep_session(name: str) -> None:
     """A Dask task: keep the session of this name for as long as the engine wants it."""
     worker = get_worker()
     wanted = _watch(worker)

@@ -1,4 +1,4 @@
-"""Make a task from a folder laid out like a Kaggle or MLE-runner competition."""
+"""Make a task from a folder laid out like a Kaggle or MLE-bench competition."""
 
 import json
 import re

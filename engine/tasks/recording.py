@@ -78,9 +78,11 @@ class Recording:
         """Record a file that lies outside the folder."""
         self.files[name] = self._put(content)
 
+    def template_files(self) -> list[str]:
+        return [name for name in self.folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", name, re.I)]
+
     def templates(self) -> dict[str, TextId]:
-        names = [name for name in self.folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", name, re.I)]
-        return {PurePosixPath(name).stem.lower(): self.put(self.folder.text(name)) for name in names}
+        return {PurePosixPath(name).stem.lower(): self.put(self.folder.text(name)) for name in self.template_files()}
 
     def record(
         self,
@@ -143,7 +145,7 @@ class Recording:
             },
         )
         task = replace(task, fingerprint=hash_of([identities(task), spec.scoring()]))
-        return LoadedTask(task, {key: self.contents[key] for key in task.texts() if key}, notes=self.notes)
+        return LoadedTask(task, {key: self.contents[key] for key in task.texts()}, notes=self.notes)
 
     def source(self) -> str:
         """The Python that an evaluation starts from or imports."""

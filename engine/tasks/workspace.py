@@ -128,9 +128,12 @@ class Workspace:
             raise InputError(f"{name} is not among the task's recorded files.")
         return self._stored[name] if name in self._stored else self._written.get(name, self._data / name)
 
-    def text(self, name: str) -> str:
+    def read_bytes(self, name: str) -> bytes:
         content = self.content(name)
-        return (content.read_bytes() if isinstance(content, Path) else content).decode("utf-8-sig", errors="replace")
+        return content.read_bytes() if isinstance(content, Path) else content
+
+    def text(self, name: str) -> str:
+        return self.read_bytes(name).decode("utf-8-sig", errors="replace")
 
     def code(self) -> list[str]:
         """The initial program, and the Python source that an evaluation starts from or imports."""

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ....sandbox import Call, Result
@@ -86,11 +85,9 @@ class PythonChecker:
     async def _make_instance(self, stage: int, case: int) -> Instance:
         if self._inputs:
             name = self._inputs[case]
-            content = self._runner.workspace.content(name)
             if self._spec.run:
-                return Instance(stdin=content, file=name)
-            raw = content.read_bytes() if isinstance(content, Path) else content
-            return Instance((raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n"),), file=name)
+                return Instance(stdin=self._runner.workspace.content(name), file=name)
+            return Instance((self._runner.workspace.text(name).replace("\r\n", "\n"),), file=name)
         args = [self._spec.checker, case, self._spec.parameters_at(stage)]
         made = (await self._run(self._project, "make_instance", args, {}, case)).value
         if not made:

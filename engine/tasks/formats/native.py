@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -101,7 +101,7 @@ def record_native(
         raise InputError(f"`readable` covers {min(secret)}, which a candidate must not see. Narrow it.")
     require_plain_reach(spec.readable, readable, "readable")
     spec = replace(spec, cases=len(inputs) or spec.cases)
-    templates = [file for file in folder.sizes if re.fullmatch(r"prompts/[^/]+\.md", file, re.I)]
+    templates = recording.template_files()
     recording.record(
         code=[spec.checker, *driver, *programs],
         unscored={folder.find("task.toml") or "", *holdout, *(() if spec.timed else programs), *templates} - {""},
@@ -123,7 +123,7 @@ def record_native(
         language=language_of(spec.programs[0]),
         program=spec.programs[0],
         initial=recording.put_program(initial) if initial.strip() else None,
-        templates={PurePosixPath(file).stem.lower(): recording.put(folder.text(file)) for file in templates},
+        templates=recording.templates(),
         cases=spec.cases,
         stages=len(spec.fidelities) + bool(spec.fidelities),
         noisy=spec.noisy,

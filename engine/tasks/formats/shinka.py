@@ -3,12 +3,12 @@
 import ast
 import json
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ...errors import InputError
+from ...programs.statements import parse
 from ..contract import LoadedTask, Outcome, Trial
 from ..outcomes import clip, failure, from_verdict, numbers, printed, rejection
 from ..runner import Runner
@@ -58,11 +58,8 @@ def load_shinka(parts: Parts, overrides: Mapping[str, Any]) -> LoadedTask:
 
 def _keyword_literals(source: str) -> dict[str, Any]:
     """The settings of a launch script, which is parsed and never run. One that is no constant is None."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return {}
+    tree = parse(source)
+    nodes = list(ast.walk(tree)) if tree else []
     named = {
         n.targets[0].id: n.value for n in nodes if isinstance(n, ast.Assign) and isinstance(n.targets[0], ast.Name)
     }

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from ....sandbox import Command, File, Job, Result
 from ...programs.languages import language_of
@@ -107,6 +107,5 @@ class TestlibChecker:
         workspace, sources = self._runner.workspace, {}
         for name in (*workspace.task.files, *workspace.task.data):
             if language_of(name) in ("c", "cpp") and name not in workspace.programs:
-                content = workspace.content(name)
-                sources[name] = _LITERAL.sub(mark, content.read_bytes() if isinstance(content, Path) else content)
+                sources[name] = _LITERAL.sub(mark, workspace.read_bytes(name))
         return sources

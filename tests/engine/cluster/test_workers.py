@@ -166,7 +166,7 @@ async def test_a_candidate_is_not_blamed_for_a_module_that_only_some_workers_hav
         assert cluster.losses == ["Worker poor lacks the module rare, which another has."]
         assert (await cluster.score(program(1, "import imagined\n"))).status == "crashed"
         assert len(cluster.losses) == 1
-        monkeypatch.setattr(evaluator, "MOST_LOSSES", 1)
+        monkeypatch.setattr(evaluator, "MAX_LOSSES", 1)
         again = [cluster.score(program(1, "import rare\n")) for _ in range(2)]
         assert "was lost 1 times" in str(await asyncio.gather(*again, return_exceptions=True))
 

@@ -20,7 +20,7 @@ Work = Callable[[Callable[[T], None]], object]
 """It is given a function to call, once, with the news that it has started."""
 
 
-def say_if_heard(line: str, err: bool = False) -> None:
+def say_if_possible(line: str, err: bool = False) -> None:
     try:
         say(line, err=err)
     except OSError:  # The terminal or the pipe is gone, which is no reason to end the work.

@@ -95,7 +95,7 @@ def say_comparison(comparison: "Comparison") -> None:
 
 def _selected(log: Log, names: Sequence[str]) -> list[str]:
 
-    from ...analysis.grid import read_studies
+    from ...analysis.studies import read_studies
 
     log.find_run()
     runs, studies, chosen = log.run_names(), read_studies(log), []

@@ -14,7 +14,7 @@ from ...engine.errors import InputError
 from ...eventlog.reader import Log
 from .. import text
 from . import options
-from .background import in_background, say_if_heard
+from .background import in_background, say_if_possible
 from .output import say, say_fields, say_json, say_table
 from .signals import on_interrupt, outlive_terminal
 
@@ -116,7 +116,7 @@ def _execute(
 
     outlive_terminal()
     with Log(db) as log, only_probe(log, run):
-        probe = Probe(Case.read(log, run), design, partial(say_if_heard, err=err))
+        probe = Probe(Case.read(log, run), design, partial(say_if_possible, err=err))
         try:
             outcome = asyncio.run(run_probe(probe))
         except asyncio.CancelledError:

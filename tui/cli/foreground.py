@@ -18,7 +18,7 @@ from ...eventlog import events as ev
 from ...eventlog.listing import status_of
 from ...eventlog.reader import Log
 from .background import in_background
-from .next_steps import exit_status, say_parting
+from .next_steps import exit_status, say_final_summary
 from .output import say
 from .progress import Progress
 from .signals import on_interrupt, outlive_terminal
@@ -44,7 +44,7 @@ def run_to_end(launching: AbstractAsyncContextManager[Engine], db: Path | None, 
     run = run_engine(launching, lambda engine: progress.begin(engine.fold.run, engine.notes), progress)
     if not as_json:
         say()
-    say_parting(run, run.status, db, as_json)
+    say_final_summary(run, run.status, db, as_json)
     raise click.exceptions.Exit(exit_status(run, run.status))
 
 

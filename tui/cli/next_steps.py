@@ -17,7 +17,7 @@ def say_where_it_stands(log: Log, name: str, db: Path | None, as_json: bool) -> 
     """Returns the command's exit status."""
     status, run = status_of(log, name), replay(log, name).run
     status = status if run.going else run.status
-    say_parting(run, status, db, as_json)
+    say_final_summary(run, status, db, as_json)
     return exit_status(run, status)
 
 
@@ -26,7 +26,7 @@ def exit_status(run: State, status: str) -> int:
     return EXIT.get(status, int(status == "finished" and run.best is None and bool(run.candidates)))
 
 
-def say_parting(run: State, status: str, db: Path | None, as_json: bool) -> None:
+def say_final_summary(run: State, status: str, db: Path | None, as_json: bool) -> None:
     say_summary(run, as_json, status, with_reason=status != "failed")
     resume, watch, stop, best = (command(db, name, run.name) for name in ("resume", "watch", "stop", "best"))
     if status == "failed":

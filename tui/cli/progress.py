@@ -7,7 +7,7 @@ from ...eventlog import events as ev
 from ...eventlog.records import Record
 from ...words import plural
 from .. import text
-from .background import say_if_heard
+from .background import say_if_possible
 
 HEARTBEAT = 10.0
 QUIET = 1.0
@@ -128,7 +128,7 @@ class Progress:
         self._say(f"[{text.duration(run.elapsed):>6} {run.usage.proposed:>5}{f'/{limit}' if limit else ''}] {line}")
 
     def _say(self, line: str) -> None:
-        say_if_heard(line, self.err)
+        say_if_possible(line, self.err)
 
 
 def _calls_in_progress(run: State) -> str:

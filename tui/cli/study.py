@@ -13,14 +13,14 @@ from ...eventlog.events import StudyExtended
 from ...eventlog.reader import Log
 from .. import text
 from . import options
-from .background import in_background, say_if_heard
+from .background import in_background, say_if_possible
 from .compare import compared, rank_by, say_comparison
 from .output import say, say_fields, say_json
 from .signals import on_interrupt, outlive_terminal
 from .watching import wants_screen
 
 if TYPE_CHECKING:
-    from ...analysis.grid import Study
+    from ...analysis.studies import Study
     from ...engine.experiments.studies.estimate import Estimate
     from ...engine.experiments.studies.planning import Plan
     from ...engine.state.state import State
@@ -121,13 +121,13 @@ def _say_plan(plan: "Plan", likely: "Estimate", err: bool) -> None:
 def _execute(plan: "Plan", db: Path | None, err: bool, started: Callable[[int], None] = lambda _: None) -> "Study":
     import asyncio
 
-    from ...engine.experiments.studies.runner import conduct
+    from ...engine.experiments.studies.runner import open_study
 
     def tell(line: str) -> None:
-        say_if_heard(line, err)
+        say_if_possible(line, err)
 
     async def run() -> "Study":
-        async with conduct(plan, db, tell=tell) as runner:
+        async with open_study(plan, db, tell=tell) as runner:
             on_interrupt(runner.interrupt, runner.abandon)
             started(os.getpid())
             tell(f"\n{_how_to_watch(db)}\n")

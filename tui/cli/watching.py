@@ -54,7 +54,7 @@ def wants_screen(plain: bool, as_json: bool) -> bool:
 def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None = None, read_only: bool = False) -> int:
     """Show the TUI, then sum up the run and return the exit status. `notes` come with an engine that we started."""
     from ..app.shell.terminal import show
-    from .next_steps import exit_status, say_parting, say_where_it_stands
+    from .next_steps import exit_status, say_final_summary, say_where_it_stands
 
     app, moment = show(log, name, notes, read_only)
     if app.return_code:
@@ -68,7 +68,7 @@ def open_screen(log: "Log", name: str, db: Path | None, notes: list[str] | None 
     moment.go(None)
     moment.work()
     status = "running" if moment.status == "stopping" else moment.status
-    say_parting(moment.run, status, db, as_json=False)
+    say_final_summary(moment.run, status, db, as_json=False)
     return exit_status(moment.run, status)
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ....analysis.arms import BASELINE
 from ....analysis.basins import MAX_RUNS, MIN_RUNS
-from ....analysis.grid import Study, find_study, read_studies
+from ....analysis.studies import Study, find_study, read_studies
 from ....eventlog import events as ev
 from ....eventlog.reader import Log, resolved
 from ....words import counted

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ....analysis.basins import basin_gap, find_basins, in_words
-from ....analysis.grid import Study, find_study, read_studies
+from ....analysis.studies import Study, find_study, read_studies
 from ....analysis.traces import Trace
 from ....eventlog import events as ev
 from ....eventlog.locks import RunBusy, hold_run
@@ -153,7 +153,7 @@ class StudyRunner:
 
 
 @asynccontextmanager
-async def conduct(
+async def open_study(
     plan: Plan, db: Path | None, outside: launch.Outside = launch.REAL, tell: Callable[[str], None] = lambda line: None
 ) -> AsyncIterator[StudyRunner]:
     """`tell` hears what a cluster keeps the study waiting for."""

@@ -12,7 +12,7 @@ from evolog.engine.cluster import evaluator, parcel, wire
 from evolog.engine.cluster.opening import open_evaluator
 from evolog.engine.errors import SetupError
 from evolog.engine.experiments.studies import planning
-from evolog.engine.experiments.studies.runner import conduct
+from evolog.engine.experiments.studies.runner import open_study
 from evolog.engine.tasks.contract import Cluster, Host, Trial
 from evolog.eventlog import events as ev
 from support.clusters import Dask, jobs_of, until, waiting_for
@@ -210,12 +210,12 @@ async def test_a_study_fills_the_cluster_and_can_move_to_one(dask, tmp_path, db,
     (task / "program.py").write_text(waiting_for(gate / "open") + program(1.5))
     grid = planning.Grid([str(task)], baseline=False, max_repeats=4)
     planned = planning.plan(grid, {"budget": 1, "allow_read": [str(gate)]}, db)
-    async with conduct(planned, db, Simulation(None).outside):
+    async with open_study(planned, db, Simulation(None).outside):
         pass
     moved = {"cluster": dask.address, "cluster_patience": 9}
     assert planning.plan_again(None, planning.Grid(), moved | {"workers": 2}, db).capacity(slots=4) == (2, 2)
-    async with conduct(planning.plan_again(None, planning.Grid(), moved, db), db) as conductor:
-        running = asyncio.ensure_future(conductor.run())
+    async with open_study(planning.plan_again(None, planning.Grid(), moved, db), db) as runner:
+        running = asyncio.ensure_future(runner.run())
         await eventually(lambda: running.done() or len(jobs_of(dask.rich, dask.poor)) == 4)
         (gate / "open").touch()
         assert (await running).status == "finished"

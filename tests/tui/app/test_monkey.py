@@ -16,7 +16,7 @@ from textual import events
 from evolog.engine.errors import SetupError
 from evolog.engine.exchange.histories.importing import import_runs
 from evolog.engine.experiments.studies.planning import Grid, plan
-from evolog.engine.experiments.studies.runner import conduct
+from evolog.engine.experiments.studies.runner import open_study
 from evolog.engine.loop import snapshots
 from evolog.engine.policies.registry import SEARCH_METHODS
 from evolog.engine.runs import continuation
@@ -65,8 +65,8 @@ def imported(db):
 
 def studied(db):
     async def carry_out():
-        async with conduct(plan(grid, {"seed": 0, "workers": 1, "budget": 6}, db), db, scripted.outside) as conductor:
-            await conductor.run()
+        async with open_study(plan(grid, {"seed": 0, "workers": 1, "budget": 6}, db), db, scripted.outside) as runner:
+            await runner.run()
 
     scripted = world()
     grid = Grid([scripted.loaded], models=["m"], searches=["greedy", "mcts"], baseline=False, max_repeats=2)

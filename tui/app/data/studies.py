@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ....analysis.arms import Setup, labels
 from ....analysis.basins import Basin, basin_gap, find_basins
-from ....analysis.grid import Study, read_studies
+from ....analysis.studies import Study, read_studies
 from ....analysis.traces import Trace
 from ....engine.experiments.traces import read_trace
 from ....eventlog.listing import RunInfo, list_runs

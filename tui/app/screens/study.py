@@ -5,7 +5,7 @@ from functools import partial
 from rich.text import Text
 from textual.app import ComposeResult
 
-from ....analysis.grid import has_study
+from ....analysis.studies import has_study
 from ....eventlog.listing import RunInfo
 from ... import text
 from ..data.moment import Moment

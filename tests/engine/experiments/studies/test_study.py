@@ -9,12 +9,12 @@ from random import Random
 
 import pytest
 
-from evolog.analysis.grid import find_study
+from evolog.analysis.studies import find_study
 from evolog.engine.errors import InputError
 from evolog.engine.experiments.studies.estimate import estimate
 from evolog.engine.experiments.studies.planning import Grid, plan, plan_again
 from evolog.engine.experiments.studies.pool import Pool
-from evolog.engine.experiments.studies.runner import conduct
+from evolog.engine.experiments.studies.runner import open_study
 from evolog.engine.models.model import ModelError, Reply, Terms
 from evolog.engine.runs.control import stop
 from evolog.engine.tasks.contract import Host, Trial
@@ -36,7 +36,7 @@ def exact(trial):
 
 def carry_out(planned, db, scripted):
     async def run():
-        async with conduct(planned, db, scripted.outside) as runner:
+        async with open_study(planned, db, scripted.outside) as runner:
             return await runner.run()
 
     return asyncio.run(run())

@@ -1,6 +1,7 @@
 """The Python API. docs/python.md describes it."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
@@ -36,24 +37,15 @@ _T = TypeVar("_T")
 _Path = str | Path | None
 
 
-async def run_async(
-    task: str | Path,
-    *,
-    db: _Path = None,
-    name: str | None = None,
-    evaluator: _Path = None,
-    config: _Path = None,
-    settings: Mapping[str, Any] | None = None,
-    **options: Any,
-) -> Summary:
+async def run_async(task: str | Path, **options: Any) -> Summary:
     """Run a search to its end. `options` are those of `evolog run`, and `settings` those of `--set`."""
-    given, db, evaluator, config = _given(settings, options), _path(db), _path(evaluator), _path(config)
-    return await _finish(launch.start(str(task), given, db=db, name=name, evaluator=evaluator, config=config))
+    async with _start(task, **options) as engine:
+        return summarise(await engine.run())
 
 
 def run(task: str | Path, **options: Any) -> Summary:
     """`run_async`, for code that has no event loop."""
-    return asyncio.run(run_async(task, **options))
+    return _wait(_finish(_start(task, **options)))
 
 
 def optimize(
@@ -132,7 +124,7 @@ def resume(
     if evaluate is not None:
         checker = Checker(evaluate, list(examples), list(holdout))
         return evolving.finish(evolving.resuming(run, checker, given, _path(db), policy), checker, progress)
-    return asyncio.run(_finish(launch.resume(run, given, db=_path(db), changed_task=policy)))
+    return _wait(_finish(launch.resume(run, given, db=_path(db), changed_task=policy)))
 
 
 def fork(
@@ -146,7 +138,7 @@ def fork(
     **options: Any,
 ) -> Summary:
     given, policy = _given(settings, options), _checked(changed_task)
-    return asyncio.run(_finish(launch.fork(run, at, given, db=_path(db), name=name, changed_task=policy)))
+    return _wait(_finish(launch.fork(run, at, given, db=_path(db), name=name, changed_task=policy)))
 
 
 class History:
@@ -221,9 +213,32 @@ def _wait(work: Coroutine[Any, Any, _T]) -> _T:
     return asyncio.run(work)
 
 
+def _start(
+    task: str | Path,
+    *,
+    db: _Path = None,
+    name: str | None = None,
+    evaluator: _Path = None,
+    config: _Path = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> AbstractAsyncContextManager[Engine]:
+    given, db, evaluator, config = _given(settings, options), _path(db), _path(evaluator), _path(config)
+    return launch.start(str(task), given, db=db, name=name, evaluator=evaluator, config=config)
+
+
 async def _finish(launching: AbstractAsyncContextManager[Engine]) -> Summary:
+    """A first Ctrl-C cancels this task, which then waits for the calls in flight, since they are paid for."""
     async with launching as engine:
-        return summarise(await engine.run())
+        running = asyncio.ensure_future(engine.run())
+        try:
+            return summarise(await asyncio.shield(running))
+        except asyncio.CancelledError:
+            if engine.fold.run.flight.calls:
+                logging.getLogger("evolog").warning("Waiting for the calls in flight. Ctrl-C again leaves at once.")
+            engine.interrupt("Interrupted.")
+            await running
+            raise
 
 
 def _given(settings: Mapping[str, Any] | None, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,8 @@ def verdict(run: State, work: Work) -> ev.CandidateSettled | None:
         return None
     said = next(result.feedback for result in reversed(work.results) if result.status == "scored")
     if not run.noisy:
-        return ev.CandidateSettled(candidate.id, "scored", scores[0], None, said, new_best=_wins_tie(run, work))
+        score = confirming.known_score(run, candidate.id) or scores[0]
+        return ev.CandidateSettled(candidate.id, "scored", score, None, said, new_best=_wins_tie(run, work))
     new_best = run.best is None or confirming.finding(run, work) == "gain"
     if fresh := unselected(candidate, work):
         return confirming.scored(run, candidate.id, fresh, said, new_best)

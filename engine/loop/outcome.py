@@ -8,15 +8,15 @@ from ..state.state import Candidate, State
 RECENT = 200
 """Failures among which the commonest message is looked for."""
 _CAUSES = {
-    "invalid": "were invalid",
+    "invalid": "was invalid",
     "crashed": "crashed",
     "timeout": "timed out",
     "out_of_memory": "ran out of memory",
-    "unparsable": "held no usable program",
-    "cut_off": "were cut off",
-    "refused": "were refused by the model",
-    "duplicate": "repeated an earlier program",
-    "discarded": "were discarded",
+    "unparsable": "could not be read from the reply",
+    "cut_off": "was cut off",
+    "refused": "was refused by the model",
+    "duplicate": "repeated an earlier one",
+    "discarded": "was discarded",
 }
 
 
@@ -39,7 +39,7 @@ def _commonest_cause(run: State) -> str:
     if not others:
         return ""
     status, count = Counter(each.status for each in others).most_common(1)[0]
-    share = f"{count} of {counted(len(others), 'candidate')}"
+    share = f"In {count} of {counted(len(others), 'candidate')}, the program"
     if status == "scored":
         return f"{share} scored no better{', or better only within the noise' * run.noisy}."
     return f"{share} {_CAUSES[status]}{_usual_message(run, [each for each in others if each.status == status])}"

@@ -1,6 +1,8 @@
 """Whole runs, with a real sandbox and a real server."""
 
 import itertools
+import os
+import signal
 import sqlite3
 import threading
 from contextlib import closing
@@ -9,7 +11,7 @@ import pytest
 
 import evolog
 from support.model_server import HANG_UP, ModelServer, completion, failure
-from support.runs import assert_sound, column, make_task, parent_value, program, reply, rows
+from support.runs import assert_sound, column, make_task, parent_value, program, reply, rows, until
 
 
 def run(task, db, server, **options):
@@ -206,3 +208,17 @@ def test_bad_candidates_get_the_right_status_do_no_harm_and_leave_the_run_going(
     assert [leak for leak in (secret, "private words", "SQLite format 3") if leak in everything] == []
     assert not outside.exists()
     assert db.stat().st_size < 2_000_000
+
+
+def test_ctrl_c_in_the_python_api_keeps_the_reply_in_flight(task, db):
+    def respond(request):
+        os.kill(os.getpid(), signal.SIGINT)
+        until(lambda: column(db, "SELECT 1 FROM events WHERE type = 'interrupt_requested'"))
+        return reply(2)
+
+    with ModelServer(respond) as server, pytest.raises(KeyboardInterrupt):
+        run(task, db, server, budget=3)
+    assert (column(db, "SELECT reply FROM model_calls"), column(db, "SELECT status FROM runs")) == (
+        [reply(2)],
+        ["interrupted"],
+    )

@@ -156,7 +156,10 @@ def test_the_ending_says_what_patience_would_have_saved(world, db):
 def test_a_run_that_gained_nothing_names_the_commonest_cause(world, db):
     world.respond = lambda model, request: "Prose."
     world.run(db, budget=3)
-    assert "No gain was shown, so the initial program stays. 3 of 3 candidates held no usable" in summary(db).outcome
+    assert (
+        "No gain was shown, so the initial program stays. In 3 of 3 candidates, the program could"
+        in summary(db).outcome
+    )
 
 
 def test_a_run_that_scored_nothing_exits_with_1(tmp_path, db):

@@ -336,8 +336,10 @@ async def test_imported_runs_have_every_screen_and_no_steering(tmp_path, db, siz
         assert "★ 3" in tui.text and re.search("● 2 +improve +invalid", tui.text) and "fork" not in tui.text
         await tui.press("3", "w")
         assert "Full evaluation" in tui.text and "Code" not in tui.text and tui.app.screen is tui.frame
-        await tui.press("0", "j", "enter")
-        assert "Nothing has a score" in tui.text
+        await tui.press("0")
+        await tui.until(lambda: "barren" in tui.text)
+        await tui.press("j", "enter")
+        await tui.until(lambda: "Nothing has a score" in tui.text and tui.frame.moment.run.name == "barren")
 
 
 async def test_odd_scores_and_pictures_are_drawn_in_any_window(db):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import evolog
 from evolog.engine.errors import InputError
-from evolog.engine.policies.allocation.experiences import edits_in
-from evolog.engine.policies.allocation.questions import strategy_in, wish_in
+from evolog.engine.policies.allocation.experiences import parse_edits
+from evolog.engine.policies.allocation.questions import parse_strategy, parse_vote
 from evolog.engine.policies.search.adaevolve.tactics import read_advice
 from evolog.engine.policies.search.evox.rewriting import read_cues
 from evolog.engine.policies.search.evox.strategies import InvalidStrategy, read_strategy
@@ -42,18 +42,18 @@ ANSWERS = st.lists(
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(ANSWERS)
 def test_whatever_is_read_from_an_answer_can_be_stored(answer):
-    wish = wish_in(answer, ("FULL_EVAL", "DISCARD"))
-    read = [read_advice(answer), read_cues(answer), edits_in(answer), strategy_in(answer), wish]
+    vote = parse_vote(answer, ("FULL_EVAL", "DISCARD"))
+    read = [read_advice(answer), read_cues(answer), parse_edits(answer), parse_strategy(answer), vote]
     with suppress(InvalidStrategy):
         read.append(read_strategy(answer))
     assert msgspec.msgpack.decode(msgspec.msgpack.encode(read)) == json.loads(msgspec.json.encode(read))
-    assert wish.action == "full" or "discard" in answer.lower()
+    assert vote.action == "full" or "discard" in answer.lower()
 
 
 RUNAWAYS = r"""
 from contextlib import suppress
-from evolog.engine.policies.allocation.experiences import edits_in
-from evolog.engine.policies.allocation.questions import strategy_in, wish_in
+from evolog.engine.policies.allocation.experiences import parse_edits
+from evolog.engine.policies.allocation.questions import parse_strategy, parse_vote
 from evolog.engine.prompts.diffs import unified_diff
 from evolog.engine.policies.search.adaevolve.tactics import read_advice
 from evolog.engine.policies.search.evox.rewriting import read_cues
@@ -63,7 +63,8 @@ shapes = [("", '{"op":'), ('{"op":' * 200 + '"', "ab"), ('{"op":1,"support":[', 
 for start, filling in shapes:
     for size in (100_000, 2**20):
         answer = start + filling * (size // len(filling))
-        for read in (read_advice, read_cues, edits_in, strategy_in, read_strategy, lambda text: wish_in(text, ())):
+        readers = read_advice, read_cues, parse_edits, parse_strategy, read_strategy
+        for read in (*readers, lambda text: parse_vote(text, ())):
             with suppress(InvalidStrategy):
                 assert len(repr(read(answer))) < 3000
 

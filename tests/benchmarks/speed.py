@@ -1,9 +1,10 @@
 """Candidates a second beside OpenEvolve, and how speed and size hold up as a run grows.
 
-python tests/benchmarks/speed.py [peer] [growth] [latency] [start] [--repeats N] [--peer-venv DIR]
+python tests/benchmarks/speed.py [large] [peer] [growth] [latency] [start] [--repeats N] [--peer-venv DIR]
 
 Both tools run the same task folder through their own commands, at their defaults, against one scripted model on
-loopback. evolog has its sandbox on and syncs every commit. Keep the temporary folder on a real disk.
+loopback. evolog has its sandbox on and syncs every commit. Its tuner is off, so that both evaluate as many programs.
+Keep the temporary folder on a real disk.
 """
 
 import argparse
@@ -46,6 +47,7 @@ def evaluate(path):
 """
 CONFIG = """\
 llm: {{api_base: "{url}", api_key: unused, models: [{{name: scripted, weight: 1.0}}]}}
+max_code_length: 100000
 evaluator: {{parallel_evaluations: 2, cascade_evaluation: false}}
 """
 
@@ -56,20 +58,27 @@ def scripted(latency=0.0):
 
     def respond(request):
         time.sleep(latency)
-        current = request.user[re.search("#+ Current [Pp]rogram\\b(?! Information)", request.user).start() :]
-        old = re.search(r"^    scale = .*", current, re.M)[0]
+        found = re.search("#+ Current [Pp]rogram\\b(?! Information)", request.user)
+        old = re.search(r"^    scale = .*", request.user[found.start() :] if found else PROGRAM, re.M)[0]
         new = f"    scale = {rng.uniform(0, 2):.6f}  # {next(numbers)}"
         return f"Try another scale.\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"
 
     return respond
 
 
-def write_tasks(folder, url):
+def padded(lines):
+    """The program, with small functions added until it has that many lines."""
+    helper = "def step{0}(values):\n    total = sum(v * {0} for v in values)\n    return total / len(values)\n\n"
+    helpers = map(helper.format, range((lines - 8) // 4))
+    return PROGRAM.replace("def solve", "".join(helpers) + "def solve")
+
+
+def write_tasks(folder, url, lines=8):
     files = {
-        "peer/initial_program.py": PROGRAM,
+        "peer/initial_program.py": padded(lines),
         "peer/evaluator.py": EVALUATOR,
         "peer/config.yaml": CONFIG.format(url=url),
-        "native/program.py": PROGRAM,
+        "native/program.py": padded(lines),
         "native/checker.py": "def check(answer):\n    return answer\n",
         "native/task.toml": 'description = "Return a large number."\nentry = "solve"\n',
     }
@@ -86,21 +95,21 @@ def timed(command, folder):
     return time.perf_counter() - began
 
 
-def run_evolog(folder, task, count, *options, latency=0.0):
+def run_evolog(folder, task, count, *options, latency=0.0, lines=8):
     """The seconds of the whole command, and its log."""
     db = Path(tempfile.mkdtemp(dir=folder)) / "evolog.db"
     with ModelServer(scripted(latency)) as server:
-        write_tasks(folder, server.url)
-        model = ("--model", "scripted", "--base-url", server.url)
+        write_tasks(folder, server.url, lines)
+        model = ("--model", "scripted", "--base-url", server.url, "--tune", "off")
         seconds = timed([EVOLOG, "run", task, *model, "--budget", count, "--workers", 2, "--db", db, *options], folder)
     assert column(db, "SELECT count(*) FROM candidates WHERE status = 'scored'") == [count + 1]
     return seconds, db
 
 
-def run_peer(folder, venv, count):
+def run_peer(folder, venv, count, lines):
     output = Path(tempfile.mkdtemp(dir=folder))
     with ModelServer(scripted()) as server:
-        write_tasks(folder, server.url)
+        write_tasks(folder, server.url, lines)
         task = ("peer/initial_program.py", "peer/evaluator.py", "-c", "peer/config.yaml")
         seconds = timed([venv / "bin/openevolve-run", *task, "-i", count, "-o", output], folder)
     evaluated = sum(log.read_text().count("completed in") for log in output.glob("logs/*.log"))
@@ -108,14 +117,18 @@ def run_peer(folder, venv, count):
     return seconds
 
 
-def peer(folder, options):
-    count, rounds = 2000, []
+def large(folder, options):
+    peer(folder, options, count=600, lines=250)
+
+
+def peer(folder, options, count=2000, lines=8):
+    rounds = []
     for _ in range(options.repeats):
-        ours = [run_evolog(folder, task, count)[0] for task in ("peer", "native")]
-        rounds.append([run_peer(folder, options.peer_venv, count), *ours])
+        ours = [run_evolog(folder, task, count, lines=lines)[0] for task in ("peer", "native")]
+        rounds.append([run_peer(folder, options.peer_venv, count, lines), *ours])
     rates = [count / median(times) for times in zip(*rounds, strict=True)]
     for name, rate in zip((PEER, "evolog, the same folder", "evolog, a native task"), rates, strict=True):
-        print(f"Candidates a second over {count}, {name}: {rate:.1f} ({rate / rates[0]:.1f} times)")
+        print(f"Candidates a second over {count} of {lines} lines, {name}: {rate:.1f} ({rate / rates[0]:.1f} times)")
 
 
 def growth(folder, options):
@@ -149,14 +162,14 @@ def start(folder, options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peer, growth, latency, start)}
+    parts = {part.__name__: part for part in (large, peer, growth, latency, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peer-venv", type=Path, help="an environment that has the peer already")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if options.peer_venv is None and {"peer", "start"} & set(options.parts):
+        if options.peer_venv is None and {"large", "peer", "start"} & set(options.parts):
             options.peer_venv = Path(scratch) / "peer-venv"
             subprocess.run([sys.executable, "-m", "venv", options.peer_venv], check=True)
             subprocess.run([options.peer_venv / "bin/pip", "install", "-q", PEER], check=True)

@@ -10,6 +10,8 @@ from functools import cache
 from math import fsum, hypot, sqrt
 
 COVERAGE = 0.95
+UNKNOWN = sys.float_info.max
+"""The error of a measurement that has nothing to be compared with."""
 BORROWED = 3
 """The most measurements that one program's spread is worth, as a guess at another's."""
 WORTH_FINDING = 1.5
@@ -57,8 +59,10 @@ def spread(measurements: Sequence[float]) -> float:
 
 def estimate(measurements: Sequence[float], alike: Sequence[float] = ()) -> Estimate:
     """Their mean. A few can agree by chance, so where the measurements `alike` vary more, that widens the error."""
-    own, borrowed = len(measurements) - 1, max(0, min(len(alike) - 1, BORROWED))
-    freedom = max(1, own + borrowed)
+    own, borrowed = len(measurements) - 1, min(len(alike) - 1, BORROWED) if spread(alike) else 0
+    if not own + borrowed:
+        return Estimate(measurements[0], UNKNOWN)
+    freedom = own + borrowed
     pooled = hypot(spread(measurements) * sqrt(own / freedom), spread(alike) * sqrt(borrowed / freedom))
     return Estimate(mean(measurements), _finite(max(pooled, spread(measurements))) / sqrt(own + 1), freedom)
 

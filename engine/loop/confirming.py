@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ...analysis.noise import Estimate, estimate, is_hopeless, mean, spread
+from ...analysis.noise import UNKNOWN, Estimate, estimate, is_hopeless, mean, spread
 from ...eventlog import events as ev
 from ..state.state import INITIAL, Sample, State, Work
 from ..state.steps.best import exact_judge, measurements, unselected
@@ -58,8 +58,7 @@ def finding(run: State, work: Work) -> Finding:
         gain = gain_between(run, fresh, run.best.id, rival)
         risk = RISK if run.settings.noise_repeats is None else RISK_IN_ONE_STEP
         floor = 0 if run.task.baseline is None else MIN_SPEEDUP * bar
-        measured_twice = len(fresh) > 1 or len(rival) > 1
-        if measured_twice and gain.exceeds(floor, risk) and judge.improves(mean(fresh), bar):
+        if gain.exceeds(floor, risk) and judge.improves(mean(fresh), bar):
             return "gain"
     hopeless = is_hopeless(judge.gain(mean(scores), bar), deviation(scores, rival), len(scores))
     return "no gain" if hopeless or len(fresh) >= MAX_MEASUREMENTS else "unclear"
@@ -96,7 +95,7 @@ def scored(
         feedback,
         new_best=new_best,
         repeats=len(scores),
-        margin=found.margin() if known is None and max(len(scores), len(alike)) > 1 else None,
+        margin=found.margin() if known is None and found.error < UNKNOWN else None,
     )
 
 

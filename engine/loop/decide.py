@@ -122,6 +122,8 @@ def _call(fold: Fold, work: Work) -> ev.Event | None:
 
 def _evaluate(fold: Fold, work: Work) -> ev.Event | None:
     run = fold.run
+    if _awaiting_initial(run) and work.candidate:
+        return None  # It would have nothing to be compared with.
     if work.allocation or (work.results and work.results[-1].kind == "full"):
         return evaluating.next_evaluation(run, work)
     if run.candidates[work.candidate].operator == INITIAL:

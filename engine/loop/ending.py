@@ -2,7 +2,7 @@
 
 import sys
 
-from ...analysis.noise import Estimate, is_hopeless, mean, spread
+from ...analysis.noise import UNKNOWN, Estimate, is_hopeless, mean, spread
 from ...eventlog import events as ev
 from ..state.limits import evaluations_left, out_of_time, reached_target
 from ..state.objectives import wins_on_objectives
@@ -17,6 +17,8 @@ MIN_MEASUREMENTS = 3
 """Of a noisy winner. Its score and interval rest on these alone, so that the luck which chose it plays no part."""
 RISK = 0.01
 """Of finding a gain in a winner that has none, at each step."""
+RISK_UNCONFIRMED = 0.0002
+"""The same for one that was chosen before the noise showed. This is its only test, and up to ten may take it."""
 
 
 def finish(run: State, ending: ev.SearchEnded) -> ev.Event | None:
@@ -81,13 +83,13 @@ def _next_to_measure(run: State, best: Candidate) -> int | None:
         if len(theirs.scores) < len(ours.scores) and theirs.lost < confirming.MAX_LOST:
             return initial.id
     count = len(ours.scores)
-    if count < (fixed or MIN_MEASUREMENTS):
+    if count < (fixed or MIN_MEASUREMENTS * (1 if _is_trusted(run, best) else 2)):
         return best.id
     if fixed or initial is None or count >= confirming.MAX_MEASUREMENTS:
         return None
     gain = _gain(run, ours.scores, initial)
     deviation = confirming.deviation(ours.scores, _final(run, initial.id).scores)
-    return None if gain.exceeds(0, RISK) or is_hopeless(gain.value, deviation / 2, count) else best.id
+    return None if gain.exceeds(0, _risk(run, best)) or is_hopeless(gain.value, deviation / 2, count) else best.id
 
 
 def _checked(run: State, best: Candidate, complete: bool) -> ev.WinnerChecked:
@@ -102,7 +104,8 @@ def _checked(run: State, best: Candidate, complete: bool) -> ev.WinnerChecked:
     score, interval, shown = mean(scores), None, None
     if initial:
         gain = _gain(run, scores, initial)
-        interval, shown = ev.Interval(gain.value, *gain.bounds()), _is_shown(run, best, initial, gain, complete)
+        interval = ev.Interval(gain.value, *gain.bounds()) if gain.error < UNKNOWN else None
+        shown = _is_shown(run, best, initial, gain, complete)
     held = shown is not False and run.judge.gain(best.score, score) <= tolerance
     return ev.WinnerChecked(best.id, held, best.score, "scored", score, tolerance, interval, shown)
 
@@ -111,21 +114,32 @@ def _is_shown(run: State, best: Candidate, initial: Candidate, gain: Estimate, c
     assert initial.score is not None
     if gain.value <= (least := exact_judge(run).least_gain(initial.score)):
         return gain.value >= -least and not run.noisy and wins_on_objectives(run, best.metrics, initial.metrics)
-    if not run.noisy or gain.exceeds(0, RISK if run.settings.noise_repeats is None else confirming.RISK_IN_ONE_STEP):
+    if not run.noisy or gain.exceeds(0, _risk(run, best)):
         return True
     if complete and len(_final(run, best.id).scores) >= MIN_MEASUREMENTS:
         return False
     # The limits or the machine left too few measurements, so those that confirmed it must count too.
     ours, theirs = run.samples[best.id].scores, run.samples.get(initial.id, Sample()).scores or [initial.score]
+    if len(ours) == 1 and not spread(theirs):  # Only its first score can tell how much it varies.
+        assert best.score is not None
+        return Estimate(gain.value, spread([*ours, best.score])).exceeds(0, RISK)
     return confirming.gain_between(run, ours, initial.id, theirs).exceeds(0, RISK)
+
+
+def _risk(run: State, best: Candidate) -> float:
+    if run.settings.noise_repeats is not None:
+        return confirming.RISK_IN_ONE_STEP
+    return RISK if _is_trusted(run, best) else RISK_UNCONFIRMED
 
 
 def _gain(run: State, scores: list[float], initial: Candidate) -> Estimate:
     """Against the initial program's fresh measurements, if there are enough."""
     assert initial.score is not None
+    if not run.noisy:
+        return Estimate(max(-UNKNOWN, min(run.judge.gain(scores[0], initial.score), UNKNOWN)))
     theirs = _final(run, initial.id).scores
     if len(theirs) < 2:
-        theirs = (run.samples.get(initial.id, Sample()).scores if run.noisy else None) or [initial.score]
+        theirs = run.samples.get(initial.id, Sample()).scores or [initial.score]
     return confirming.gain_between(run, scores, initial.id, theirs)
 
 

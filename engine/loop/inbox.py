@@ -15,15 +15,16 @@ WAITING = ev.RunFinished("waiting", "Candidates come through `evolog ask` and `e
 
 def admit_idea(run: State) -> ev.CandidateChosen | None:
     """The user's own idea becomes a candidate, with the parent that it was fitted to."""
-    for seq, told in run.inbox.ideas.items() if run.candidates or not run.task.initial else ():
+    for place, told in run.inbox.ideas.items() if run.candidates or not run.task.initial else ():
         operator, parents = ("draft", ()) if told.parent is None else ("improve", (told.parent,))
-        choice = ev.Choice(operator=operator, parents=parents, reason="the user's own idea", tags={TOLD: seq})
+        choice = ev.Choice(operator=operator, parents=parents, reason="the user's own idea", tags={TOLD: place})
         return ev.CandidateChosen(len(run.candidates), TOLD, ON_DEMAND, choice)
     return None
 
 
 def told_work(run: State) -> list[Work]:
-    return [work for work in run.work.values() if work.told]
+    """With the initial program, if that has yet to be scored."""
+    return [work for work in run.work.values() if work.told or run.candidates[work.candidate] is run.initial]
 
 
 def answer_ask(run: State, propose: Callable[[], ev.CandidateChosen | None]) -> ev.Event | None:
@@ -44,7 +45,8 @@ def waits(run: State) -> bool:
 
 
 def _unanswered(run: State) -> list[Work]:
-    return [work for number, work in run.work.items() if is_open(run, number)]
+    """None, once `max_evals` has no evaluation left for an answer."""
+    return [work for number, work in run.work.items() if is_open(run, number) and limits.evaluations_left(run) > 0]
 
 
 def _offer(run: State, work: Work) -> ev.PromptOffered:

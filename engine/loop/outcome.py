@@ -3,6 +3,7 @@
 from collections import Counter
 
 from ...words import counted
+from ..state.limits import evaluations_left
 from ..state.state import Candidate, State
 
 RECENT = 200
@@ -26,6 +27,8 @@ def outcome(run: State) -> str:
         return ""
     if best is None:
         return f"Nothing was scored. {_commonest_cause(run)}".strip()
+    if best is initial and run.noisy and evaluations_left(run, reserve=0) <= 0:
+        return "No gain was shown within --max-evals, so the initial program stays. A higher limit may confirm one."
     if best is initial:
         return f"No gain was shown, so the initial program stays. {_commonest_cause(run)}".strip()
     check = run.checks.get(best.id)

@@ -63,13 +63,13 @@ async def ask(run: str | None, db: Path | None, outside: launch.Outside = launch
             switch = command(db, "resume", state.name, flags=("--model", ON_DEMAND))
             raise InputError(f"Run '{state.name}' has models of its own. `evolog tell` adds a program. Or: {switch}")
         _require_open(state, db)
-        seq = client.send(lambda log: ev.PromptWanted())
+        place, after = client.send(lambda log: ev.PromptWanted()), state.seq
 
         def offer() -> ev.PromptOffered | None:
-            for record in log.records(state.name, seq, types=[ev.PromptOffered.type]):
-                if isinstance(record.event, ev.PromptOffered) and record.event.wanted == seq:
+            for record in log.records(state.name, after, types=[ev.PromptOffered.type]):
+                if isinstance(record.event, ev.PromptOffered) and record.event.wanted == place:
                     return record.event
-            if seq not in state.inbox.asks:
+            if place not in state.inbox.asks:
                 _require_open(state, db)
             return None
 
@@ -103,10 +103,10 @@ async def tell(
                 candidate = None  # Another has answered it since, and no work is thrown away.
             return ev.ProgramTold(writer.texts.put(storable(edit.code)), writer.texts.put_any(plan), candidate, parent)
 
-        seq, first_new = client.send(told), len(state.candidates)
+        place, first_new = client.send(told), len(state.candidates)
 
         def settled() -> list[int]:
-            own = [each.id for each in state.candidates[first_new:] if each.tags.get(TOLD) == seq]
+            own = [each.id for each in state.candidates[first_new:] if each.tags.get(TOLD) == place]
             return [each for each in (own if candidate is None else [candidate]) if each not in state.work]
 
         (number,) = await client.until(settled, lambda: not state.settings.on_demand or state.ending is not None)
@@ -134,10 +134,11 @@ class _Client:
         self.state = self._fold.run
 
     def send(self, event: Callable[[Writer], ev.Event]) -> int:
-        """The event is made under the log's lock, when the state is up to date."""
+        """The event is made under the log's lock, when the state is up to date. Returns its place in the run."""
         with Writer(self._log.path) as writer, writer.transaction():
             self._catch_up()
-            return writer.append(self.state.name, event(writer)).seq
+            writer.append(self.state.name, event(writer))
+            return self.state.events + 1
 
     async def until(self, answer: Callable[[], _T | None], told_only: Callable[[], bool]) -> _T:
         served = False

@@ -37,7 +37,7 @@ def _edit(run: State, base: str, source: Path | str) -> Edit:
         if not files:
             raise EditError(f"It holds none of the program's files: {', '.join(names)}.")
         return program_of(task, run.texts.raw, base, files)
-    text = _text(source) if isinstance(source, Path) else source
+    text = _text(source) if isinstance(source, Path) else source.replace("\r\n", "\n")
     named = [name for name in names if isinstance(source, Path) and source.absolute().match(name)]
     if named:
         files = {max(named, key=len): text}
@@ -97,4 +97,7 @@ def _patched(run: State, base: str, patch: str) -> dict[str, str]:
             if not done.returncode and left == set(names):
                 return {name: _text(Path(folder, name)) for name in names}
             problem = problem or done.stderr.strip() or "It adds or removes a file."
-    raise EditError(f"The patch does not apply to {', '.join(names)}, which is all that may change. {problem}")
+    raise EditError(
+        f"The patch does not apply to {', '.join(names)} as the parent has it, or as the run began with it."
+        f" Tell the folder instead, as with `evolog tell .`. {problem}"
+    )

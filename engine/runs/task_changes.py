@@ -13,6 +13,7 @@ from ...eventlog.texts import text_id
 from ...words import counted
 from ..errors import InputError
 from ..settings import Settings
+from ..state.limits import FINAL_EVALUATIONS
 from ..state.state import State
 from ..tasks.contract import LoadedTask
 from ..tasks.evaluators import spec_of
@@ -89,7 +90,8 @@ def require_room_to_rescore(run: State, settings: Settings) -> None:
     """Scores are withdrawn only if the stop rules leave room to give them all again."""
     programs = [each for each in run.candidates if each.code and each.status != "duplicate"]
     scored = counted(len(programs), "program")
-    evaluations = run.usage.full_evaluations + len(programs) + 1
+    evaluations = run.usage.full_evaluations + sum(max(1, each.evaluations) for each in programs)
+    evaluations += FINAL_EVALUATIONS if run.noisy else 1
     seconds = math.ceil(run.elapsed + 1.5 * sum(each.seconds for each in programs) / settings.workers + 1)
     if settings.max_evals is not None and settings.max_evals < evaluations:
         raise InputError(f"Scoring {scored} again needs --max-evals {evaluations} or more.")

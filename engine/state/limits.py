@@ -1,5 +1,6 @@
 """The stop rules. Work in flight counts against each, so that none is overshot."""
 
+from ...analysis.judgement import Judge
 from ...eventlog.events import SearchEnded
 from ...words import counted, plural
 from .objectives import unknown_metric
@@ -58,7 +59,9 @@ def spent(run: State) -> SearchEnded | None:
 
 
 def reached_target(run: State) -> bool:
-    return run.settings.target is not None and bool(run.ranking) and not run.beats(run.settings.target, run.best_score)
+    """But for rounding, since a program that is only that much better would not become the best."""
+    target = run.settings.target
+    return target is not None and not Judge(run.task.direction).improves(target, run.best_score)
 
 
 def evaluations_left(run: State, reserve: int | None = None) -> float:

@@ -122,7 +122,10 @@ class Sample(msgspec.Struct):
 
 
 class Inbox(msgspec.Struct):
-    """What `ask` and `tell` have brought and the engine has not yet taken up, by the event that brought it."""
+    """What `ask` and `tell` have brought and the engine has not yet taken up, by the place of its event in the run.
+
+    Not by `seq`, which a fork or an export changes.
+    """
 
     asks: list[int] = []
     ideas: dict[int, ev.ProgramTold] = {}

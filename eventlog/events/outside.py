@@ -10,7 +10,7 @@ class PromptWanted(Event, frozen=True):
 class PromptOffered(Event, frozen=True):
     decision = True
     wanted: int
-    """The event that it answers."""
+    """The place in the run of the event that it answers."""
     candidate: int
     prompt: TextId
 

@@ -10,6 +10,7 @@ from ....eventlog import events as ev
 from ....eventlog.texts import Texts, text_id
 from ...programs.edits import fingerprint
 from ...programs.languages import language_of
+from ...registry import ON_DEMAND, TUNE
 from ...settings import Settings
 from ...state.state import BUGGY, INITIAL
 from .model import Call, Entry, Id, RunHistory
@@ -43,7 +44,8 @@ def timed_events(run: RunHistory, task: ev.Task, texts: Texts, now: float) -> It
     """Each event with its time: the source's own where it has one, and never before the last."""
     time = next((each.details.time for each in run.entries if each.details.time is not None), now)
     recorder = _Recorder(run, texts)
-    models = tuple(dict.fromkeys(filter(None, map(recorder.model_of, run.entries)))) or (UNKNOWN,)
+    writers = [name for name in dict.fromkeys(map(recorder.model_of, run.entries)) if name and name != TUNE]
+    models = tuple(name for name in writers if name != ON_DEMAND) or tuple(writers) or (UNKNOWN,)
     settings = Settings(models=models, search=run.header.search or UNKNOWN, workers=1)
     initial = None if run.entries[0].code is None else texts.put(run.entries[0].code)
     yield time, ev.RunStarted(msgspec.structs.replace(task, initial=initial), msgspec.to_builtins(settings))

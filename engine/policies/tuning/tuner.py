@@ -75,6 +75,8 @@ class Tuner(Contributor):
         if run.settings.tune == "auto" and seconds > max(MIN_CLEANUP_SECONDS, OVERTIME * run.elapsed):
             return None
         steps = undo_steps(run, run.candidates[done[0].parents[0]] if done else best)
+        if any(int(each.tags[CLEANUP]) > len(steps) for each in done):  # The end of a series, as after --rescore.
+            return None
         kept = steps[int(best.tags[CLEANUP]) - 1].start if best.id in self.cleanups else math.inf
         code, begun = join_lines(split_lines(run.texts[best.code])), int(done[-1].tags[CLEANUP]) if done else 0
         for number, step in enumerate(steps[begun:], begun + 1):

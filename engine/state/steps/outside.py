@@ -8,7 +8,7 @@ from .registry import step
 
 @step
 def _prompt_wanted(run: State, event: ev.PromptWanted) -> None:
-    run.inbox.asks.append(run.seq)
+    run.inbox.asks.append(run.events)
 
 
 @step
@@ -24,7 +24,7 @@ def _program_told(run: State, event: ev.ProgramTold) -> None:
     if event.candidate is not None and is_open(run, event.candidate):
         run.work[event.candidate].told = event
     else:
-        run.inbox.ideas[run.seq] = event
+        run.inbox.ideas[run.events] = event
 
 
 def is_open(run: State, candidate: int) -> bool:

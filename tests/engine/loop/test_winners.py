@@ -173,3 +173,27 @@ def test_a_run_that_scored_nothing_exits_with_1(tmp_path, db):
     )
     assert "Nothing was scored" in done.stdout
     assert "most often with: Too big." in done.stdout
+
+
+@pytest.mark.parametrize("limit", [{"budget": 15}, {"max_evals": 20}])
+def test_noisy_candidates_of_an_exact_initial_program_do_not_win_by_luck(tmp_path, limit):
+    for seed in range(8):
+        world = noisy_world(lambda n: 100)
+        noisy = world.score
+        world.score = lambda trial, noisy=noisy: 100 if trial.code == "x = 0\n" else noisy(trial)
+        assert world.run(tmp_path / f"{seed}.db", seed=seed, **limit).best.id == 0
+    assert_sound(tmp_path / "7.db")
+
+
+def test_when_a_noisy_winner_falls_one_that_it_had_beaten_takes_its_place(db):
+    world = noisy_world(lambda n: {0: 100, 1: 130}.get(n, 120))
+    honest = world.score
+    world.score = lambda trial: None if (trial.code, trial.purpose) == ("x = 1\n", "final") else honest(trial)
+    run = world.run(db, budget=6)
+    assert (run.candidates[1].status, run.best_score) == ("crashed", pytest.approx(120, abs=2))
+    assert_sound(db)
+
+
+def test_a_target_is_reached_but_for_rounding(world, db):
+    replying(world, 2 - 4e-16, 2.0)
+    assert world.run(db, budget=2, target=2).usage.proposed == 1

@@ -11,6 +11,7 @@ import yaml
 import evolog
 from evolog.engine.policies.registry import SEARCH_METHODS
 from evolog.engine.runs import ask_tell, control
+from evolog.engine.tasks.contract import Outcome
 from support import runs
 from support.model_server import ModelServer
 from support.runs import assert_sound, column, evolog_json, make_task, program, reply, rows, until
@@ -201,3 +202,34 @@ def test_the_skill_is_valid_and_replaces_no_edit_unasked(tmp_path):
     paths[1].write_text("my own")
     assert "--force" in runs.evolog("skill", tmp_path, expect=2).stderr
     assert paths[1].read_text() == "my own"
+
+
+def test_a_run_with_asks_and_ideas_can_be_forked_exported_and_imported(desk, world, db, tmp_path):
+    world.run(db, budget=1)
+    desk.tell(program(40))
+    runs.evolog("export", "-o", tmp_path / "history.jsonl", db=db)
+    runs.evolog("import", tmp_path / "history.jsonl", db=tmp_path / "imported.db")
+    desk.start()
+    desk.tell(program(50), desk.ask().candidate)
+    desk.tell(program(60))
+    assert world.fork(db).best_score == 60
+    assert_sound(db)
+
+
+def test_an_idea_waits_for_the_initial_programs_score(desk, world, db):
+    score, world.score = world.score, lambda trial: Outcome("crashed", fault="No such package.")
+    assert world.run(db, budget=0).status == "failed"
+    world.score = score
+    told = desk.tell(program(0.5))
+    assert (told.new_best, told.best_candidate) == (False, 0)
+
+
+def test_an_unanswered_prompt_does_not_keep_a_run_open_past_max_evals(desk):
+    desk.start(max_evals=6)
+    desk.ask()
+    assert [desk.tell(program(value)).run_status for value in (2, 3, 4)] == ["waiting", "waiting", "finished"]
+
+
+def test_a_patch_with_windows_line_ends_can_be_given_as_text(desk):
+    desk.start()
+    assert desk.tell(PATCH.format("a", "b").replace("\n", "\r\n")).score == 8

@@ -85,7 +85,7 @@ class Launcher:
     api: str | None
 
 
-def launcher(name: str, programs: Collection[str]) -> Launcher:
+def launcher(name: str, programs: Collection[str], python: str) -> Launcher:
     """`programs` are the names of the candidate's files, which in a command mean the agent's copies."""
     if name.startswith("command:"):
         preset, words = Preset('exec "$@"'), _words(name)
@@ -93,7 +93,8 @@ def launcher(name: str, programs: Collection[str]) -> Launcher:
         preset, words = PRESETS[name], [name]
     else:
         raise unknown("agent", name, [*PRESETS, "command:CMD"])
-    if (found := shutil.which(expanded(words[0]))) is None:
+    # As in any job, `python` is the task's. The one on PATH may be a shim, whose files the sandbox hides.
+    if (found := shutil.which(python if words[0] in ("python", "python3") else expanded(words[0]))) is None:
         advice = f"Install it with `npm install -g {preset.package}`." if preset.package else "Check it, and PATH."
         raise SetupError(f"The agent's program, {words[0]}, was not found. {advice}")
     files = {word: expanded(word).absolute() for word in words[1:] if word not in programs}

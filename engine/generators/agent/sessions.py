@@ -38,8 +38,8 @@ _SERVED_BY = {"messages": (ANTHROPIC, OPENROUTER, OLLAMA), "responses": (OPENAI,
 async def open_agents(task: ev.Task, read: Read, settings: Settings) -> AsyncIterator["Agents"]:
     """The agents' sandbox is not the task's: it has no network, and none of what the user allowed the task."""
     assert settings.coder
-    start = launcher(settings.coder, program_files(task))
     python = find_interpreter("" if settings.cluster else settings.python)
+    start = launcher(settings.coder, program_files(task), python)
     readable = [*start.read, *(expanded(path) for path in settings.coder_read)]
     async with AsyncExitStack() as stack:
         providers = {}

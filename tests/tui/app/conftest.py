@@ -16,3 +16,9 @@ def stories(tmp_path_factory):
         story().run(db, "evolved", budget=120, workers=3, search="evolution")
         story().run(db, "plain", budget=24, workers=3)
     return db
+
+
+@pytest.fixture(autouse=True)
+def refresh_at_once(monkeypatch):
+    """A screen's pause between two reads follows the machine's speed, and a test looks right after its keys."""
+    monkeypatch.setattr("evolog.tui.app.screens.loader.COOLDOWN", 0)

@@ -247,7 +247,7 @@ async def test_events_are_filtered_and_lead_to_their_moment(stories):
         assert tui.moment.run.seq == bests[-2] and list(tui.view.list.rows) == bests[:-1]
         await tui.press("escape", "/")
         await tui.enter("#3 !call")
-        where = "run = 'plain' AND candidate = 3 AND type NOT LIKE 'call%'"
+        where = f"run = 'plain' AND candidate = 3 AND type NOT LIKE 'call%' AND seq <= {tui.moment.run.seq}"
         assert list(tui.view.list.rows) == column(stories, f"SELECT seq FROM events WHERE {where} ORDER BY seq")
         await tui.press("enter")
         assert "Candidate #3" in tui.text

@@ -38,6 +38,8 @@ def _edit(run: State, base: str, source: Path | str) -> Edit:
             raise EditError(f"It holds none of the program's files: {', '.join(names)}.")
         return program_of(task, run.texts.raw, base, files)
     text = _text(source) if isinstance(source, Path) else source.replace("\r\n", "\n")
+    if not text.strip():
+        raise EditError("It is empty.")
     named = [name for name in names if isinstance(source, Path) and source.absolute().match(name)]
     if named:
         files = {max(named, key=len): text}

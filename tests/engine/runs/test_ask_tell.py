@@ -159,6 +159,7 @@ def test_every_form_gives_the_same_program(desk, tmp_path, db, name, content):
     ("content", "cause"),
     [
         (None, "No such file"),
+        (b"\n", "is empty"),
         (program(8).encode("utf-16"), "UTF-8"),
         (PATCH.format("a/x", "b/x").replace("1.0", "7.0").encode(), "does not apply"),
         (

@@ -13,7 +13,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import count, pairwise
+from itertools import accumulate, count, pairwise
 from random import Random
 from statistics import mean, median
 
@@ -289,6 +289,44 @@ def needles(x, optimum, instance):
     return sum(10 ** (3 * index / len(x)) * abs(d) for index, d in enumerate(_offsets(x, optimum)))
 
 
+def chain(x, optimum, instance):
+    """Schwefel's double sum, in which each number bears on all later ones."""
+    return sum(map(abs, accumulate(_offsets(x, optimum))))
+
+
+def dunes(x, optimum, instance):
+    return sum(abs(d * math.sin(2 * d)) + 0.3 * abs(d) for d in _offsets(x, optimum))
+
+
+def ridge(x, optimum, instance):
+    d = _offsets(x, optimum)
+    along = mean(d)
+    return abs(along) + 2 * math.hypot(*(each - along for each in d))
+
+
+def traps(x, optimum, instance):
+    """Of each three signs, all right is best, and all wrong is second best."""
+    right = [a * b > 0 for a, b in zip(x, optimum, strict=True)]
+    return sum((1, 2, 3, 0)[sum(right[index : index + 3])] for index in range(0, len(x), 3))
+
+
+def glass(x, optimum, instance):
+    """A spin glass on the signs: the weight of the pairs that are not as they should be."""
+    pairs = [(a, (a + gap) % len(x)) for a in range(len(x)) for gap in (1, 4)]
+    bonds = [(_noise(instance, a, b) - 0.5) * math.copysign(1, x[a] * x[b]) for a, b in pairs]
+    return sum(each for each in bonds if each > 0)
+
+
+def prefix(x, optimum, instance):
+    """A number counts only once all before it are near their marks."""
+    d = [abs(each) for each in _offsets(x, optimum)]
+    return next((len(d) - index - 1 / (1 + each) for index, each in enumerate(d) if each > 2), 0)
+
+
+def cusps(x, optimum, instance):
+    return sum(abs(d) ** 0.5 for d in _offsets(x, optimum))
+
+
 TUNING = {
     "bowl": Terrain(bowl, 10),
     "bowl, good start": Terrain(bowl, 10, step=0.2, head_start=0.8),
@@ -298,8 +336,6 @@ TUNING = {
     "buggy bowl": Terrain(bowl, 6, bugs=0.4, borrows=0.5),
     "slope 25%": Slope(0.25),
     "slope 10%, good start": Slope(0.1, head_start=5),
-}
-HELD_OUT = {
     "valley": Terrain(valley, 5, step=0.4, bugs=0.15),
     "crater": Terrain(crater, 6, step=0.6, touched=1, bugs=0.05),
     "peaks": Terrain(peaks, 3, step=0.35, borrows=0.1, spread=4),
@@ -309,6 +345,17 @@ HELD_OUT = {
     "needles, good start": Terrain(needles, 8, step=0.4, touched=1, bugs=0, spread=5, head_start=0.6),
     "slope 15%": Slope(0.15, bugs=0.2, spread=1),
     "slope 40%, good start": Slope(0.4, bugs=0.3, head_start=10),
+}
+HELD_OUT = {
+    "chain": Terrain(chain, 7, step=0.45, bugs=0.12),
+    "dunes": Terrain(dunes, 5, step=0.5, touched=1, bugs=0.25, spread=4),
+    "ridge, good start": Terrain(ridge, 6, step=0.25, touched=3, head_start=0.5),
+    "traps": Terrain(traps, 12, step=1.2, bugs=0.05, borrows=0.3),
+    "glass": Terrain(glass, 14, step=1.5, touched=1, bugs=0.35),
+    "prefix": Terrain(prefix, 10, step=0.9, touched=2, bugs=0.15, borrows=0.15),
+    "cusps, good start": Terrain(cusps, 12, step=0.3, bugs=0.2, head_start=0.7),
+    "slope 20%": Slope(0.2, bugs=0.15, spread=0.7),
+    "slope 30%, good start": Slope(0.3, bugs=0.05, head_start=8),
 }
 
 

@@ -23,18 +23,23 @@ def improvement(strata: Strata) -> float:
     return fmean(float(_share_of_wins(np.asarray(one), np.asarray(other))) for one, other in strata)
 
 
-def bootstrap_interval(strata: Strata) -> tuple[float, float] | None:
-    """The 95% percentile interval of `improvement`, resampling runs within each stratum. It needs two runs a side."""
-    from scipy import stats
+def interval(strata: Strata) -> tuple[float, float] | None:
+    """Newcombe's 95% score interval of `improvement`, which keeps its coverage with few runs. It needs two a side."""
+    from scipy import optimize, stats
 
-    def mean_share(*sides: Vector, axis: int) -> Vector:
-        return np.asarray(np.mean([*map(_share_of_wins, sides[::2], sides[1::2])], axis=0))
-
-    sides = [np.asarray(side) for pair in strata for side in pair]
-    if min(map(len, sides)) < 2:
+    sizes = [(len(one), len(other)) for one, other in strata]
+    if min(map(min, sizes)) < 2:
         return None
-    found = stats.bootstrap(sides, mean_share, n_resamples=RESAMPLES, batch=_BATCH, method="percentile", random_state=0)
-    return float(found.confidence_interval.low), float(found.confidence_interval.high)
+    found, z = improvement(strata), stats.norm.isf(LEVEL / 2)
+
+    def excess(share: float) -> float:
+        dependence = (1 - share) / (2 - share) + share / (1 + share)
+        variance = share * (1 - share) * sum((1 + ((m + n) / 2 - 1) * dependence) / (m * n) for m, n in sizes)
+        return float(abs(found - share) - z * math.sqrt(variance) / len(sizes))
+
+    inside = min(max(found, 1e-9), 1 - 1e-9)
+    low, high = (end if end == found else optimize.brentq(excess, end, inside) for end in (0.0, 1.0))
+    return low, high
 
 
 def permutation_p(strata: Strata) -> float:

@@ -19,9 +19,9 @@ TITLES: dict[Question, str] = {
     "other": "Configurations that differ in several components",
 }
 LEGEND = (
-    "P(better) is the chance that a run beats a run of the other configuration, averaged over tasks. Its bootstrap"
-    " interval is too narrow with few repeats, so an exact permutation test gives the verdict, at 5% for each table as"
-    " a whole. The gain is the median difference between runs; positive is better. No evidence does not mean equal."
+    "P(better) is the chance that a run beats a run of the other configuration, averaged over tasks, with its 95%"
+    " interval. An exact permutation test gives the verdict, at 5% for each table as a whole."
+    " The gain is the median difference between runs; positive is better. No evidence does not mean equal."
 )
 
 

@@ -55,16 +55,22 @@ def test_runs_are_permuted_within_their_task_alone():
     assert ranks.permutation_p(strata) == pytest.approx(expected)
 
 
-def test_the_interval_is_the_stratified_percentile_bootstrap():
-    rng = Random(2)
-    strata = [(sample(rng, 9, 0.7), sample(rng, 12)), (sample(rng, 10, 50), sample(rng, 8, 50))]
+@pytest.mark.parametrize(("tasks", "shift"), [(1, 0), (1, 1), (1, 2.5), (3, 1)])
+def test_the_interval_keeps_its_coverage_at_five_runs_a_side(tasks, shift):
+    rng, truth = Random(2), stats.norm.cdf(shift / math.sqrt(2))
 
-    def mean_share(a, b, c, d, axis):
-        return (u_share(a, b, axis) + u_share(c, d, axis)) / 2
+    def runs(mean):
+        return [rng.gauss(mean, 1) for _ in range(5)]
 
-    expected = stats.bootstrap([*strata[0], *strata[1]], mean_share, method="percentile", random_state=0)
-    assert ranks.bootstrap_interval(strata) == pytest.approx(tuple(expected.confidence_interval), abs=0.015)
-    assert ranks.bootstrap_interval([([1.0], [0.0, 2.0])]) is None
+    found = [ranks.interval([(runs(shift), runs(0)) for _ in range(tasks)]) for _ in range(200)]
+    assert sum(low <= truth <= high for low, high in found) >= 186
+    assert max(high - low for low, high in found) < 0.6
+
+
+def test_a_clean_sweep_leaves_room_for_doubt_and_one_run_has_no_interval():
+    low, high = ranks.interval([([3.0, 4.0, 5.0], [0.0, 1.0, 2.0])])
+    assert (0.4 < low < 0.6, high) == (True, 1)
+    assert ranks.interval([([1.0], [0.0, 2.0])]) is None
 
 
 def test_the_gain_is_the_median_difference():

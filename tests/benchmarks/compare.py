@@ -3,7 +3,7 @@
     python tests/benchmarks/compare.py HISTORY [--trials N] [--runs N]
 
 HISTORY is anything that `evolog import` reads. Each trial draws two sets of runs, without replacement, and adds so
-many standard deviations of the pool's final scores to every score of one. `interval` is how often the bootstrap
+many standard deviations of the pool's final scores to every score of one. `interval` is how often the
 interval alone leaves out 0.5. Exit status 1 unless at most 5% differ with no shift, and 80% or more with 2.5.
 """
 

@@ -76,7 +76,7 @@ def gather(run: Trace, traces: Sequence[Trace], text: Callable[[TextId], str]) -
     began, leader = starts(traces), _leader(run, traces)
     if configuration.models == (UNKNOWN,):  # Nothing says that other runs had the same generator, or another.
         traces = [run]
-    comparable = [each for each in traces if began[each.run] == began[run.run]]
+    comparable = [each for each in traces if began[each.run] == began[run.run] and not _is_variant(each, run)]
     repeats = independent(each for each in comparable if _is_contender(each, configuration))
     forks = [each for each in comparable if each.forked_from == run.run and each.proposed > each.inherited > 0]
     same = [each for each in repeats if each.configuration == configuration]
@@ -122,6 +122,11 @@ def gather(run: Trace, traces: Sequence[Trace], text: Callable[[TextId], str]) -
 def _leader(run: Trace, traces: Sequence[Trace]) -> tuple[str, float] | None:
     others = ((each.run, best) for each in traces if each.run != run.run and (best := each.best()) is not None)
     return max(others, key=lambda other: run.merit(other[1]), default=None)
+
+
+def _is_variant(trace: Trace, run: Trace) -> bool:
+    """The same components with other options are neither a repeat nor a rival."""
+    return trace.configuration == run.configuration and trace.variables != run.variables
 
 
 def _is_contender(trace: Trace, own: Configuration) -> bool:

@@ -176,3 +176,11 @@ def test_a_run_that_failed_is_not_told_to_raise_its_budget(db):
     with Log(db) as log:
         advice = advise(Case.read(log, "a"))
     assert "The run failed" in advice.text and "--budget" not in advice.command
+
+
+def test_a_run_with_other_options_is_no_repeat(db):
+    world = plant("level", 2)
+    for seed, (name, more) in enumerate((("a", {}), ("b", {"workers": 2}), ("c", {"memory_size": 1}))):
+        world.run(db, name, models=["ant"], budget=4, seed=seed, **more)
+    with Log(db) as log:
+        assert list(Case.read(log, "a").evidence.repeats) == ["a", "b"]

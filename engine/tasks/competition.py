@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from ..errors import InputError, unknown
 from .exclusions import CREDENTIALS, LOG, OUTPUT
 from .folder import Folder, list_folder, read_text
-from .splitting import Competition, Label, split_competition
+from .splitting import Competition, Label, copy_without_held_out, split_competition
 from .tables import Table
 from .workspace import BUNDLED
 
@@ -210,8 +210,9 @@ def _copy_other_files(
             # A folder further down may name the class.
             test = re.sub("train", "test", folders[depth], flags=re.I)
             path = PurePosixPath(*folders[:depth], test, moved.get(file) or moved[path.stem] + path.suffix)
-        (data / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(public.root / name, data / path)
+        if not copy_without_held_out(competition, public.root / name, moved, data / path):
+            (data / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(public.root / name, data / path)
 
 
 def _gives_labels_away(name: str, tables: set[str]) -> bool:

@@ -5,7 +5,7 @@ with the real test rows.
 """
 
 import csv
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count
@@ -14,7 +14,7 @@ from typing import Literal
 
 from ..errors import InputError
 from .holding_out import Splits, at_random, by_group, by_time
-from .tables import Row, Table
+from .tables import Row, Table, read_rows, separator_of
 
 Label = Literal["anything", "a number", "0 or more", "0 or 1"]
 
@@ -51,6 +51,11 @@ class Competition:
     @cached_property
     def _features(self) -> set[str]:
         return {self.id, *(self.test.keys if self.test else ())}
+
+    @cached_property
+    def label_columns(self) -> set[str]:
+        """Those of the training table that may be labels."""
+        return {*self.sample.keys[1:]} & {*self.train.keys} or {*self.train.keys} - self._features
 
     def labels(self, row: Row, table: Table) -> list[str]:
         """A row's true values, as the sample submission's columns."""
@@ -126,6 +131,26 @@ def split_competition(competition: Competition, shares: Mapping[str, float], fol
     return {old_ids[i]: new for i, new in ids.items() if old_ids[i]}
 
 
+def copy_without_held_out(competition: Competition, path: Path, held_out: Collection[str], target: Path) -> bool:
+    """Copy another table that has the labels, less the rows of those ids. False if the file is no such table."""
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        return False
+    rows = read_rows(path, separator_of(path), errors="replace")
+    names = {name.strip().lower() for name in next(rows, [])}
+    if not (labels := sorted(names & competition.label_columns)):
+        return False
+    if competition.id not in names & {*competition.train.keys}:
+        if sum(1 for _ in rows) != sum(1 for _ in competition.train):
+            return False
+        raise InputError(
+            f"{path} has the column '{labels[0]}' for every training row, and no id by which to take the held-out "
+            "rows out of it. Remove it."
+        )
+    table = Table(path)
+    _write(target, table, (row for row in table if row[competition.id].strip() not in held_out))
+    return True
+
+
 def _hold_out(competition: Competition, labels: list[tuple[str, ...]], shares: Mapping[str, float]) -> Splits:
     if competition.time:
         splits = by_time(competition.train, competition.time, shares)
@@ -152,6 +177,6 @@ def _new_ids(old: dict[int, str], taken: list[str]) -> dict[int, str]:
 def _write(path: Path, like: Table, rows: Iterable[Row]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
         writer.writerow(like.header)
         writer.writerows([row[key] for key in like.keys] for row in rows)

@@ -172,6 +172,22 @@ def test_a_european_competition_gives_the_same_task(tmp_path):
     assert load(tmp_path / "plain").task.data == load(tmp_path / "european").task.data
 
 
+@pytest.mark.parametrize(("name", "separator"), [("folds.csv", ","), ("meta/folds.CSV", ";"), ("folds.tsv", "\t")])
+def test_another_table_with_the_labels_loses_the_held_out_rows(tmp_path, name, separator):
+    folds = table("fold ID pet", [(i % 5, i, pet(i)) for i in range(100)]).replace(",", separator)
+    files = {name: folds, "weights.csv": "Pet;weight\r\ncat;0,5\r\n"}
+    init_competition(write(tmp_path / "source", KAGGLE | files), tmp_path / "task")
+    data = tmp_path / "task/data"
+    assert [row["id"] for row in Table(data / name)] == [row["Id"] for row in rows_of(data / "train.csv")]
+    assert (data / "weights.csv").read_bytes() == (tmp_path / "source/weights.csv").read_bytes()
+
+
+def test_labels_without_an_id_are_refused(tmp_path):
+    source = write(tmp_path / "source", KAGGLE | {"y.csv": table("Pet", [[pet(i)] for i in range(100)])})
+    with pytest.raises(InputError, match=r"y\.csv has the column 'pet' for every training row"):
+        init_competition(source, tmp_path / "task")
+
+
 def test_splits_by_time_and_by_group(tmp_path):
     days = [f"2024-{month:02}-{day:02}" for day in (1, 2) for month in range(1, 11)]
     rows = [(100 + i, i % 2, days[i % 20], f"home{i % 25}", pet(i)) for i in range(100)]

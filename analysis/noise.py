@@ -27,26 +27,26 @@ class Estimate:
 
     def margin(self, tail: float = (1 - COVERAGE) / 2) -> float:
         """The truth lies further below `value` than this with a chance of `tail`, and likewise above."""
-        width = self.error and _finite(_student(round(self.freedom, 1), tail) * self.error)
-        return _finite(float(f"{width:.4g}"))  # So that another version of scipy replays the same decisions.
+        width = self.error and finite(_student(round(self.freedom, 1), tail) * self.error)
+        return finite(float(f"{width:.4g}"))  # So that another version of scipy replays the same decisions.
 
     def bounds(self) -> tuple[float, float]:
-        return _finite(self.value - self.margin()), _finite(self.value + self.margin())
+        return finite(self.value - self.margin()), finite(self.value + self.margin())
 
     def exceeds(self, bar: float, risk: float) -> bool:
         return self.value - self.margin(risk) > bar
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """With Welch's degrees of freedom."""
-        error = _finite(hypot(self.error, other.error))
+        error = finite(hypot(self.error, other.error))
         shares = [(each.error / error) ** 4 / each.freedom for each in (self, other) if each.error]
-        return Estimate(_finite(self.value - other.value), error, 1 / sum(shares) if shares else 1.0)
+        return Estimate(finite(self.value - other.value), error, 1 / sum(shares) if shares else 1.0)
 
 
 def mean(measurements: Sequence[float]) -> float:
     """Exact where all are equal. Halves keep the difference of any two floats finite."""
     first = measurements[0] / 2
-    return _finite(2 * (first + fsum((each / 2 - first) / len(measurements) for each in measurements)))
+    return finite(2 * (first + fsum((each / 2 - first) / len(measurements) for each in measurements)))
 
 
 def spread(measurements: Sequence[float]) -> float:
@@ -54,7 +54,7 @@ def spread(measurements: Sequence[float]) -> float:
     if len(measurements) < 2:
         return 0.0
     middle = mean(measurements) / 2
-    return _finite(2 * hypot(*(each / 2 - middle for each in measurements)) / sqrt(len(measurements) - 1))
+    return finite(2 * hypot(*(each / 2 - middle for each in measurements)) / sqrt(len(measurements) - 1))
 
 
 def estimate(measurements: Sequence[float], alike: Sequence[float] = ()) -> Estimate:
@@ -64,7 +64,7 @@ def estimate(measurements: Sequence[float], alike: Sequence[float] = ()) -> Esti
         return Estimate(measurements[0], UNKNOWN)
     freedom = own + borrowed
     pooled = hypot(spread(measurements) * sqrt(own / freedom), spread(alike) * sqrt(borrowed / freedom))
-    return Estimate(mean(measurements), _finite(max(pooled, spread(measurements))) / sqrt(own + 1), freedom)
+    return Estimate(mean(measurements), finite(max(pooled, spread(measurements))) / sqrt(own + 1), freedom)
 
 
 def is_hopeless(gain: float, deviation: float, count: int) -> bool:
@@ -79,5 +79,5 @@ def _student(freedom: float, tail: float) -> float:
     return -float(stdtrit(freedom, tail))
 
 
-def _finite(value: float) -> float:
+def finite(value: float) -> float:
     return max(-sys.float_info.max, min(value, sys.float_info.max))

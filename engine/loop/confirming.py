@@ -1,8 +1,11 @@
 """Telling a gain from noise: a would-be best is measured again, in steps, until the gain is shown or plainly absent."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from ...analysis.noise import UNKNOWN, Estimate, estimate, is_hopeless, mean, spread
+from ...analysis.speedups import MIN_SPEEDUP, estimate_speedup
 from ...eventlog import events as ev
 from ..state.state import INITIAL, Sample, State, Work
 from ..state.steps.best import exact_judge, measurements, unselected
@@ -15,8 +18,6 @@ RISK = 0.0025
 """Of confirming a program that is no better, at each step."""
 RISK_IN_ONE_STEP = 0.025
 """The same, where `noise_repeats` fixes the count."""
-MIN_SPEEDUP = 0.005
-"""A timed gain must be shown to exceed this share. Many edits change nothing, and each could pass by a hair."""
 
 Finding = Literal["gain", "no gain", "unclear"]
 
@@ -50,24 +51,29 @@ def finding(run: State, work: Work) -> Finding:
     scores, bar = measurements(work), _bar(run)
     fresh = unselected(run.candidates[work.candidate], work)
     if run.best is None or bar is None:
-        return "gain" if len(fresh) >= INITIAL_MEASUREMENTS - 1 or (fresh and not spread(scores)) else "unclear"
-    judge, rival = exact_judge(run), _scores(run, run.best.id)
+        is_known = len(fresh.scores) >= INITIAL_MEASUREMENTS - 1 or (fresh.scores and not spread(scores))
+        return "gain" if is_known else "unclear"
+    judge, rival = exact_judge(run), sample_of(run, run.best.id)
     if not judge.improves(mean(scores), bar):
         return "no gain"
-    if fresh:
+    if fresh.scores:
         gain = gain_between(run, fresh, run.best.id, rival)
         risk = RISK if run.settings.noise_repeats is None else RISK_IN_ONE_STEP
         floor = 0 if run.task.baseline is None else MIN_SPEEDUP * bar
-        if gain.exceeds(floor, risk) and judge.improves(mean(fresh), bar):
+        if gain.exceeds(floor, risk) and judge.improves(score_of(fresh).value, bar):
             return "gain"
-    hopeless = is_hopeless(judge.gain(mean(scores), bar), deviation(scores, rival), len(scores))
-    return "no gain" if hopeless or len(fresh) >= MAX_MEASUREMENTS else "unclear"
+    hopeless = is_hopeless(judge.gain(mean(scores), bar), deviation(scores, rival.scores), len(scores))
+    return "no gain" if hopeless or len(fresh.scores) >= MAX_MEASUREMENTS else "unclear"
 
 
-def gain_between(run: State, scores: list[float], other: int, others: list[float]) -> Estimate:
-    ours, theirs = [run.merit(each) for each in scores], [run.merit(each) for each in others]
+def score_of(sample: Sample, alike: Sequence[float] = ()) -> Estimate:
+    return estimate_speedup(sample.pairs, sample.scores) if len(sample.pairs) > 1 else estimate(sample.scores, alike)
+
+
+def gain_between(run: State, ours: Sample, other: int, theirs: Sample) -> Estimate:
     known = known_score(run, other)
-    return estimate(ours, theirs) - (estimate(theirs, ours) if known is None else Estimate(run.merit(known)))
+    lead = score_of(ours, theirs.scores) - (score_of(theirs, ours.scores) if known is None else Estimate(known))
+    return replace(lead, value=run.merit(lead.value))
 
 
 def deviation(scores: list[float], others: list[float]) -> float:
@@ -81,12 +87,12 @@ def known_score(run: State, candidate: int) -> float | None:
 
 
 def scored(
-    run: State, candidate: int, scores: list[float], feedback: ev.TextId | None, new_best: bool | None
+    run: State, candidate: int, sample: Sample, feedback: ev.TextId | None, new_best: bool | None
 ) -> ev.CandidateSettled:
     """A verdict that rests on these measurements, none of which was singled out."""
     rival = run.best_id if run.best_id != candidate else 0
     alike = [] if rival is None or rival == candidate else run.samples.get(rival, Sample()).scores
-    found, known = estimate(scores, alike), known_score(run, candidate)
+    scores, found, known = sample.scores, score_of(sample, alike), known_score(run, candidate)
     return ev.CandidateSettled(
         candidate,
         "scored",
@@ -109,10 +115,11 @@ def _bar(run: State) -> float | None:
     if run.best is None:
         return None
     known = known_score(run, run.best.id)
-    return mean(_scores(run, run.best.id)) if known is None else known
+    return score_of(sample_of(run, run.best.id)).value if known is None else known
 
 
-def _scores(run: State, candidate: int) -> list[float]:
-    score = run.candidates[candidate].score
+def sample_of(run: State, candidate: int) -> Sample:
+    """Its fresh measurements, or else the one that gave it its score."""
+    sample, score = run.samples.get(candidate), run.candidates[candidate].score
     assert score is not None
-    return run.samples.get(candidate, Sample()).scores or [score]
+    return sample if sample and sample.scores else Sample([score])

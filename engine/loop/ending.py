@@ -1,8 +1,6 @@
 """The end of a run: the winner is measured afresh against the initial program, and gives way if it shows no gain."""
 
-import sys
-
-from ...analysis.noise import UNKNOWN, Estimate, is_hopeless, mean, spread
+from ...analysis.noise import UNKNOWN, Estimate, finite, is_hopeless, spread
 from ...eventlog import events as ev
 from ..state.limits import evaluations_left, out_of_time, reached_target
 from ..state.objectives import wins_on_objectives
@@ -87,23 +85,21 @@ def _next_to_measure(run: State, best: Candidate) -> int | None:
         return best.id
     if fixed or initial is None or count >= confirming.MAX_MEASUREMENTS:
         return None
-    gain = _gain(run, ours.scores, initial)
+    gain = _gain(run, ours, initial)
     deviation = confirming.deviation(ours.scores, _final(run, initial.id).scores)
     return None if gain.exceeds(0, _risk(run, best)) or is_hopeless(gain.value, deviation / 2, count) else best.id
 
 
 def _checked(run: State, best: Candidate, complete: bool) -> ev.WinnerChecked:
     assert best.score is not None and run.recheck
-    scores, initial = _final(run, best.id).scores, _rival(run, best)
-    tolerance = max(
-        run.settings.recheck_tolerance * abs(best.score), 3 * max(best.spread or 0, spread(scores)), best.margin or 0
-    )
-    tolerance = min(tolerance, sys.float_info.max)
-    if _failure(run, best) or not scores:
+    final, initial = _final(run, best.id), _rival(run, best)
+    noise = max(best.spread or 0, spread(final.scores))
+    tolerance = finite(max(run.settings.recheck_tolerance * abs(best.score), 3 * noise, best.margin or 0))
+    if _failure(run, best) or not final.scores:
         return ev.WinnerChecked(best.id, False, best.score, run.recheck.status, None, tolerance)
-    score, interval, shown = mean(scores), None, None
+    score, interval, shown = confirming.score_of(final).value, None, None
     if initial:
-        gain = _gain(run, scores, initial)
+        gain = _gain(run, final, initial)
         interval = ev.Interval(gain.value, *gain.bounds()) if gain.error < UNKNOWN else None
         shown = _is_shown(run, best, initial, gain, complete)
     held = shown is not False and run.judge.gain(best.score, score) <= tolerance
@@ -119,10 +115,10 @@ def _is_shown(run: State, best: Candidate, initial: Candidate, gain: Estimate, c
     if complete and len(_final(run, best.id).scores) >= MIN_MEASUREMENTS:
         return False
     # The limits or the machine left too few measurements, so those that confirmed it must count too.
-    ours, theirs = run.samples[best.id].scores, run.samples.get(initial.id, Sample()).scores or [initial.score]
-    if len(ours) == 1 and not spread(theirs):  # Only its first score can tell how much it varies.
+    ours, theirs = run.samples[best.id], confirming.sample_of(run, initial.id)
+    if len(ours.scores) == 1 and not spread(theirs.scores):  # Only its first score can tell how much it varies.
         assert best.score is not None
-        return Estimate(gain.value, spread([*ours, best.score])).exceeds(0, RISK)
+        return Estimate(gain.value, spread([*ours.scores, best.score])).exceeds(0, RISK)
     return confirming.gain_between(run, ours, initial.id, theirs).exceeds(0, RISK)
 
 
@@ -132,15 +128,14 @@ def _risk(run: State, best: Candidate) -> float:
     return RISK if _is_trusted(run, best) else RISK_UNCONFIRMED
 
 
-def _gain(run: State, scores: list[float], initial: Candidate) -> Estimate:
+def _gain(run: State, ours: Sample, initial: Candidate) -> Estimate:
     """Against the initial program's fresh measurements, if there are enough."""
-    assert initial.score is not None
     if not run.noisy:
-        return Estimate(max(-UNKNOWN, min(run.judge.gain(scores[0], initial.score), UNKNOWN)))
-    theirs = _final(run, initial.id).scores
-    if len(theirs) < 2:
-        theirs = run.samples.get(initial.id, Sample()).scores or [initial.score]
-    return confirming.gain_between(run, scores, initial.id, theirs)
+        return Estimate(finite(run.judge.gain(ours.scores[0], initial.score)))
+    theirs = _final(run, initial.id)
+    if len(theirs.scores) < 2:
+        theirs = confirming.sample_of(run, initial.id)
+    return confirming.gain_between(run, ours, initial.id, theirs)
 
 
 def _new_verdict(run: State) -> ev.CandidateSettled | None:
@@ -155,8 +150,8 @@ def _new_verdict(run: State) -> ev.CandidateSettled | None:
             continue
         new_best = False if check and check.shown is False else None
         if run.noisy:
-            scores = run.samples[number].scores if candidate is run.initial else final.scores
-            verdict = confirming.scored(run, number, scores, candidate.feedback, new_best)
+            sample = run.samples[number] if candidate is run.initial else final
+            verdict = confirming.scored(run, number, sample, candidate.feedback, new_best)
         else:
             score = candidate.score if check and check.held else final.scores[0]
             verdict = ev.CandidateSettled(number, "scored", score, None, candidate.feedback, new_best=new_best)

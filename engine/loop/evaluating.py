@@ -35,7 +35,7 @@ def verdict(run: State, work: Work) -> ev.CandidateSettled | None:
         score = confirming.known_score(run, candidate.id) or scores[0]
         return ev.CandidateSettled(candidate.id, "scored", score, None, said, new_best=_wins_tie(run, work))
     new_best = run.best is None or confirming.finding(run, work) == "gain"
-    if fresh := unselected(candidate, work):
+    if (fresh := unselected(candidate, work)).scores:
         return confirming.scored(run, candidate.id, fresh, said, new_best)
     return ev.CandidateSettled(candidate.id, "scored", scores[0], None, said, new_best=new_best)
 

@@ -115,6 +115,13 @@ class Sample(msgspec.Struct):
     scores: list[float] = []
     lost: int = 0
     """Those that timed out or met a fault, and so say nothing."""
+    pairs: list[tuple[float, float]] = []
+    """The timings behind the scores, in a timed task."""
+
+    @classmethod
+    def of(cls, results: list[ev.EvaluationFinished]) -> "Sample":
+        scores = [result.score for result in results if result.score is not None]
+        return cls(scores, pairs=[pair for result in results for pair in result.pairs])
 
     @property
     def tries(self) -> int:

@@ -20,10 +20,10 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from evolog import History
+from evolog.analysis.speedups import speedup
 from evolog.engine.runs import launch
 from evolog.engine.tasks.contract import Host
 from evolog.engine.tasks.repository.loading import load_repository
-from evolog.engine.tasks.timing.pairs import speedup
 from evolog.eventlog.events import BestChanged, EvaluationFinished
 from support.model_server import ModelServer
 

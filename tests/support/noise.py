@@ -2,8 +2,11 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
+
+from evolog.analysis.speedups import speedup
+from evolog.engine.tasks.contract import Outcome
 
 from .simulation import Simulation
 
@@ -45,3 +48,15 @@ def noisy_run(db, noise, gain, seed, candidates=CANDIDATES, **settings):
     best = run.best
     covers = best.margin is not None and abs(best.score - truth(best.id)) <= best.margin
     return Result(best.id != 0, best.id == better, covers, run.usage.full_evaluations)
+
+
+def timed_world(truth, noise):
+    """`truth(n)` is the nth program's speed-up, and `noise(n)` the standard deviation of its pairs' ratios."""
+
+    def time(trial):
+        number, rng = int(trial.code[4:]), Random(trial.seed)
+        pairs = tuple((truth(number) * rng.lognormvariate(0, noise(number)), 1.0) for _ in range(10))
+        return Outcome("scored", speedup(pairs), pairs=pairs)
+
+    world = noisy_world(truth)
+    return replace(world, score=time, task={"baseline": 1.0, "noisy": True})

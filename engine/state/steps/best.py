@@ -22,11 +22,11 @@ def _best_changed(run: State, event: ev.BestChanged) -> None:
 def first_verdict(run: State, event: ev.CandidateSettled, work: Work) -> None:
     candidate = run.candidates[event.candidate]
     if event.score is not None and candidate.operator == INITIAL:
-        run.samples[candidate.id] = Sample(measurements(work))
+        run.samples[candidate.id] = unselected(candidate, work)
     if event.score is None or not (_leads(run, candidate) if event.new_best is None else event.new_best):
         run.stall += event.counted and work.chosen is not None and run.is_paid(candidate)
         return
-    run.samples[candidate.id] = Sample(unselected(candidate, work))
+    run.samples[candidate.id] = unselected(candidate, work)
     run.stall, run.longest_stall = 0, max(run.stall, run.longest_stall)
     _crown(run, candidate.id)
 
@@ -54,10 +54,10 @@ def successor(run: State, ranked: list[Candidate]) -> Candidate | None:
     return min(equals, key=lambda each: each.id, default=None)
 
 
-def unselected(candidate: Candidate, work: Work) -> list[float]:
-    """A candidate's scores, less a first one that got it measured again by being good."""
-    scores = measurements(work)
-    return scores if candidate.operator == INITIAL else scores[1:]
+def unselected(candidate: Candidate, work: Work) -> Sample:
+    """A candidate's measurements, less a first one that got it measured again by being good."""
+    results = [result for result in work.results if result.kind == "full" and result.score is not None]
+    return Sample.of(results if candidate.operator == INITIAL else results[1:])
 
 
 def measurements(work: Work) -> list[float]:

@@ -69,4 +69,5 @@ def _measured_again(run: State, event: ev.EvaluationFinished) -> None:
             sample.lost += 1
         else:
             sample.scores.append(event.score)
+            sample.pairs += event.pairs
     update_judge(run)

@@ -5,16 +5,15 @@ from dataclasses import replace
 from random import Random
 from statistics import median
 
+from ....analysis.speedups import MIN_SPEEDUP, Pair, speedup
 from ....sandbox import Result
 from ..contract import Outcome, Trial
 from ..outcomes import clip
 from .cores import hold_cores
-from .pairs import Enough, Pair, Run, Timer, speedup
+from .pairs import Enough, Run, Timer
 
 CONFIRMING_EVALUATIONS = 4
 """About how many the engine spends on a gain that is hard to tell."""
-MIN_GAIN = 0.005
-"""The engine confirms none that is smaller."""
 MIN_SECONDS = 0.01
 """Below this, starting a process is much of the time."""
 
@@ -76,7 +75,7 @@ class Stopwatch:
             )
 
     def _limits(self, pairs: Sequence[Pair], seconds: float) -> dict[str, str]:
-        smallest = MIN_GAIN + self.timer.resolution(CONFIRMING_EVALUATIONS * len(pairs))
+        smallest = MIN_SPEEDUP + self.timer.resolution(CONFIRMING_EVALUATIONS * len(pairs))
         warnings = {
             "resolution": f"The original takes {duration(seconds)}, and two runs of it differ by about "
             f"{self.timer.noise():.1%}. The smallest gain that this benchmark can show is about {smallest:.1%}."

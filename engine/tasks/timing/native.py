@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
+from ....analysis.speedups import speedup
 from ....eventlog.events.task import Task
 from ....sandbox import Command, Result
 from ...errors import InputError
@@ -20,7 +21,7 @@ from ..outcomes import clip
 from ..runner import Runner
 from .cores import hold_cores
 from .evaluation import Rejected, Stopwatch
-from .pairs import Run, speedup
+from .pairs import Run
 
 
 def as_timed(task: Task, spec: NativeSpec) -> Task:

@@ -1,20 +1,15 @@
-"""Time a candidate against the original, in pairs of fresh processes in random order.
-
-A pair's two runs are moments apart, so the machine's drift cancels in their ratio. All arithmetic is on the
-logarithms of those ratios, called gains, and is by rank, so that one disturbed run decides nothing.
-"""
+"""Time a candidate against the original, in pairs of fresh processes in random order."""
 
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations
 from random import Random
 from statistics import median
 
+from ....analysis.speedups import Pair, gains, speedup
 from ....sandbox import Result
 
-Pair = tuple[float, float]
-"""The seconds of the original, and of the candidate."""
 Run = Callable[[], Awaitable[Result]]
 """One run of a program, in a fresh process."""
 Enough = Callable[[Sequence[Pair]], bool]
@@ -31,17 +26,6 @@ PRECISE_ENOUGH = 0.0125
 """The standard error at which an evaluation ends. The engine asks for another where it needs more."""
 Z = 2.5
 """Standard errors that settle a comparison."""
-
-
-def gains(pairs: Sequence[Pair]) -> list[float]:
-    return [math.log(original / candidate) for original, candidate in pairs]
-
-
-def speedup(pairs: Sequence[Pair]) -> float:
-    """The Hodges-Lehmann estimate. Of three pairs or fewer, where that would follow an outlier, the median."""
-    values = gains(pairs)
-    means = [(a + b) / 2 for a, b in combinations_with_replacement(values, 2)]
-    return math.exp(median(means if len(values) > 3 else values))
 
 
 class Timer:

@@ -8,7 +8,7 @@ import pytest
 import evolog
 from evolog.engine.tasks.contract import Outcome
 from support import runs
-from support.noise import NOISES, noisy_run, noisy_world
+from support.noise import NOISES, noisy_run, noisy_world, timed_world
 from support.runs import assert_sound, column, make_task, reply, rows
 
 
@@ -65,6 +65,13 @@ def test_luck_is_not_crowned_and_a_real_gain_is(tmp_path, noise):
         assert found.best_interval.low < found.best_score < found.best_interval.high
         assert found.gain.low > 0 if gain else "No gain was shown" in found.outcome
     assert_sound(db)
+
+
+def test_a_quiet_spell_while_the_original_is_timed_confirms_no_luck_afterwards(db):
+    world = timed_world(lambda number: 1.05 if number == 60 else 1.0, lambda number: 0.04 if number else 0.002)
+    run = world.run(db, search="independent", budget=60, seed=1)
+    assert column(db, "SELECT DISTINCT candidate FROM improvements") == [0, 60]
+    assert abs(run.best.score - 1.05) < run.best.margin < 0.025
 
 
 def test_a_large_gain_and_a_plain_loss_take_few_evaluations(db):

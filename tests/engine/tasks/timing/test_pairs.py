@@ -7,8 +7,9 @@ from statistics import mean
 
 import pytest
 
+from evolog.analysis.speedups import speedup
 from evolog.engine.tasks.timing.cores import hold_cores
-from evolog.engine.tasks.timing.pairs import MAX_PAIRS, Timer, speedup
+from evolog.engine.tasks.timing.pairs import MAX_PAIRS, Timer
 from evolog.sandbox import Result
 
 

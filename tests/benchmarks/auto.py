@@ -1,16 +1,17 @@
 """The mean score of every search method at equal budget, on simulated landscapes.
 
-    python tests/benchmarks/auto.py [tuning | held-out] [--history FILE] [--seeds N] [--methods NAME ...] [--keep FILE]
+    python tests/benchmarks/auto.py [tuning | held-out] [--history FILE] [--seeds N] [--methods NAME ...]
 
 `auto` was tuned on the `tuning` set only. `--history` adds two landscapes that are fitted to recorded runs. The real
 `decide` and fold run in memory, one candidate at a time, against a scripted model. A method may carry settings, as in
-`auto,auto.restart_after=10`. `--keep` saves each result, so that the benchmark can be stopped and continued.
+`auto,auto.restart_after=10`.
 """
 
 import argparse
 import json
 import sys
 from itertools import product
+from multiprocessing import Pool
 from pathlib import Path
 
 import msgspec
@@ -48,8 +49,9 @@ def result(world, run, request):
     return ev.EvaluationFinished(request.candidate, request.kind, request.reason, status, 0, score)
 
 
-def simulate(world, method, seed, budget):
+def simulate(method, landscape, seed, budget):
     """The best score after each candidate."""
+    world = landscape.world(seed)
     search, *assignments = method.split(",")
     given = USUAL | {"search": search, "seed": seed, "budget": budget} | dict(map(parse_assignment, assignments))
     texts = Texts(None)
@@ -94,18 +96,11 @@ def main():
     parser.add_argument("--methods", nargs="+", default=["auto", *fixed])
     parser.add_argument("--budget", type=int, default=100)
     parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--keep", type=Path)
     given = parser.parse_args()
     landscapes = SETS[given.set] | (terrains.recorded(given.history) if given.history else {})
-    kept = dict(map(json.loads, given.keep.read_text().splitlines())) if given.keep and given.keep.exists() else {}
-    curves = []
-    for method, name, seed in product(given.methods, landscapes, range(given.seeds)):
-        if (key := f"{given.set} {name} {method} {given.budget} {seed}") not in kept:
-            kept[key] = simulate(landscapes[name].world(seed), method, seed, given.budget)
-            if given.keep:
-                with given.keep.open("a") as file:
-                    print(json.dumps([key, kept[key]]), file=file)
-        curves.append(kept[key])
+    runs = product(given.methods, landscapes.values(), range(given.seeds), [given.budget])
+    with Pool() as pool:
+        curves = pool.starmap(simulate, runs, chunksize=10)
     shape = len(given.methods), len(landscapes), given.seeds, -1
     tabulate(landscapes, given.methods, np.reshape(curves, shape))
 

@@ -11,7 +11,7 @@ from .leaders import ROWS, leaders, listing
 
 def panel(run: State, method: Auto, width: int) -> RenderableType:
     rows = table("", "Line", ">From", ">Steps", ">Since a gain", ">Parent", ">Score")
-    for name, line in (("leader", method.leader), ("challenger", method.challenger)):
+    for name, line in (("leader", method.leader), ("challenger", method.challenger), ("waiting", method.reserve)):
         if line:
             active = "▸" * (line is (method.challenger or method.leader))
             counts = (f"#{line.root}", f"{line.steps:,}", f"{line.stall:,}", f"#{line.head}")

@@ -8,6 +8,8 @@ from ..method import is_gain
 LINE = "line"
 """The tag that names a candidate's line, by the id of the line's first program."""
 MAX_ATTEMPTS = 50
+STALLED_AFTER = 3
+"""Times the usual wait for a gain. A steady climb waits that long once in twenty."""
 
 
 class Line(msgspec.Struct):
@@ -23,6 +25,7 @@ class Line(msgspec.Struct):
     """Paid candidates, less those that debugged another."""
     stall: int = 0
     """Steps since its last gain."""
+    gains: int = 0
     ambitious: bool = False
     """Whether its next prompt asks for a large change."""
     attempts: list[int] = []
@@ -36,6 +39,11 @@ class Line(msgspec.Struct):
     def climb(self) -> int:
         """The steps that it took to reach its best."""
         return self.steps - self.stall
+
+    @property
+    def patience(self) -> float:
+        """The steps without a gain that are no sign of a stall, at its own rate of gains."""
+        return max(self.climb / 2, STALLED_AFTER * self.climb / max(1, self.gains))
 
     def is_improved_by(self, run: State, candidate: Candidate) -> bool:
         return is_gain(run, candidate, run.merit(self.best))
@@ -53,7 +61,7 @@ class Line(msgspec.Struct):
         """A free gain moves the head, and says nothing of whether the model is still gaining."""
         self.head, self.best = candidate.id, run.rank(candidate.id)[0]
         if run.is_paid(candidate):
-            self.stall, self.ambitious = 0, True
+            self.stall, self.gains, self.ambitious = 0, self.gains + 1, True
 
     def offer_tie(self, run: State, candidate: Candidate, drift_after: int) -> None:
         """On a plateau the line moves on to each program that is no worse, so that it can cross."""

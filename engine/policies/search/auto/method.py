@@ -19,16 +19,20 @@ from . import stopping
 from .line import LINE, Line
 from .odds import Drafts, Rate
 
-FIRST_DRAFTS, LATER_DRAFTS = 5, 3
+FIRST_MISSES = 2
+"""Drafts are worth most while the climb is still ahead, so the first come early."""
+FIRST_DRAFTS, LATER_DRAFTS = 6, 3
 """The most that one restart makes."""
+MIN_CHANCE = 4
+"""Steps without a gain that a new line is allowed."""
 UNPROMPTED_DRIFT = 10
 """Most mutations that tie are no change at all, and would pile up."""
 MATES = 3
 
 
 class AutoOptions(Options, frozen=True):
-    restart_after: Amount = 3
-    """The fewest candidates without a gain before a restart. 0 is never."""
+    restart_after: Amount = 8
+    """The fewest candidates without a gain before a restart, but for the first, which only drafts. 0 is never."""
     drift_after: Amount | None = None
     """Candidates without a gain before a tie becomes the parent. By default 1, or 10 with `mutate`. 0 is never."""
     stop: bool = True
@@ -46,6 +50,8 @@ class Auto(SearchMethod):
     """The line of the best program."""
     challenger: Line | None = None
     """The best of a restart's new lines, while it has its chance."""
+    reserve: Line | None = None
+    """The best of the first restart's new lines. It gets its chance only in the next, once the leader has stalled."""
     restarts: int = 0
     misses: int = 0
     """The leader's steps since it gained or was taken up again. Until the first restart, all that did not gain."""
@@ -53,8 +59,8 @@ class Auto(SearchMethod):
     drafts: Drafts = msgspec.field(default_factory=Drafts)
     bugs: list[int] = []
     """Candidates that wait to be debugged."""
-    fresh: Rate = msgspec.field(default_factory=lambda: Rate(1.6))
-    debugged: Rate = msgspec.field(default_factory=lambda: Rate(1.4))
+    fresh: Rate = msgspec.field(default_factory=lambda: Rate(3.2))
+    debugged: Rate = msgspec.field(default_factory=lambda: Rate(2.6))
 
     progress: Progress = msgspec.field(default_factory=Progress)
     stall: int = 0
@@ -76,7 +82,7 @@ class Auto(SearchMethod):
         leader, challenger = self.leader, self.challenger
         if leader is None or (run.settings.prompted and (self.drafts_due or self.bugs)):
             return None
-        if challenger and (fault := self._why_give_up(challenger, leader)):
+        if challenger and (fault := self._why_give_up(run, challenger, leader)):
             reason = f"The line from candidate {challenger.root} {fault}, so the search returns to the best program."
             return ev.PolicyChanged(self.name, "return", reason)
         if not challenger and self._should_restart(run, leader):
@@ -122,14 +128,16 @@ class Auto(SearchMethod):
         wait = self.options.restart_after
         if not wait or not run.settings.prompted or run.settings.planner:
             return False
-        if self.misses < (max(wait, leader.climb / 2) if self.restarts else wait):
+        if self.misses < (max(wait, leader.patience) if self.restarts else min(wait, FIRST_MISSES)):
             return False
-        return not any(_opens_line(run.candidates[each]) for each in run.work) and self.drafts.could_lead(run, leader)
+        return not any(_opens_line(run.candidates[each]) for each in run.work) and self.drafts.could_lead(leader)
 
-    def _why_give_up(self, challenger: Line, leader: Line) -> str:
+    def _why_give_up(self, run: State, challenger: Line, leader: Line) -> str:
         if challenger.best + (leader.best - leader.first) < leader.best:
             return "is further behind than the best program has ever climbed"
-        return "has stalled" if challenger.stall >= max(1, self.options.restart_after, challenger.climb) else ""
+        if not (challenger.attempts or run.settings.planner or self.drafts.could_lead(leader)):
+            return "is as far behind as the other drafts"
+        return "has stalled" if challenger.stall >= max(MIN_CHANCE, challenger.climb) else ""
 
     def _due_ending(self, run: State) -> ev.SearchEnded | None:
         if not self.options.stop:
@@ -145,6 +153,7 @@ class Auto(SearchMethod):
         elif change.change == "restart":
             self.drafts_due = LATER_DRAFTS if self.restarts else FIRST_DRAFTS
             self.restarts, self.misses = self.restarts + 1, 0
+            self.challenger, self.reserve = self.reserve, None
         elif change.change == "return":
             self.challenger, self.misses = None, 0
 
@@ -164,21 +173,24 @@ class Auto(SearchMethod):
         if line and paid and candidate.operator != "debug":
             line.step()
             self.misses += line is self.leader
+            parent = run.candidates[candidate.parents[0]]
+            if candidate.score is not None and parent.score is not None:
+                self.drafts.add_edit(candidate.score - parent.score)
         if candidate.score is not None:
             self._place(run, candidate, line)
-        if self.drafts_due and self.leader and not self.drafts.could_lead(run, self.leader):
+        if self.drafts_due and self.leader and not self.drafts.could_lead(self.leader):
             self.drafts_due = 0
 
     def _place(self, run: State, candidate: Candidate, line: Line | None) -> None:
         """A new best leads, even if it comes from the tuner, the user, or a line that has been given up."""
-        leader, challenger = self.leader, self.challenger
+        leader = self.leader
         leads = leader is None or candidate.id == run.best_id or leader.is_improved_by(run, candidate)
         if leader is None or (line is None and _opens_line(candidate)):
             line = Line.starting_at(run, candidate)
             if candidate.operator != INITIAL and TACTIC not in candidate.tags:
                 self.drafts.add(line.best)
-            if not leads and (challenger is None or line.best > challenger.best):
-                self.challenger = line
+            if not leads:
+                self._enter(line, waits=self.restarts == 1 and TACTIC not in candidate.tags)
         elif leads or (line and line.is_improved_by(run, candidate)):
             line = line or leader
             line.gain(run, candidate)
@@ -190,6 +202,12 @@ class Auto(SearchMethod):
             self.misses = 0 if self.restarts else max(0, self.misses - 1)
         if leads and line is not leader:
             self.leader, self.challenger = line, None
+
+    def _enter(self, line: Line, waits: bool) -> None:
+        if waits:
+            self.reserve = max(self.reserve or line, line, key=lambda each: each.best)
+        else:
+            self.challenger = max(self.challenger or line, line, key=lambda each: each.best)
 
     def _note_progress(self, run: State, candidate: Candidate, paid: bool) -> None:
         maximum = run.task.max_score

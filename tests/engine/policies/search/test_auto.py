@@ -50,19 +50,29 @@ def trapped(drafts, climb):
     return world(lambda trial: exact(trial) % 1000, respond, initial="x = 100.0\n")
 
 
-def test_in_a_stall_it_drafts_with_a_list_of_the_approaches_tried_and_takes_up_one_that_overtakes(db):
-    run = trapped(iter([90, 120, 80, 110, 95]), climb=4).run(db, search="auto", budget=14)
-    assert [each.operator[0] for each in run.candidates[1:]] == list("iiiidddddiiiii")
-    assert [each.score for each in run.candidates[10:]] == [124, 128, 132, 136, 140]
-    prompt = column(db, "SELECT prompt FROM model_calls WHERE candidate = 7")[0]
-    assert ("Approach 90. -> score 90" in prompt, "Approach 120." in prompt, "x = 130" in prompt) == (True, True, False)
-    assert moves(db) == ["restart"]
+def operators(run):
+    return "".join(each.operator[0] for each in run.candidates[1:])
+
+
+def test_after_two_misses_it_drafts_with_a_list_of_the_approaches_tried_and_takes_up_one_that_leads(db):
+    run = trapped(iter([129, 110, 140, 120, 100, 135]), climb=4).run(db, search="auto", budget=11)
+    assert (operators(run), [each.score for each in run.candidates[10:]]) == ("iiiddddddii", [144, 148])
+    prompt = column(db, "SELECT prompt FROM model_calls WHERE candidate = 6")[0]
+    assert ("Approach 110. -> score 110" in prompt, "Approach 129." in prompt) == (True, True)
+    assert ("x = 130" in prompt, moves(db)) == (False, ["restart"])
+    assert_sound(db)
+
+
+def test_one_poor_draft_puts_off_the_others_until_a_stall_and_then_the_best_is_improved_until_it_overtakes(db):
+    run = trapped(iter([90, 120, 80, 110]), climb=4).run(db, search="auto", budget=19)
+    assert (operators(run), moves(db)) == ("iiidiiiiiiiidddiiii", ["restart", "restart"])
+    assert [each.score for each in run.candidates[16:]] == [124, 128, 132, 136]
     assert_sound(db)
 
 
 def test_a_new_line_that_stalls_is_given_up(db):
-    run = trapped(iter([90, 120, 80, 110, 95]), climb=-0.25).run(db, search="auto", budget=14)
-    assert ([each.parent for each in run.candidates[10:]], moves(db)) == ([6, 6, 6, 1, 1], ["restart", "return"])
+    run = trapped(iter([90, 120, 80, 110]), climb=-0.25).run(db, search="auto", budget=21)
+    assert ([each.parent for each in run.candidates[16:]], moves(db)[-1]) == ([13, 13, 13, 13, 1, 1], "return")
 
 
 @pytest.mark.parametrize("draft", [0.0, None], ids=["poor", "failing"])
@@ -75,7 +85,7 @@ def test_on_a_slope_few_candidates_go_to_drafts_that_cannot_catch_up(db, draft):
 
     slope = world(lambda trial: draft if exact(trial) < 0 else exact(trial), writing(next_value), initial="x = 9.0\n")
     run = slope.run(db, search="auto", budget=60)
-    assert 2 <= sum(each.operator == "draft" for each in run.candidates) <= 6
+    assert 1 <= sum(each.operator == "draft" for each in run.candidates) <= 6
     assert sum(each.operator == "improve" for each in run.candidates) >= 52
 
 
@@ -150,7 +160,7 @@ def test_it_waits_for_a_late_breakthrough_and_a_stall_after_one_is_no_reason_to_
 
 
 def test_its_lines_are_shown(db):
-    run = trapped(iter([90, 120, 80, 110, 95]), climb=1).run(db, search="auto", budget=10)
+    run = trapped(iter([90, 120, 80, 110]), climb=1).run(db, search="auto", budget=16)
     with Log(db) as log, (console := Console(width=80)).capture() as shown:
         console.print(panels(replay(log, run.name), 80))
-    assert re.search(r"▸ +challenger +#6 .* 121.*Approach 120", shown.get(), re.S)
+    assert re.search(r"▸ +challenger +#13 .* 121.*Approach 120", shown.get(), re.S)

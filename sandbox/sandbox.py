@@ -63,6 +63,7 @@ class Sandbox:
         self._private = [Path(path).absolute() for path in (*private, *(tree.source for tree in trees))]
         self._trees, self._editable_installs = list(trees), editable_installs
         self._env, self._helpers = dict(env or {}), dict(helpers or {})
+        self._real_paths: dict[str | Path, str] = {}
         self._parents: list[WarmParent] = []  # the last is the current one
         self.description: dict[str, Any] = {}
         """After `start`: `backend`, `landlock_abi`, `network`, `python`, `python_version` and `preload`."""
@@ -237,11 +238,12 @@ class Sandbox:
         return self._parents[-1]
 
     def _granted(self, job: Job) -> list[str]:
-        paths = [os.path.realpath(path, strict=True) for path in job.read]
-        for path in paths:
-            if not any(landlock.within(path, folder) for folder in self._grantable):
-                raise SandboxError(f"A job asks to read {path}, which the sandbox was not started with.")
-        return paths + self._public_within_private
+        for path in set(job.read) - self._real_paths.keys():
+            real = os.path.realpath(path, strict=True)
+            if not any(landlock.within(real, folder) for folder in self._grantable):
+                raise SandboxError(f"A job asks to read {real}, which the sandbox was not started with.")
+            self._real_paths[path] = real
+        return [self._real_paths[path] for path in job.read] + self._public_within_private
 
 
 def _placed(tree: Tree) -> dict[str, Path]:

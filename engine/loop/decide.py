@@ -21,6 +21,7 @@ from ..state.state import ANALYZE, CLEANUP, INITIAL, MAX_SUSPECT_FAULTS, RECHECK
 from ..state.view import read_only
 from . import ending, evaluating, inbox, validation
 from .fold import Fold
+from .seeding import LazyRandom
 from .warnings import warning
 
 
@@ -55,7 +56,7 @@ def decide(fold: Fold) -> ev.Event | None:
 
 
 def _rng(run: State, purpose: str) -> Random:
-    return Random(f"{run.settings.seed} {run.decisions} {purpose}")
+    return LazyRandom(f"{run.settings.seed} {run.decisions} {purpose}")
 
 
 def _draw_conclusions(run: State) -> ev.Event | None:

@@ -1,8 +1,7 @@
 """Apply SEARCH/REPLACE blocks. A block must fit exactly one place."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from itertools import accumulate, islice, pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, pairwise
 
 from .regions import Region, RegionError, marked_regions, markers
 from .replies import EditError, Patch, check_indenting
@@ -99,15 +98,15 @@ def _joined(left: str, right: str) -> bool:
 def _matches(lines: list[str], search: list[str], compare: Callable[[str], str]) -> Iterator[Region]:
     """Where `search` occurs. The loosest comparison also overlooks blank lines."""
     keys, wanted = list(map(compare, lines)), list(map(compare, search))
-    numbers = list(range(len(keys)))
+    numbers: Sequence[int] = range(len(keys))
     if compare is str.strip:
         numbers = [number for number in numbers if keys[number]]
         keys, wanted = list(filter(None, keys)), list(filter(None, wanted))
     text, needle = ("\n" + "\n".join(each) + "\n" for each in (keys, wanted))
+    first = counted = 0
     at = text.find(needle)
-    offsets = list(accumulate(len(key) + 1 for key in keys)) if at >= 0 else []
     while at >= 0:
-        first = bisect_right(offsets, at)
+        first, counted = first + text.count("\n", counted, at), at
         yield Region(numbers[first], numbers[first + len(wanted) - 1] + 1)
         at = text.find(needle, at + 1)
 

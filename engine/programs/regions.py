@@ -1,6 +1,8 @@
 """The parts of a program that may change: the lines between EVOLVE-BLOCK markers."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -94,27 +96,29 @@ def marked_regions(lines: list[str]) -> list[Region]:
     return regions
 
 
-def find_regions(code: str) -> list[Region]:
+@lru_cache(maxsize=8)
+def find_regions(code: str) -> tuple[Region, ...]:
     """What may change in `split_lines(code)`: the marked blocks, or everything if there are no markers."""
     lines = split_lines(code)
-    return marked_regions(lines) or [Region(0, len(lines))]
+    return (*marked_regions(lines),) or (Region(0, len(lines)),)
 
 
+@lru_cache(maxsize=8)
 def has_markers(code: str) -> bool:
     return bool(markers(split_lines(code)))
 
 
-def bodies(lines: list[str], regions: list[Region]) -> list[list[str]]:
+def bodies(lines: list[str], regions: Sequence[Region]) -> list[list[str]]:
     return [lines[start:end] for start, end in regions]
 
 
-def fixed_parts(lines: list[str], regions: list[Region]) -> list[list[str]]:
+def fixed_parts(lines: list[str], regions: Sequence[Region]) -> list[list[str]]:
     """The text before, between and after the regions, markers included."""
     edges = [0, *(edge for region in regions for edge in region), len(lines)]
     return [lines[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
-def with_bodies(lines: list[str], regions: list[Region], new: list[list[str]]) -> list[str]:
+def with_bodies(lines: list[str], regions: Sequence[Region], new: list[list[str]]) -> list[str]:
     """`lines` with each region's text replaced."""
     parts = zip(fixed_parts(lines, regions), [*new, []], strict=True)
     return list(chain.from_iterable(chain.from_iterable(parts)))

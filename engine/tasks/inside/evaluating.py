@@ -14,6 +14,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,25 +24,32 @@ _MAX_ITEMS = 200
 _ENCODED_BINARY = re.compile(r"[A-Za-z0-9+/]{1000,}={0,2}")
 _ABSENT = object()
 _WRAPPED_BY_LIBRARIES = {"print", "input", "open", "help", "exit", "quit", "breakpoint", "display", "_"}
+# This module is loaded once, in the warm parent.
+_INSTALLED = {
+    name for name in ("openevolve", "skydiscover", "shinka") if getattr(importlib.util.find_spec(name), "origin", None)
+}
+_WARM = next(reversed(sys.modules))
+"""The last module that was imported there."""
 
 
 def call_function(
     evaluator: str, stand_ins: str, function: str, program: str | None, keywords: dict[str, Any]
 ) -> dict[str, Any]:
     """OpenEvolve's and SkyDiscover's way: a function that takes the program's path. With none, only load it."""
-    path, home = _enter(evaluator, stand_ins), Path.cwd()
+    path, home = _enter(evaluator, stand_ins), os.getcwd()
+    name = os.path.splitext(os.path.basename(path))[0]
     try:
-        spec = importlib.util.spec_from_file_location(path.stem, path)
+        spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
-        module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         evaluate = getattr(module, function)
     except (Exception, SystemExit):
         return {"unloadable": _plain(traceback.format_exc(-3))}
     if program is None:
         return {}
-    names = _Names()
-    result = evaluate(str(home / program), **keywords)
+    names = _Names(module)
+    result = evaluate(os.path.join(home, program), **keywords)
     if hasattr(result, "__await__"):
         import asyncio
 
@@ -54,7 +62,7 @@ def call_function(
 
 def run_script(evaluator: str, stand_ins: str, program: str, arguments: list[str]) -> dict[str, Any]:
     """ShinkaEvolve's way: a script that leaves two JSON files in a folder."""
-    path, candidate = _enter(evaluator, stand_ins), str(Path(program).absolute())
+    path, candidate = Path(_enter(evaluator, stand_ins)), str(Path(program).absolute())
     results = Path(tempfile.mkdtemp(prefix="results-"))
     sys.argv = [str(path), "--program_path", candidate, "--results_dir", str(results), *arguments]
     main = sys.modules["__main__"] = ModuleType("__main__")
@@ -64,7 +72,7 @@ def run_script(evaluator: str, stand_ins: str, program: str, arguments: list[str
     names = None
     try:
         exec(compile(definitions, path, "exec", dont_inherit=True), vars(main))
-        names = _Names()
+        names = _Names(main)
         exec(compile(work, path, "exec", dont_inherit=True), vars(main))
     except SystemExit as exit:
         by_candidate = any(frame.filename == candidate for frame in traceback.extract_tb(exit.__traceback__))
@@ -86,20 +94,15 @@ def _split_script(path: Path) -> tuple[ast.Module, ast.Module]:
     return ast.Module(body[:cut], []), ast.Module([*futures, *body[cut:]], [])
 
 
-def _enter(evaluator: str, stand_ins: str) -> Path:
+def _enter(evaluator: str, stand_ins: str) -> str:
     """Make the task's modules importable, in child processes too, and stand-ins for tools that are not installed."""
-    path = Path(evaluator).absolute()
-    folders = [str(path.parent), str(Path.cwd())]
-    sys.path[:0], sys.argv = folders, [str(path)]
-    lacking = [str(folder) for folder in Path(stand_ins).iterdir() if not _is_installed(folder.name)]
+    path = os.path.abspath(evaluator)
+    folders = [os.path.dirname(path), os.getcwd()]
+    sys.path[:0], sys.argv = folders, [path]
+    lacking = [f"{stand_ins}/{name}" for name in os.listdir(stand_ins) if name not in _INSTALLED]
     sys.path += lacking
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH"), *lacking]))
     return path
-
-
-def _is_installed(package: str) -> bool:
-    spec = importlib.util.find_spec(package)
-    return bool(spec and spec.origin)
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
@@ -123,11 +126,16 @@ def _plain(value: Any, depth: int = 0) -> Any:
 class _Names:
     """The global names of the task's modules, and of the standard ones that scores rest on, as they are now."""
 
-    def __init__(self) -> None:
-        own = re.compile(rf"{re.escape(os.environ['EVOLOG_PROJECT'])}/(?!.*lib/python3)")
-        modules = (module for module in list(sys.modules.values()) if type(module) is ModuleType)
-        files = {module: str(vars(module).get("__file__")) for module in modules}
-        self._files = {module: file for module, file in files.items() if own.match(file)}
+    def __init__(self, evaluator: ModuleType) -> None:
+        project = f"{os.environ['EVOLOG_PROJECT']}/"
+        # Only the job's own imports: a fork must copy every page on which it looks at an object.
+        imported = map(sys.modules.get, list(takewhile(_WARM.__ne__, reversed(sys.modules))))
+        files = {each: str(vars(each).get("__file__")) for each in (evaluator, *imported) if type(each) is ModuleType}
+        self._files = {
+            module: file
+            for module, file in files.items()
+            if file.startswith(project) and "lib/python3" not in file[len(project) :]
+        }
         self._before = {module: dict(vars(module)) for module in (*self._files, builtins, json, math, time)}
 
     def rebound(self, own: set[str]) -> list[str]:

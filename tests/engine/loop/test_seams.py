@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from random import Random
 from types import SimpleNamespace
 
 import msgspec
@@ -10,6 +11,7 @@ import pytest
 import evolog
 from evolog.engine import registry
 from evolog.engine.generators.generator import Generator, base_of, written
+from evolog.engine.loop.seeding import LazyRandom
 from evolog.engine.programs.edits import Edit, EditError
 from evolog.engine.state.view import ReadOnlyError, read_only
 from evolog.engine.tasks.contract import Outcome
@@ -86,3 +88,11 @@ def test_the_view_reads_as_the_state_does_and_follows_it(state):
     copy.copy(view.best.metrics)["size"] = 0
     state.ranking.append(99)
     assert (view.ranking[-1], state.best.metrics) == (99, {"size": 1})
+
+
+def test_a_decision_draws_the_numbers_of_its_seed():
+    def draws(rng):
+        return rng.sample(range(99), 3), rng.gauss(), rng.random(), rng.getrandbits(31), copy.copy(rng).random()
+
+    assert draws(LazyRandom("1 2 choose")) == draws(Random("1 2 choose"))
+    assert copy.copy(LazyRandom("a")).random() == Random("a").random()

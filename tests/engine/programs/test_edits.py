@@ -107,12 +107,12 @@ def result(parent, reply):
 def test_markers_in_any_comment_style(style, case):
     start, end = (style.format(case(f"evolve-block-{kind}")) for kind in ("start", "end"))
     code = f"\ufeff{start}\r\na\r\n{end}\r\nb\r\n{start}\r\n{end}"
-    assert find_regions(code) == [Region(1, 2), Region(5, 5)]
+    assert find_regions(code) == (Region(1, 2), Region(5, 5))
 
 
 def test_without_markers_everything_may_change():
     code = 'x = [\n    "# EVOLVE-BLOCK-START",\n]\n# EVOLVE-BLOCK-START and EVOLVE-BLOCK-END mark a block\n'
-    assert find_regions(code) == [Region(0, 4)]
+    assert find_regions(code) == (Region(0, 4),)
 
 
 @pytest.mark.parametrize(

@@ -63,14 +63,14 @@ def test_a_diff_may_remove_an_sql_comment():
 @pytest.mark.parametrize("style", ["x = 1  # {}", 'f("#"); // {}', "int f() {{ /* {} */", "x = 1 -- {}"])
 def test_a_marker_may_follow_code(style):
     start, end = (style.format(f"EVOLVE-BLOCK-{edge}") for edge in ("START", "END"))
-    assert find_regions(f"{start}\na\n{end}\n") == [Region(1, 2)]
+    assert find_regions(f"{start}\na\n{end}\n") == (Region(1, 2),)
 
 
 @pytest.mark.parametrize(
     "line", ['x = "# EVOLVE-BLOCK-START"', 'x = """ # EVOLVE-BLOCK-START', "# a # EVOLVE-BLOCK-END"]
 )
 def test_a_marker_in_a_string_or_a_comment_is_none(line):
-    assert find_regions(f"{line}\na\n") == [Region(0, 2)]
+    assert find_regions(f"{line}\na\n") == (Region(0, 2),)
 
 
 @pytest.mark.parametrize("marks", [("  # EVOLVE-BLOCK-START", "# EVOLVE-BLOCK-END\n"), ("", "")])

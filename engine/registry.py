@@ -1,6 +1,6 @@
 """The generators by name. Any other name is a language model's.
 
-It lies below the settings, which need to know what a generator can do and not how it works.
+It lies below the settings and the models, which need to know what a generator can do and not how it works.
 """
 
 from typing import NamedTuple

@@ -15,9 +15,10 @@ from ..settings import Settings
 from ..tasks.contract import Host, LoadedTask
 from ..tasks.interpreter import find_interpreter
 from ..tasks.loading import load_task
-from .overrides import Overrides, split_task, user_settings, with_overrides
+from .overrides import Overrides, split_task, with_overrides
 from .plugins import load_plugins, locate
 from .trust import powers
+from .user_file import user_settings
 
 
 def for_new_run(suggested: Overrides, given: Overrides) -> tuple[Settings, Plugins]:

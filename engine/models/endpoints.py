@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit, urlunsplit
 
+from ..registry import DEFAULT_GENERATOR
 from .model import ModelError, ModelOptions, check_url
 from .secrets import REDACTED, redact
 from .texts import clean
@@ -195,12 +196,12 @@ def _find_key(variables: tuple[str, ...], url: str, from_user: bool) -> tuple[st
 
 def _unknown_name(name: str) -> str:
     prefix, slash, rest = name.partition("/")
-    close = difflib.get_close_matches(prefix.lower(), [*PROVIDERS] if slash else ["mutate"], n=1)
+    close = difflib.get_close_matches(prefix.lower(), [*PROVIDERS] if slash else [DEFAULT_GENERATOR], n=1)
     close += [each.name for each in PROVIDERS.values() if name.lower().startswith(each.families)]
     guess = ""
     if close:
-        guess = " Did you mean " + ("mutate?" if close[0] == "mutate" else f"{close[0]}/{rest or name}?")
+        guess = " Did you mean " + (f"{close[0]}/{rest or name}?" if close[0] in PROVIDERS else f"{close[0]}?")
     return redact(
         f"No provider is known for the model {name!r}.{guess} Use PROVIDER/NAME with one of "
-        f"{', '.join(PROVIDERS)}; or any name with --base-url URL; or command:PROGRAM; or mutate."
+        f"{', '.join(PROVIDERS)}; or any name with --base-url URL; or command:PROGRAM; or {DEFAULT_GENERATOR}."
     )

@@ -10,7 +10,7 @@ from ...eventlog import events as ev
 from ...eventlog.listing import list_runs
 from ...eventlog.reader import Log
 from ...eventlog.records import Record
-from ..config.overrides import dotted
+from ..config.keys import dotted
 from ..errors import InputError
 from ..loop.replay import state_at
 from ..prompts.calls import text_of

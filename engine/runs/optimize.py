@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from ..config import configure
-from ..config.overrides import Overrides, split_task, user_settings
+from ..config.overrides import Overrides, split_task
+from ..config.user_file import user_settings
 from ..errors import InputError
 from ..loop.engine import Engine
 from ..tasks.contract import LoadedTask

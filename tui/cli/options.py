@@ -114,7 +114,8 @@ _SETTING_OF = {"base_url": "model.base_url", "gpu": "task.gpu"}
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, by their `--set` keys."""
-    from ...engine.config.overrides import Typed, parse_assignment
+    from ...engine.config.overrides import parse_assignment
+    from ...engine.config.values import Typed
 
     given: dict[str, Any] = dict(map(parse_assignment, flags.get("assignments", ())))
     for flag, value in flags.items():

@@ -16,8 +16,9 @@ from ....eventlog import events as ev
 from ....eventlog.reader import Log, resolved
 from ....words import counted
 from ...config import configure, trust
-from ...config.overrides import Overrides, differences, split_task, user_settings, with_overrides
+from ...config.overrides import Overrides, differences, split_task, with_overrides
 from ...config.plugins import locate
+from ...config.user_file import user_settings
 from ...errors import InputError
 from ...policies.registry import Plugins
 from ...runs.launch import LONGEST_NAME, validate_generators

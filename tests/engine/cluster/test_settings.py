@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from evolog.engine.cluster import modules, opening, parcel, wire
 from evolog.engine.cluster.settings import cluster_of, scheduler_address, settled
 from evolog.engine.config import configure, trust
-from evolog.engine.config.overrides import Typed
+from evolog.engine.config.values import Typed
 from evolog.engine.errors import InputError, SetupError
 from evolog.engine.runs import launch
 from evolog.engine.settings import Settings, cores

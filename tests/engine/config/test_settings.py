@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evolog.engine.config import configure
-from evolog.engine.config.overrides import parse_assignment, parse_duration, without_effect
+from evolog.engine.config.overrides import parse_assignment, without_effect
+from evolog.engine.config.values import parse_duration
 from evolog.engine.errors import InputError
 from evolog.engine.models.model import ModelOptions
 from evolog.engine.policies.registry import BUILT_IN, built_in, options_class
@@ -172,7 +173,7 @@ def test_the_users_file_has_limits():
     write_own("")
     causes = capped("""
 from evolog.engine.errors import InputError
-from evolog.engine.config.overrides import user_settings
+from evolog.engine.config.user_file import user_settings
 from evolog.paths import config_folder
 deep = "[" + "a." * 200 + "a]\\n" + "".join(f"{'b.' * 200}c{i} = 1\\n" for i in range(20))
 for text in ("#" * 2**16, "#" * (2**16 + 1), "a." * 30_000 + "a = 1", "a = " + "[" * 60_000, deep):

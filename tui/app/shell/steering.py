@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from ....engine.config.overrides import Typed
+from ....engine.config.values import Typed
 from ....engine.errors import InputError
 from ....engine.policies.registry import SEARCH_METHODS
 from ....engine.runs import control

@@ -43,6 +43,8 @@ class Step:
         """The sandbox's settings for jobs that run side by side are undone, so that it runs as it does by hand."""
         env = {name: os.environ.get(name, str(cores())) for name in _THREAD_SETTINGS}
         env |= {"PYTHONUNBUFFERED": "", "PYTHONDONTWRITEBYTECODE": "", "EVOLOG_SEED": str(seed)}
+        if any(name.startswith(FOLDER) for name in files):  # It is probed.
+            env["CUDA_LAUNCH_BLOCKING"] = "1"  # Or a kernel's time would fall on a later line, outside the target.
         script = _ending_in_exec(self.command)
         if python_path:  # First, even where the command sets the path itself.
             script = f'export PYTHONPATH="$PYTHONPATH"; {script}'.replace(

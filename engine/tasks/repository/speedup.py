@@ -128,8 +128,9 @@ class SpeedupScorer(RepositoryScorer):
         share = reference.seconds / seconds if reference else 0.0
         if self._calls.watches and share < MIN_TARGET_SHARE:
             warnings["start-up"] = (
-                f"Start-up and other code take {1 - share:.0%} of the benchmark's {duration(seconds)}, so no edit "
-                f"can make it more than {1 / (1 - share):.2f}x as fast. Give the code under edit more work to do."
+                f"Start-up and other code take {1 - share:.0%} of the benchmark's {duration(seconds)}. Were the "
+                f"targets to take no time, it would be {1 / (1 - share):.2f}x as fast. "
+                "Give the code under edit more work to do."
             )
         if self._rebuilds:
             warnings["rebuilds"] = (

@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from statistics import median
 
-from .noise import Estimate, spread
+from .noise import Estimate, is_hopeless, spread
 
 Pair = tuple[float, float]
 """The seconds of the original, and of the candidate."""
 MIN_SPEEDUP = 0.005
 """A timed gain must be shown to exceed this share. Many edits change nothing, and each could pass by a hair."""
+SURE_SPEEDUP = 1.05
+"""However noisy the machine, timing goes on while a speed-up of this size is not ruled out."""
 TRIMMED = 0.2
 
 
@@ -42,3 +44,9 @@ def estimate_speedup(pairs: Sequence[Pair], scores: Sequence[float]) -> Estimate
     error = value * spread(winsorized) * math.sqrt((count - 1) / (kept * (kept - 1)))
     between = spread(scores) / math.sqrt(len(scores)) if len(scores) > 2 else 0.0
     return Estimate(value, max(error, between), kept - 1)
+
+
+def is_timed_in_vain(found: Estimate, bar: float, evaluations: int) -> bool:
+    """Whether it is unlikely to be shown faster than `bar`, and is surely not much faster."""
+    lead, deviation = found.value - bar * (1 + MIN_SPEEDUP), found.error * math.sqrt(evaluations)
+    return is_hopeless(lead, deviation, evaluations) and found.value + found.margin(0.01) < bar * SURE_SPEEDUP

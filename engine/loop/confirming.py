@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from ...analysis.noise import UNKNOWN, Estimate, estimate, is_hopeless, mean, spread
-from ...analysis.speedups import MIN_SPEEDUP, estimate_speedup
+from ...analysis.speedups import MIN_SPEEDUP, estimate_speedup, is_timed_in_vain
 from ...eventlog import events as ev
 from ..state.state import INITIAL, Sample, State, Work
 from ..state.steps.best import exact_judge, measurements, unselected
@@ -54,16 +54,20 @@ def finding(run: State, work: Work) -> Finding:
         is_known = len(fresh.scores) >= INITIAL_MEASUREMENTS - 1 or (fresh.scores and not spread(scores))
         return "gain" if is_known else "unclear"
     judge, rival = exact_judge(run), sample_of(run, run.best.id)
-    if not judge.improves(mean(scores), bar):
-        return "no gain"
-    if fresh.scores:
+    if fresh.scores and judge.improves(mean(scores), bar):
         gain = gain_between(run, fresh, run.best.id, rival)
         risk = RISK if run.settings.noise_repeats is None else RISK_IN_ONE_STEP
         floor = 0 if run.task.baseline is None else MIN_SPEEDUP * bar
         if gain.exceeds(floor, risk) and judge.improves(score_of(fresh).value, bar):
             return "gain"
-    hopeless = is_hopeless(judge.gain(mean(scores), bar), deviation(scores, rival.scores), len(scores))
-    return "no gain" if hopeless or len(fresh.scores) >= MAX_MEASUREMENTS else "unclear"
+    if len(fresh.scores) >= MAX_MEASUREMENTS:
+        return "no gain"
+    if fresh.pairs:
+        hopeless = is_timed_in_vain(score_of(Sample.of(work.results)), bar + judge.least_gain(bar), len(scores))
+    else:
+        lead = judge.gain(mean(scores), bar)
+        hopeless = lead <= judge.least_gain(bar) or is_hopeless(lead, deviation(scores, rival.scores), len(scores))
+    return "no gain" if hopeless else "unclear"
 
 
 def score_of(sample: Sample, alike: Sequence[float] = ()) -> Estimate:

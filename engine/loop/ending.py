@@ -1,6 +1,7 @@
 """The end of a run: the winner is measured afresh against the initial program, and gives way if it shows no gain."""
 
 from ...analysis.noise import UNKNOWN, Estimate, finite, is_hopeless, spread
+from ...analysis.speedups import is_timed_in_vain
 from ...eventlog import events as ev
 from ..state.limits import evaluations_left, out_of_time, reached_target
 from ..state.objectives import wins_on_objectives
@@ -86,8 +87,12 @@ def _next_to_measure(run: State, best: Candidate) -> int | None:
     if fixed or initial is None or count >= confirming.MAX_MEASUREMENTS:
         return None
     gain = _gain(run, ours, initial)
+    if gain.exceeds(0, _risk(run, best)):
+        return None
+    if ours.pairs:
+        return None if is_timed_in_vain(confirming.score_of(ours), 1, count) else best.id
     deviation = confirming.deviation(ours.scores, _final(run, initial.id).scores)
-    return None if gain.exceeds(0, _risk(run, best)) or is_hopeless(gain.value, deviation / 2, count) else best.id
+    return None if is_hopeless(gain.value, deviation / 2, count) else best.id
 
 
 def _checked(run: State, best: Candidate, complete: bool) -> ev.WinnerChecked:

@@ -31,16 +31,17 @@ def first_verdict(run: State, event: ev.CandidateSettled, work: Work) -> None:
     _crown(run, candidate.id)
 
 
-def later_verdict(run: State, event: ev.CandidateSettled) -> None:
+def later_verdict(run: State, event: ev.CandidateSettled, before: float | None) -> None:
     """A winner keeps its place unless it has lost its score, shown no gain, or fallen well behind another."""
-    if event.candidate == run.best_id:
+    is_out = event.score is None or event.new_best is False
+    if event.candidate == run.best_id and (is_out or run.improves(before, event.score)):
         ranked = [run.candidates[each] for each in run.ranking]
         heir = successor(run, ranked)
         # One that was passed over only had to beat this winner, and may be far ahead of those before it.
         runner_up = next((each for each in reversed(ranked) if each.id not in run.checks), None)
         if heir and runner_up and run.improves(runner_up.score, heir.score):
             heir = runner_up
-        if event.score is None or event.new_best is False or (heir and run.improves(heir.score, event.score)):
+        if is_out or (heir and run.improves(heir.score, event.score)):
             run.improvements = [each for each in run.improvements if each != event.candidate]
             _crown(run, heir.id if heir else None)
     update_judge(run)

@@ -87,7 +87,7 @@ def _candidate_settled(run: State, event: ev.CandidateSettled) -> None:
     if work:
         first_verdict(run, event, work)
     else:
-        later_verdict(run, event)
+        later_verdict(run, event, old.score)
     if run.backlog:
         take_from_backlog(run)
 

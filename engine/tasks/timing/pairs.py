@@ -7,7 +7,7 @@ from itertools import combinations
 from random import Random
 from statistics import median
 
-from ....analysis.speedups import Pair, gains, speedup
+from ....analysis.speedups import SURE_SPEEDUP, Pair, gains, speedup
 from ....sandbox import Result
 
 Run = Callable[[], Awaitable[Result]]
@@ -20,7 +20,6 @@ MAX_HOLDOUT_PAIRS = 48
 MAX_SECONDS = 30.0
 """An evaluation that has three pairs, and has timed for this long, takes no more."""
 PLAINLY_SLOWER = math.log(1.15)
-WORTH_FINDING = math.log(1.05)
 FAR_AHEAD = 1.15
 PRECISE_ENOUGH = 0.0125
 """The standard error at which an evaluation ends. The engine asks for another where it needs more."""
@@ -67,7 +66,7 @@ class Timer:
             if abs(lead) > margin or lead < -PLAINLY_SLOWER:
                 return True
             # A candidate that looks no better gets no second evaluation, so noise must not hide a gain here.
-            may_hide_gain = WORTH_FINDING - margin < lead <= 0 and sum(map(sum, pairs)) < MAX_SECONDS
+            may_hide_gain = math.log(SURE_SPEEDUP) - margin < lead <= 0 and sum(map(sum, pairs)) < MAX_SECONDS
             return len(pairs) >= 2 * MAX_PAIRS if may_hide_gain else self.is_precise(pairs)
 
         return enough

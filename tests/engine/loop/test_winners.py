@@ -1,6 +1,7 @@
 """The best program is really the best: gains are real, noise is found, and the ending checks the winner."""
 
 import itertools
+from functools import partial
 from random import Random
 
 import pytest
@@ -72,6 +73,18 @@ def test_a_quiet_spell_while_the_original_is_timed_confirms_no_luck_afterwards(d
     run = world.run(db, search="independent", budget=60, seed=1)
     assert column(db, "SELECT DISTINCT candidate FROM improvements") == [0, 60]
     assert abs(run.best.score - 1.05) < run.best.margin < 0.025
+
+
+def test_an_ending_that_bears_out_the_best_gives_no_second_chance_to_those_it_beat(db):
+    world = timed_world(lambda number: 1.0, lambda number: 0.08 if number else 0.002)
+    run = world.run(db, search="independent", budget=40, seed=2)
+    assert column(db, "SELECT DISTINCT candidate FROM improvements") == [0]
+    assert run.usage.full_evaluations < 40 * 3
+
+
+def test_a_speed_up_of_5_percent_is_found_on_a_noisy_machine(tmp_path):
+    world = partial(timed_world, lambda number: 1.05 if number else 1.0, lambda number: 0.08)
+    assert sum(world().run(tmp_path / f"{seed}.db", budget=1, seed=seed).best.id for seed in range(20)) >= 18
 
 
 def test_a_large_gain_and_a_plain_loss_take_few_evaluations(db):

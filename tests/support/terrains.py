@@ -13,7 +13,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import accumulate, count, pairwise
+from itertools import accumulate, combinations, count, pairwise
 from random import Random
 from statistics import mean, median
 
@@ -327,6 +327,53 @@ def cusps(x, optimum, instance):
     return sum(abs(d) ** 0.5 for d in _offsets(x, optimum))
 
 
+def crowding(x, optimum, instance):
+    """Pairs of numbers are points, to be placed far apart."""
+    points = list(zip(x[::2], x[1::2], strict=True))
+    return 7.1 - min(math.dist(a, b) for a, b in combinations(points, 2))
+
+
+def tour(x, optimum, instance):
+    """The numbers put some towns in order."""
+    towns = [(_noise(instance, town, "x"), _noise(instance, town, "y")) for town in range(len(x))]
+    route = [town for _, town in sorted(zip(x, towns, strict=True))]
+    return sum(math.dist(a, b) for a, b in pairwise([*route, route[0]]))
+
+
+def clauses(x, optimum, instance):
+    """The clauses of a random 3-SAT formula that the signs leave false."""
+    return sum(all((x[index] > 0) != sign for index, sign in clause) for clause in _formula(instance, len(x)))
+
+
+@cache
+def _formula(instance, size):
+    rng = Random(f"formula {instance}")
+    return [[(index, rng.random() < 0.5) for index in rng.sample(range(size), 3)] for _ in range(4 * size)]
+
+
+def terraces(x, optimum, instance):
+    return math.floor(3 * math.dist(x, optimum))
+
+
+def shells(x, optimum, instance):
+    """Salomon's function."""
+    radius = math.dist(x, optimum)
+    return 1 - math.cos(2 * math.pi * radius) + 0.5 * radius
+
+
+def fit(x, optimum, instance):
+    """The error of a small network against one with the optimum's weights."""
+
+    def network(weights, at):
+        return sum(a * math.tanh(at - b) for a, b in zip(weights[::2], weights[1::2], strict=True))
+
+    return math.hypot(*(network(x, at) - network(optimum, at) for at in range(-4, 5)))
+
+
+def powers(x, optimum, instance):
+    return sum(abs(d) ** (1 + index / 4) for index, d in enumerate(_offsets(x, optimum))) ** 0.5
+
+
 TUNING = {
     "bowl": Terrain(bowl, 10),
     "bowl, good start": Terrain(bowl, 10, step=0.2, head_start=0.8),
@@ -345,8 +392,6 @@ TUNING = {
     "needles, good start": Terrain(needles, 8, step=0.4, touched=1, bugs=0, spread=5, head_start=0.6),
     "slope 15%": Slope(0.15, bugs=0.2, spread=1),
     "slope 40%, good start": Slope(0.4, bugs=0.3, head_start=10),
-}
-HELD_OUT = {
     "chain": Terrain(chain, 7, step=0.45, bugs=0.12),
     "dunes": Terrain(dunes, 5, step=0.5, touched=1, bugs=0.25, spread=4),
     "ridge, good start": Terrain(ridge, 6, step=0.25, touched=3, head_start=0.5),
@@ -356,6 +401,17 @@ HELD_OUT = {
     "cusps, good start": Terrain(cusps, 12, step=0.3, bugs=0.2, head_start=0.7),
     "slope 20%": Slope(0.2, bugs=0.15, spread=0.7),
     "slope 30%, good start": Slope(0.3, bugs=0.05, head_start=8),
+}
+HELD_OUT = {
+    "spread": Terrain(crowding, 10, step=0.5, bugs=0.2),
+    "tour": Terrain(tour, 12, step=0.9, touched=1, bugs=0.1, borrows=0.2),
+    "clauses": Terrain(clauses, 15, step=1.1, touched=2, bugs=0.3),
+    "terraces": Terrain(terraces, 6, step=0.35, bugs=0.15),
+    "shells": Terrain(shells, 4, step=0.4, bugs=0.05, spread=4),
+    "fit, good start": Terrain(fit, 6, step=0.3, touched=3, bugs=0.25, head_start=0.6),
+    "powers, good start": Terrain(powers, 9, step=0.45, touched=1, head_start=0.4),
+    "slope 12%": Slope(0.12, bugs=0.25, spread=0.6),
+    "slope 35%, good start": Slope(0.35, bugs=0.15, head_start=6),
 }
 
 

@@ -8,6 +8,9 @@ from ..method import is_gain
 LINE = "line"
 """The tag that names a candidate's line, by the id of the line's first program."""
 MAX_ATTEMPTS = 50
+AFTER_GAIN, AFTER_TIE, AFTER_LOSS = 2, 1.5, 0.85
+"""Ambition holds steady where one change in five gains."""
+MAX_AMBITION = 6
 STALLED_AFTER = 3
 """Times the usual wait for a gain. A steady climb waits that long once in twenty."""
 
@@ -26,8 +29,10 @@ class Line(msgspec.Struct):
     stall: int = 0
     """Steps since its last gain."""
     gains: int = 0
-    ambitious: bool = False
-    """Whether its next prompt asks for a large change."""
+    ambition: float = 1.0
+    """The odds that a prompt asks for a large change. They rise with a gain or a tie, and fall with a loss."""
+    credit: float = 0.0
+    """Toward the next such prompt, so that they come evenly."""
     attempts: list[int] = []
 
     @classmethod
@@ -48,10 +53,14 @@ class Line(msgspec.Struct):
     def is_improved_by(self, run: State, candidate: Candidate) -> bool:
         return is_gain(run, candidate, run.merit(self.best))
 
+    @property
+    def ambitious(self) -> bool:
+        return self.credit + self.ambition / (1 + self.ambition) >= 1
+
     def chosen(self, candidate: Candidate) -> None:
-        """Large and ordinary changes take turns, until a gain or a tie calls for a large one."""
         self.attempts = [*self.attempts, candidate.id][-MAX_ATTEMPTS:]
-        self.ambitious ^= candidate.operator != "debug"
+        if candidate.operator != "debug":
+            self.credit = (self.credit + self.ambition / (1 + self.ambition)) % 1
 
     def step(self) -> None:
         self.steps += 1
@@ -61,11 +70,16 @@ class Line(msgspec.Struct):
         """A free gain moves the head, and says nothing of whether the model is still gaining."""
         self.head, self.best = candidate.id, run.rank(candidate.id)[0]
         if run.is_paid(candidate):
-            self.stall, self.gains, self.ambitious = 0, self.gains + 1, True
+            self.stall, self.gains = 0, self.gains + 1
+            self._adapt(AFTER_GAIN)
 
-    def offer_tie(self, run: State, candidate: Candidate, drift_after: int) -> None:
+    def miss(self, run: State, candidate: Candidate, drift_after: int) -> None:
         """On a plateau the line moves on to each program that is no worse, so that it can cross."""
-        if candidate.score is not None and not candidate.passed_over and run.rank(candidate.id)[0] >= self.best:
-            self.ambitious = True
-            if 0 < drift_after <= self.stall:
-                self.head = candidate.id
+        ties = not candidate.passed_over and run.rank(candidate.id)[0] >= self.best
+        if run.is_paid(candidate):
+            self._adapt(AFTER_TIE if ties else AFTER_LOSS)
+        if ties and 0 < drift_after <= self.stall:
+            self.head = candidate.id
+
+    def _adapt(self, factor: float) -> None:
+        self.ambition = min(max(self.ambition * factor, 1 / MAX_AMBITION), MAX_AMBITION)

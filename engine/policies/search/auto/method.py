@@ -21,12 +21,12 @@ from .odds import Drafts, Rate
 
 FIRST_MISSES = 2
 """Drafts are worth most while the climb is still ahead, so the first come early."""
-FIRST_DRAFTS, LATER_DRAFTS = 6, 3
+FIRST_DRAFTS, LATER_DRAFTS = 8, 3
 """The most that one restart makes."""
 MIN_CHANCE = 4
 """Steps without a gain that a new line is allowed."""
-UNPROMPTED_DRIFT = 10
-"""Most mutations that tie are no change at all, and would pile up."""
+DRIFT, UNPROMPTED_DRIFT = 5, 10
+"""Many changes that tie are dead code, which would pile up."""
 MATES = 3
 
 
@@ -34,7 +34,7 @@ class AutoOptions(Options, frozen=True):
     restart_after: Amount = 8
     """The fewest candidates without a gain before a restart, but for the first, which only drafts. 0 is never."""
     drift_after: Amount | None = None
-    """Candidates without a gain before a tie becomes the parent. By default 1, or 10 with `mutate`. 0 is never."""
+    """Candidates without a gain before a tie becomes the parent. By default 5, or 10 with `mutate`. 0 is never."""
     stop: bool = True
     """Whether to end the run when it is saturated or has no signal."""
     patience: Count | None = None
@@ -195,8 +195,8 @@ class Auto(SearchMethod):
             line = line or leader
             line.gain(run, candidate)
         elif line:
-            usual = 1 if run.settings.prompted else UNPROMPTED_DRIFT
-            line.offer_tie(run, candidate, usual if self.options.drift_after is None else self.options.drift_after)
+            usual = DRIFT if run.settings.prompted else UNPROMPTED_DRIFT
+            line.miss(run, candidate, usual if self.options.drift_after is None else self.options.drift_after)
         if leads and run.is_paid(candidate):
             self.stall, self.ending = 0, None
             self.misses = 0 if self.restarts else max(0, self.misses - 1)

@@ -55,8 +55,8 @@ def operators(run):
 
 
 def test_after_two_misses_it_drafts_with_a_list_of_the_approaches_tried_and_takes_up_one_that_leads(db):
-    run = trapped(iter([129, 110, 140, 120, 100, 135]), climb=4).run(db, search="auto", budget=11)
-    assert (operators(run), [each.score for each in run.candidates[10:]]) == ("iiiddddddii", [144, 148])
+    run = trapped(iter([129, 110, 140, 120, 100, 135, 125, 115]), climb=4).run(db, search="auto", budget=13)
+    assert (operators(run), [each.score for each in run.candidates[12:]]) == ("iiiddddddddii", [144, 148])
     prompt = column(db, "SELECT prompt FROM model_calls WHERE candidate = 6")[0]
     assert ("Approach 110. -> score 110" in prompt, "Approach 129." in prompt) == (True, True)
     assert ("x = 130" in prompt, moves(db)) == (False, ["restart"])
@@ -89,6 +89,14 @@ def test_on_a_slope_few_candidates_go_to_drafts_that_cannot_catch_up(db, draft):
     assert sum(each.operator == "improve" for each in run.candidates) >= 52
 
 
+@pytest.mark.parametrize(("step", "ambitious"), [(1, 25), (-1, 6)])
+def test_it_asks_for_large_changes_while_they_gain(db, step, ambitious):
+    rng = Random(0)
+    slope = world(exact, writing(lambda request: parent_of(request) + step * rng.uniform(1, 2)))
+    slope.run(db, search="auto", budget=30, **{"auto.restart_after": 0})
+    assert column(db, "SELECT count(*) FROM model_calls WHERE prompt LIKE '%be ambitious%'") == [ambitious]
+
+
 def test_restarts_can_be_turned_off(db):
     run = trapped(iter([]), 0).run(db, search="auto", budget=12, **{"auto.restart_after": 0})
     assert ({each.parent for each in run.candidates[2:]}, moves(db)) == ({1}, [])
@@ -119,7 +127,7 @@ def test_it_drifts_across_a_plateau_that_greedy_cannot_leave(db):
     plateau = world(
         lambda trial: float(exact(trial) > 8), writing(lambda r: (parent_of(r) or 0) + 1 + rng.random() / 9)
     )
-    assert [plateau.run(db, search=search, budget=25).best_score for search in ("greedy", "auto")] == [0, 1]
+    assert [plateau.run(db, search=search, budget=40).best_score for search in ("greedy", "auto")] == [0, 1]
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("maximize", 1), ("minimize", -1)])

@@ -15,12 +15,28 @@ from evolog.engine.policies.registry import ALLOCATORS, SEARCH_METHODS
 from support.model_server import HANG_UP, ModelServer, Response, completion, failure
 from support.processes import descendants, processes
 from support.runs import assert_sound, column, evolog, make_task, reply, rows, spawn, until
+from support.tasks import write
 from support.terminal import Terminal
 
 ENGINES = 4
 KILLS_A_RUN = 4
 GENE_MODES = ("evolve", "use", "off")
-CHECKER = "def check(answer, case):\n    return answer * (1 + case / 100)\n"
+CHECKER = (
+    "def check(answer, case):\n    return {'score': answer * (1 + case / 100), 'metrics': {'size': abs(answer)}}\n"
+)
+NOISY_CHECKER = "import os\ndef check(answer, case):\n    return answer + os.urandom(1)[0] / 256\n"
+AGENT = """
+import json, os, subprocess, sys, urllib.request
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": sys.stdin.read()}]}).encode()
+headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+answer = urllib.request.urlopen(urllib.request.Request(url, body, headers))
+text = json.load(answer)["choices"][0]["message"]["content"]
+open("program.py", "w").write(text.partition("```python\\n")[2].partition("```")[0])
+subprocess.run(["evolog-try"])
+"""
+KINDS = ("plain", "noisy", "tuned", "repository", "agent", "objectives", "planned")
+"""Their number shares no factor with that of the search methods, so that all pairs come up."""
 TOML = "cases = 16\n[limits]\nseconds = 1\nmemory_mb = 200\n"
 BAD_PROGRAMS = (
     "while True: pass",
@@ -54,6 +70,23 @@ def unreliable_model(seed):
     return respond
 
 
+def commands(folder):
+    """How each kind of run starts."""
+    task = make_task(folder / "task", checker=CHECKER, toml=TOML)
+    noisy = make_task(folder / "noisy", checker=NOISY_CHECKER, toml=TOML)
+    write(folder, {"agent.py": AGENT, "repo/lib.py": "def solve():\n    return 1.0\n", "repo/bench.py": "import lib\n"})
+    timed = ("--edit", "lib.py", "--bench", "python -S bench.py", "--set", "task.seconds=2")
+    return {
+        "plain": ("run", task, "--tune", "off"),
+        "noisy": ("run", noisy),
+        "tuned": ("run", task, "--tune", "on"),
+        "repository": ("optimize", folder / "repo", *timed),
+        "agent": ("run", task, "--agent", f"command:python {folder / 'agent.py'}"),
+        "objectives": ("run", task, "--objective", "size:min", "--require", "size<=3"),
+        "planned": ("run", task, "--planner", "m"),
+    }
+
+
 @dataclass
 class Soak:
     folder: Path
@@ -65,7 +98,7 @@ class Soak:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self):
-        self.db, self.task = self.folder / "evolog.db", make_task(self.folder / "task", checker=CHECKER, toml=TOML)
+        self.db, self.commands = self.folder / "evolog.db", commands(self.folder)
         policies = (itertools.cycle(names) for names in (SEARCH_METHODS, ALLOCATORS, GENE_MODES, (1, 1, 1, 2)))
         plans = list(itertools.islice(enumerate(zip(*policies, strict=True)), len(self.shares)))
         with ModelServer(unreliable_model(self.seed)) as self.server, ThreadPoolExecutor(ENGINES) as pool:
@@ -93,7 +126,8 @@ class Soak:
         genes = GENE_MODES[(GENE_MODES.index(genes) + rounds) % len(GENE_MODES)]
         rng, name = random.Random(f"{self.seed} {number}"), f"run-{number}"
         command = (
-            *("run", self.task, "--name", name, "--search", search, "--allocator", allocator, "--genes", genes),
+            *self.commands[KINDS[number % len(KINDS)]],
+            *("--name", name, "--search", search, "--allocator", allocator, "--genes", genes),
             *("--model", "m", "--base-url", self.server.url, "--workers", 2, "--budget", 10**6),
             *("--seed", number, "--set", f"proposals={proposals}"),
         )

@@ -173,9 +173,9 @@ class Auto(SearchMethod):
         if line and paid and candidate.operator != "debug":
             line.step()
             self.misses += line is self.leader
-            parent = run.candidates[candidate.parents[0]]
-            if candidate.score is not None and parent.score is not None:
-                self.drafts.add_edit(candidate.score - parent.score)
+            before = None if candidate.parent is None else run.candidates[candidate.parent].score
+            if candidate.score is not None and before is not None:
+                self.drafts.add_edit(candidate.score - before)
         if candidate.score is not None:
             self._place(run, candidate, line)
         if self.drafts_due and self.leader and not self.drafts.could_lead(self.leader):

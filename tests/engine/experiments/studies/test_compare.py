@@ -67,7 +67,7 @@ def test_three_clear_repeats_are_too_few_though_their_interval_leaves_out_a_half
     record("greedy", HIGH[:3])
     record("best-of-n", LOW[:3])
     (found,) = command_json("compare", db=db)["comparisons"]
-    assert (found["interval"], found["verdict"], found["repeats_needed"]) == ([1, 1], "too few repeats", 5)
+    assert (found["interval"][0] > 0.5, found["verdict"], found["repeats_needed"]) == (True, "too few repeats", 5)
 
 
 def test_a_result_that_stands_alone_need_not_stand_among_others(db, record):

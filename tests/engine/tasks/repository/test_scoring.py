@@ -41,6 +41,17 @@ async def test_a_prompt_stays_small_and_has_what_a_model_needs(repository):
     assert failed.status == "invalid" and "test_direct" in failed.feedback
 
 
+async def test_the_time_of_a_gpu_kernel_counts_for_the_target_that_launched_it(repository):
+    """As CUDA does, this waits for the kernel at its launch if told to, and else when the result is read."""
+    launch = (
+        "import os, time\nWAITS = 'CUDA_LAUNCH_BLOCKING' in os.environ\ndef work(n):\n    time.sleep(0.06 * WAITS)\n"
+    )
+    files = {"lib.py": launch, "bench.py": "import lib, time\nlib.work(1)\ntime.sleep(0.04 * (not lib.WAITS))\n"}
+    async with repository.evaluator(files, **PYTHON) as evaluate:
+        outcome = await evaluate()
+    assert "start-up" not in outcome.warnings
+
+
 async def test_the_user_hears_what_limits_the_benchmark(repository):
     files = {"lib.py": FAST, "bench.py": "import lib, os\nprint(lib.work(1), lib.work(1), os.urandom(8))\n"}
     async with repository.evaluator(files, **PYTHON) as evaluate:

@@ -79,6 +79,11 @@ class Relay:
     def terms(self) -> Terms:
         return self._provider.prices.terms
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether it failed in a way that the next call need not."""
+        return self.response.status == 502
+
     def transcript(self) -> tuple[str, list[str]]:
         """All that precedes the conversation, and each of its messages. The log stores each text once."""
         field = "input" if self._route == "/responses" else "messages"

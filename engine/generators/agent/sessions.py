@@ -212,7 +212,8 @@ class _Session:
             error = f"{problem} {trouble or ''}".strip()
         if trouble and code and fingerprint(code) == fingerprint(self._base):
             code, error = "", f"The agent changed nothing. {trouble}".strip()
-        fault = bool(error and trouble and self._said is None and not refusal)
+        is_sound = self._said is not None or refusal or (self._relay and self._relay.may_pass)
+        fault = bool(error and trouble and not is_sound)
         if fault and (hidden := self._setup.sandbox.hidden(output)):
             error += f" It may need {hidden[0]}, which it cannot read. Allow that with --set coder.read=PATH."
         code_id, plan_id, output_id = (

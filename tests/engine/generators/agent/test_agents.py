@@ -15,7 +15,7 @@ from evolog.engine.generators.agent.workspace import read_back
 from evolog.engine.programs import bundle
 from evolog.engine.programs.edits import EditError
 from evolog.eventlog.events import Task
-from support.model_server import ModelServer, completion, failure
+from support.model_server import ModelServer, Response, completion, failure
 from support.runs import assert_sound, column, evolog, evolog_json, make_task, program, reply, rows, spawn, until
 from support.sandboxes import BACKENDS, marker, processes_with
 
@@ -208,3 +208,10 @@ def test_only_the_regions_of_the_programs_files_are_read_back():
     for files in ({"a.py": program(2)}, {"a.py": program(2), "b.py": "x" * 1000}):
         with pytest.raises(EditError):
             read_back(task, None, base, files, 1000)
+
+
+def test_a_lost_first_reply_costs_a_candidate_and_not_the_run(search, db):
+    answers = iter([Response(200, iter([b'{"choices": [{"message": {"content": "cut'])), "2"])
+    with ModelServer(lambda request: next(answers)) as server:
+        summary = evolog_json(*search("write(float(ask()))", server, "--budget", 2), db=db)
+    assert (summary["status"], summary["best_candidate"], summary["best_score"]) == ("finished", 2, 2)

@@ -98,6 +98,19 @@ def test_the_check_derives_only_the_decisions_of_this_version(methods):
     assert after["decisions"] > 10 and after["other_versions"] == before["other_versions"]
 
 
+def test_format_2_reads_whole_and_goes_on(db):
+    """By 0.3.0, with scripted models, scores and timings."""
+    winners = {"auto": 8, "tuned": 50, "noisy": 2, "timed": 2, "fork": 4}
+    with Log(unpack("format-2", db)) as log:
+        found = verify(log)
+    assert (found.problems, found.events, found.head) == ([], 691, "554dbbe54c88ce7ebf86df08e76dea3d")
+    assert {name: command_json("show", name, db=db)["best_candidate"] for name in winners} == winners
+    assert column(db, "SELECT sum(length(prompt)) FROM model_calls") == [33784]
+    for name in ("auto", "fork"):
+        assert landscapes.world().resume(db, name, budget=16, python=sys.executable).usage.proposed == 16
+    assert_sound(db)
+
+
 def migrate_until(db, last):
     """Die as the statement with that number starts, counting from the first that changes the file."""
     connect, writes = sqlite3.connect, count()

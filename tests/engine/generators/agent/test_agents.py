@@ -214,4 +214,4 @@ def test_a_lost_first_reply_costs_a_candidate_and_not_the_run(search, db):
     answers = iter([Response(200, iter([b'{"choices": [{"message": {"content": "cut'])), "2"])
     with ModelServer(lambda request: next(answers)) as server:
         summary = evolog_json(*search("write(float(ask()))", server, "--budget", 2), db=db)
-    assert (summary["status"], summary["best_candidate"], summary["best_score"]) == ("finished", 2, 2)
+    assert (summary["status"], summary["best_score"], summary["lost_calls"]) == ("finished", 2, 1)

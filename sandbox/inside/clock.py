@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from contextlib import suppress
@@ -13,18 +14,22 @@ _MIN_SUSPENSION = 0.25
 
 
 class Clock:
+    """It moves only by `tick`, so that no suspension can fall between noticing the time and judging it."""
+
     def __init__(self, cores: int, pid: int) -> None:
         self.waited = 0.0
         self._cores = cores
         self._suspended = self._suspended_in_window = 0.0
         self._before = dict(_thread_times(pid))
         self._latest: dict[str, tuple[float, float]] = {}
-        self.started = self._window_start = self._last_tick = time.monotonic()
+        self._keeper_cpu = time.process_time()
+        self.started = self._window_start = self._now = time.monotonic()
 
-    def tick(self, expected: float) -> None:
-        """The keeper meant to be away for `expected` seconds. Much more means that the machine stood still."""
-        now = time.monotonic()
-        late, self._last_tick = now - self._last_tick - expected, now
+    def tick(self, pause: float = 0.0) -> None:
+        """Much more time than the keeper's own work and its `pause` explain means that the machine stood still."""
+        now, cpu = time.monotonic(), time.process_time()
+        late = now - self._now - (cpu - self._keeper_cpu) - pause
+        self._now, self._keeper_cpu = now, cpu
         if late > _MIN_SUSPENSION:
             self._suspended += late
             self._suspended_in_window += late
@@ -32,15 +37,17 @@ class Clock:
     def sample(self, pids: Iterable[int]) -> None:
         for pid in pids:
             self._latest.update(_thread_times(pid))
-        if time.monotonic() - self._window_start >= _WINDOW:
-            self.settle(time.monotonic())
+        self.tick()
+        if self._now - self._window_start >= _WINDOW:
+            self.settle()
 
     def remaining(self, limit: float) -> float:
-        elapsed = time.monotonic() - self.started
-        return min(limit + self.waited, limit * MAX_STRETCH + self._suspended) - elapsed
+        return min(limit + self.waited, limit * MAX_STRETCH + self._suspended) - (self._now - self.started)
 
-    def settle(self, now: float) -> None:
+    def settle(self, ended: float = math.inf) -> None:
         """Add to `waited` what the job has lost since the last time."""
+        self.tick()
+        now = min(self._now, ended)
         ran, queued = [0.0], [0.0]
         for thread, times in self._latest.items():
             before = self._before.get(thread, (0.0, 0.0))

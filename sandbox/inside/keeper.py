@@ -189,9 +189,8 @@ class Watch:
                 cpu = time.process_time()
                 exceeded = self._check()
                 cpu = time.process_time() - cpu
-                clock.tick(cpu)
                 if is_due:
-                    clock.settle(time.monotonic())
+                    clock.settle()
                 if exceeded or (is_due and clock.remaining(limit) <= 0):
                     return exceeded or "seconds"
                 next_check = now + max(_CHECK_EVERY, cpu / _CHECKING_SHARE)

@@ -4,18 +4,21 @@ import asyncio
 import os
 import signal
 import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from evolog.sandbox import Command, Job, Limits
+from evolog.sandbox.inside.clock import Clock
 from support.sandboxes import BACKENDS, call, marker, processes_with, until
 
-pytestmark = pytest.mark.parametrize("sandbox", BACKENDS, indirect=True)
+each_backend = pytest.mark.parametrize("sandbox", BACKENDS, indirect=True)
 CORE = max(os.sched_getaffinity(0))
 
 
+@each_backend
 async def test_a_suspension_is_not_counted(sandbox):
     name = marker()
     script = "import time\nfor _ in range(8): time.sleep(0.05)"
@@ -33,6 +36,14 @@ async def test_a_suspension_is_not_counted(sandbox):
     assert result.seconds < 1 < result.waited_seconds
 
 
+def test_a_suspension_while_the_keeper_looks_at_the_job_is_not_counted():
+    clock = Clock(1, os.getpid())
+    time.sleep(0.3)
+    clock.sample([os.getpid()])
+    assert clock.waited > 0.25 and clock.remaining(0.2) > 0
+
+
+@each_backend
 async def test_time_lost_to_other_work_is_not_counted(sandbox):
     body = "end = time.process_time() + 0.2\nwhile time.process_time() < end: pass\nreturn os.sched_getaffinity(0)"
     with ExitStack() as stack:
@@ -46,6 +57,7 @@ async def test_time_lost_to_other_work_is_not_counted(sandbox):
     assert 0.2 <= result.seconds < 0.5
 
 
+@each_backend
 async def test_a_job_whose_processes_compete_with_each_other_still_times_out(sandbox):
     body = "os.fork(); os.fork(); os.fork()\nwhile True: pass"
     result = await sandbox.run(call(body, cores=[CORE], limits=Limits(seconds=0.3)))
@@ -53,6 +65,7 @@ async def test_a_job_whose_processes_compete_with_each_other_still_times_out(san
     assert result.cpu_seconds < 0.9
 
 
+@each_backend
 async def test_a_timed_command_is_measured_without_the_warm_parent(sandbox):
     plain, timed = [await sandbox.run(Job(Command(["sh", "-c", "cat; exit 3"], b"in", timed=t))) for t in (False, True)]
     assert (timed.stdout, timed.exit_code) == ("in", 3)

@@ -21,6 +21,14 @@ from evolog.tui.app.shell.typeahead import drained
 class Tui:
     def __init__(self, app, pilot):
         self.app, self.pilot, self.frame = app, pilot, app.frame
+        self._waiting, self._handled = False, app._wait_until_idle
+        app._wait_until_idle = self._between_keys
+
+    async def _between_keys(self):
+        """Or the speed of the machine would decide whether a key finds the rows that the one before it asked for."""
+        await self._handled()
+        while self._waiting and self.busy:
+            await asyncio.sleep(0.002)
 
     @property
     def moment(self):
@@ -50,12 +58,14 @@ class Tui:
         return "\n".join("".join(strip.text for strip in row) for row in self.strips)
 
     async def press(self, *keys, wait=True):
-        """All at once, as a slow link delivers them. `wait` is for the work that they start."""
+        """All at once, as a slow link delivers them. `wait` is for the work that each starts."""
+        self._waiting = wait
         for key in keys:
             character = {"space": " "}.get(key, key if len(key) == 1 else None)
             self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
         await drained(self.app)
         await self.settle(wait)
+        self._waiting = False
 
     async def enter(self, words):
         """Replace what the focused line of a dialog holds, and press Enter."""

@@ -1,6 +1,5 @@
 """Grep, blame, diff and costs, and the candidates that their results lead to."""
 
-import asyncio
 import re
 
 from evolog.tui import text
@@ -74,9 +73,5 @@ async def test_costs_follow_the_timeline_and_lead_to_each_best(stories):
         await tui.press(*"(((((")
         usage = tui.moment.run.usage
         assert 0 < usage.calls < 24 and f"{text.dollars(usage.cost)} in {usage.calls} calls" in tui.text
-        await tui.press("L")
-        async with asyncio.timeout(10):  # The costs are read in a thread.
-            while "$0.0960 in 24 calls" not in tui.text:
-                await asyncio.sleep(0.02)
-        await tui.press("tab", "home", "j", "enter")
+        await tui.press("L", "tab", "home", "j", "enter")
         assert f"Candidate #{bests[-2]}" in tui.text

@@ -36,11 +36,13 @@ class Judge(msgspec.Struct, frozen=True):
         """Any score is infinitely better than none."""
         if score is None or other is None:
             return -inf if score is None else inf
-        return self.merit(score) - self.merit(other)
+        return self.merit(score - other)
 
     def improves(self, score: float | None, other: float | None) -> bool:
         """Whether `score` is a real gain on `other`."""
-        return self.gain(score, other) > (0 if other is None else self.least_gain(other))
+        gain = self.gain(score, other)
+        return gain > 0 and (other is None or gain > self.least_gain(other))
 
     def ties(self, score: float, other: float) -> bool:
-        return not (self.improves(score, other) or self.improves(other, score))
+        gain = self.merit(score - other)
+        return abs(gain) <= self.least_gain(other if gain > 0 else score)

@@ -13,6 +13,7 @@ from ..policies.policy import Options, Policy
 from ..policies.registry import BUILT_IN, SEARCH_METHODS
 from ..policies.search.method import SearchMethod
 from ..policies.search.plugin_errors import source_files, with_error_reports, with_location
+from .keys import slug
 
 ENTRY_POINTS = "evolog.search"
 _NAME = re.compile(r"[\w-]+")
@@ -21,8 +22,8 @@ _TAKEN = ("model", "task", "initial", "gene-trial", "told", *BUILT_IN)
 
 def locate(search: str) -> str:
     """The name to record: a file by its full path, so that the run resumes from any folder."""
-    if (slug := search.strip().lower().replace("_", "-")) in SEARCH_METHODS:
-        return slug
+    if (name := slug(search.strip())) in SEARCH_METHODS:
+        return name
     return os.path.realpath(expanded(search)) if _is_file(search) else search
 
 

@@ -119,7 +119,7 @@ async def tell(
             margin=result.margin,
             metrics=result.metrics,
             feedback=f"{log.texts[result.feedback]}\n{notice}".strip(),
-            new_best=number in state.improvements or number == state.best_id,
+            new_best=result.was_best or number == state.best_id,
             best_candidate=state.best_id,
             best_score=state.best_score,
             run_status=status_of(log, state.name),

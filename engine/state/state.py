@@ -73,6 +73,8 @@ class Candidate(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Measurements showed no gain, so it is not the best program, however high its score."""
     evaluations: int = 0
     """Full ones, up to its verdict."""
+    was_best: bool = False
+    """It is among the run's `improvements`, which take long to search."""
 
     @property
     def parent(self) -> int | None:
@@ -302,7 +304,7 @@ class State(msgspec.Struct):
         """The sort key of a scored candidate: the greater is the better, and the earlier wins a tie."""
         score = self.candidates[candidate].score
         assert score is not None
-        return self.merit(score), -candidate
+        return self.judge.merit(score), -candidate
 
     def ranked(self, candidates: list[Candidate]) -> list[int]:
         """The scored ones among a run's candidates in the order of `rank`, quickly even if they are many."""

@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any, NoReturn, TypeVar, cast
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 _T = TypeVar("_T")
 _PLAIN = frozenset({int, float, str, bool, type(None)})
@@ -24,7 +24,8 @@ class ReadOnlyError(TypeError):
 
 def read_only(value: _T) -> _T:
     kind = type(value)
-    return value if kind in _PLAIN else cast(_T, (_WRAPPERS.get(kind) or _new_wrapper(kind))(value))
+    view: _T = value if kind in _PLAIN else (_WRAPPERS.get(kind) or _new_wrapper(kind))(value)
+    return view
 
 
 def amended(view: _T, **fields: object) -> _T:
@@ -50,6 +51,9 @@ class _ListGuard:
 class _FrozenDict(_DictGuard, dict[Any, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
+
+
+_EMPTY = _FrozenDict()
 
 
 class _FrozenList(_ListGuard, list[Any]):
@@ -176,7 +180,9 @@ def _freezer(kind: type[msgspec.Struct]) -> Callable[[Any], Any]:
         nonlocal last
         original, copy = last  # The settings and the task are asked for again and again.
         if struct is not original:
-            copy = replace(struct, **{name: _frozen(getattr(struct, name)) for name in names})
+            copy = replace(struct)
+            for name in names:
+                force_setattr(copy, name, _frozen(getattr(struct, name)))
             last = struct, copy
         return copy
 
@@ -196,6 +202,8 @@ def _may_change(info: msgspec.inspect.Type) -> bool:
 
 def _frozen(value: Any) -> Any:
     if type(value) is dict:
+        if not value:
+            return _EMPTY
         flat = _PLAIN.issuperset(map(type, value.values()))
         return _FrozenDict(value if flat else {key: _frozen(each) for key, each in value.items()})
     if type(value) is list:

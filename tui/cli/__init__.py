@@ -1,5 +1,6 @@
 """The `evolog` command. A command's module is imported only when it is needed, which keeps start-up quick."""
 
+import gc
 import io
 import sys
 from pkgutil import resolve_name
@@ -89,5 +90,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="evolog")
 def main() -> None:
     """Improve programs by LLM-driven search. Try: evolog run circle26"""
+    gc.set_threshold(20_000)  # Imports and logs make many objects and little garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A character that the terminal lacks must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -46,7 +46,7 @@ class Watch(msgspec.Struct):
             outcome = Outcome(candidate.id, error_signature(run, original(run, candidate)), telling)
             self.recent = [*self.recent[1 - self.window :], outcome]
             self.stall += 1
-            if candidate.id == run.best_id or candidate.id in run.improvements:
+            if candidate.id == run.best_id or candidate.was_best:
                 if self.stall > STALL:
                     detail = f"candidate {candidate.id} ended a stall of {self.stall} candidates"
                     self.breakthrough = ev.Finding("breakthrough", detail, (candidate.id,))

@@ -17,6 +17,7 @@ def _best_changed(run: State, event: ev.BestChanged) -> None:
     _crown(run, event.candidate)
     if event.candidate is not None and run.improvements[-1:] != [event.candidate]:
         run.improvements.append(event.candidate)
+        run.candidates[event.candidate] = replace(run.candidates[event.candidate], was_best=True)
 
 
 def first_verdict(run: State, event: ev.CandidateSettled, work: Work) -> None:
@@ -43,6 +44,7 @@ def later_verdict(run: State, event: ev.CandidateSettled, before: float | None) 
             heir = runner_up
         if is_out or (heir and run.improves(heir.score, event.score)):
             run.improvements = [each for each in run.improvements if each != event.candidate]
+            run.candidates[event.candidate] = replace(run.candidates[event.candidate], was_best=False)
             _crown(run, heir.id if heir else None)
     update_judge(run)
 
@@ -57,12 +59,16 @@ def successor(run: State, ranked: list[Candidate]) -> Candidate | None:
 
 def unselected(candidate: Candidate, work: Work) -> Sample:
     """A candidate's measurements, less a first one that got it measured again by being good."""
-    results = [result for result in work.results if result.kind == "full" and result.score is not None]
+    results = _scored(work)
     return Sample.of(results if candidate.operator == INITIAL else results[1:])
 
 
 def measurements(work: Work) -> list[float]:
-    return [result.score for result in work.results if result.kind == "full" and result.score is not None]
+    return Sample.of(_scored(work)).scores
+
+
+def _scored(work: Work) -> list[ev.EvaluationFinished]:
+    return [result for result in work.results if result.kind == "full" and result.score is not None]
 
 
 def exact_judge(run: State) -> Judge:

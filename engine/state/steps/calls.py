@@ -103,8 +103,8 @@ def _for_genes(run: State, call: ev.CallRequested) -> bool:
 
 def _note_reply(run: State, request: ev.CallRequested, reply: ev.CallAnswered) -> None:
     seen = run.replies[request.model]
-    if reply.finish in ("stop", "length"):
-        tokens = reply.output_tokens
+    tokens, has_price = reply.output_tokens, reply.cost is not None or request.reserved
+    if reply.finish in ("stop", "length") and (tokens is not None or has_price):
         if tokens is None:
             cut_at = request.max_tokens if reply.finish == "length" else None
             tokens = cut_at or len(run.texts.raw(reply.reply)) // BYTES_PER_TOKEN

@@ -72,7 +72,8 @@ def _scores_withdrawn(run: State, event: ev.ScoresWithdrawn) -> None:
     outdated = [each for each in run.candidates if each.code and each.status != "duplicate"]
     for candidate in outdated:
         recount(run, candidate.status, "pending")
-        change(run, candidate.id, status="pending", score=None, spread=None, metrics={}, feedback=None, output=None)
+        unscored = {"score": None, "spread": None, "feedback": None, "output": None, "was_best": False}
+        change(run, candidate.id, status="pending", metrics={}, **unscored)
         run.work.pop(candidate.id, None)
     run.backlog = [candidate.id for candidate in reversed(outdated)]
     if len(run.candidates) == 1 and run.initial and run.task.initial:

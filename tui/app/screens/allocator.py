@@ -105,7 +105,7 @@ class Allocator(View):
         decision, run = self._decision(seq), self.moment.run
         candidate = run.candidates[decision.candidate]
         outcome: Part = status(candidate.status) if candidate.score is None else text.score(candidate.score)
-        if candidate.score is not None and candidate.id in run.improvements:
+        if candidate.score is not None and candidate.was_best:
             missed = decision.detail.get("incumbent") == "reject"
             outcome = (f"★ {outcome}" + " missed" * missed, BAD if missed else BEST)
         return [candidate.id, _decided(decision), outcome, decision.reason]

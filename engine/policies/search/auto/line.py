@@ -55,12 +55,16 @@ class Line(msgspec.Struct):
 
     @property
     def ambitious(self) -> bool:
-        return self.credit + self.ambition / (1 + self.ambition) >= 1
+        return self._next_credit >= 1
+
+    @property
+    def _next_credit(self) -> float:
+        return self.credit + self.ambition / (1 + self.ambition)
 
     def chosen(self, candidate: Candidate) -> None:
         self.attempts = [*self.attempts, candidate.id][-MAX_ATTEMPTS:]
         if candidate.operator != "debug":
-            self.credit = (self.credit + self.ambition / (1 + self.ambition)) % 1
+            self.credit = self._next_credit % 1
 
     def step(self) -> None:
         self.steps += 1

@@ -40,9 +40,8 @@ class Drafts(msgspec.Struct):
         if count < MIN_SAMPLES:
             return self.made < 2 * MIN_SAMPLES + int(stalls)
         deviation = spread(self.merits)
-        if (
-            count > MIN_SAMPLES and deviation * (1 + stalls) < OPTIMISM * edit
-        ):  # Then an edit can gain as much as a draft.
+        edits_gain_as_much = deviation * (1 + stalls) < OPTIMISM * edit
+        if count > MIN_SAMPLES and edits_gain_as_much:
             return False
         reach = (OPTIMISM + math.sqrt(leader.stall / count) / 2) * (1 + 2 / count)
         return mean(self.merits) + reach * deviation >= leader.best

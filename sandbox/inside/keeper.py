@@ -145,7 +145,8 @@ class Watch:
             os.close(fd)
         with ours, launcher:
             message, listeners = wire.receive(ours, 4096)
-            for fd in {*files, *listeners, *(c.pipe for c in captures.values())} - {files.report, *streams}:
+            still_open = {*files, *(c.pipe for c in captures.values())} - {files.report, *streams}
+            for fd in (*still_open, *listeners):  # a listener may have the number of a stream that was just closed
                 self.cleanup.callback(os.close, fd)
             if message != child.CONFINED:
                 return message.decode(errors="replace") or "the job's process died before it began", []

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from evolog.sandbox import Command, Job, Limits, Sandbox, SandboxError, bubblewrap, probe
+from evolog.sandbox import Command, Job, Limits, Sandbox, SandboxError, Tree, bubblewrap, probe
 from evolog.sandbox.inside import landlock
+from support.processes import descendants
 from support.sandboxes import BACKENDS, DAEMON, allowed, call, marker, processes_with, started, until, value
 
 ENGINE = """
@@ -170,3 +171,34 @@ async def test_toolchains_on_the_path_work_and_personal_programs_are_named(backe
 async def test_a_python_built_for_an_old_c_library_runs_jobs(tagged, monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     assert await value(tagged[0], "return 1") == 1
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+async def test_no_kind_of_job_leaves_a_descriptor_or_a_mount_behind(backend, tmp_path):
+    (tmp_path / "data").write_text("1")
+    tree, others = Tree(tmp_path), descendants(os.getpid())
+    jobs = [
+        call("os.chmod('job.py', 0o700); print(1)", collect=["job.py"]),
+        call("os.abort()"),
+        call("time.sleep(60)", limits=Limits(seconds=0.02)),
+        call("return 1", serve=lambda listening: listening.close()),
+        call("open('data', 'w')", tree=tree, watch=["data"], collect_changes=True),
+        *(Job(Command([name], b"in", timed=timed)) for name in ("cat", "no-such-tool") for timed in (False, True)),
+    ]
+
+    def descriptors(process):
+        return len([*(process / "fd").iterdir()])
+
+    async def held_after_a_round():
+        for job in jobs:
+            await sandbox.run(job)
+        folders = [Path(f"/proc/{pid}") for pid, _ in sorted(descendants(os.getpid()) - others)]
+        mounts = [(each / "mounts").read_text().count("\n") for each in folders]
+        return [descriptors(each) for each in folders], mounts
+
+    sandbox = await started(backend, trees=[tree])
+    try:
+        first, own = await held_after_a_round(), descriptors(Path("/proc/self"))
+        assert await held_after_a_round() == first and descriptors(Path("/proc/self")) <= own
+    finally:
+        await sandbox.close()

@@ -48,6 +48,7 @@ _PAGES = (
 )
 _ANSWERS = ("answers.csv", "solution.csv", "test_labels.csv")
 _TABLE_SUFFIXES = re.compile(r"\.(csv|tsv|xlsx?|ods|jsonl?|parquet|feather|zip|gz|7z)\b.*")
+_MAY_HOLD_LABELS = re.compile(r".*(train|label|annot).*\.(xlsx?|ods|jsonl?|parquet|feather|zip|gz|7z)", re.I)
 _TRAINING_LABELS = ("train_labels.csv", "trainlabels.csv")
 
 _TASK = '''\
@@ -206,6 +207,11 @@ def _copy_other_files(
         if _gives_labels_away(name.lower(), stems):
             continue
         depth = next((i for i, folder in enumerate(folders) if "train" in folder.lower()), None)
+        if depth is None and _MAY_HOLD_LABELS.fullmatch(file):
+            raise InputError(
+                f"{public.root / name} may hold labels, and only a CSV file can be rid of the held-out ones. "
+                "Save it as CSV or move it away. If it has no labels, copy it to the task's data/ afterwards."
+            )
         if depth is not None and (path.stem in moved or file in moved):
             # A folder further down may name the class.
             test = re.sub("train", "test", folders[depth], flags=re.I)

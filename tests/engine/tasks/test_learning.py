@@ -188,6 +188,16 @@ def test_labels_without_an_id_are_refused(tmp_path):
         init_competition(source, tmp_path / "task")
 
 
+@pytest.mark.parametrize("name", ["train_folds.parquet", "annotations/Train.json", "all_labels.csv.gz"])
+def test_labels_that_cannot_be_looked_into_are_refused(tmp_path, name):
+    source = write(tmp_path / "source", KAGGLE | {name: "?", "prices.parquet": "?"})
+    with pytest.raises(InputError, match=f"{name} may hold labels"):
+        init_competition(source, tmp_path / "task")
+    (source / name).unlink()
+    init_competition(source, tmp_path / "task")
+    assert (tmp_path / "task/data/prices.parquet").exists()
+
+
 def test_splits_by_time_and_by_group(tmp_path):
     days = [f"2024-{month:02}-{day:02}" for day in (1, 2) for month in range(1, 11)]
     rows = [(100 + i, i % 2, days[i % 20], f"home{i % 25}", pet(i)) for i in range(100)]

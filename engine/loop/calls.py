@@ -38,7 +38,7 @@ class Calls:
         """`model` takes the place of the one that the request names."""
         call = _Call(request, Estimate(run, request), self._post)
         system, user = text_of(run, request.system), text_of(run, request.user)
-        prompt = Request(system, user, request.max_tokens, request.cache_marks, call.advance)
+        prompt = Request(system, user, request.max_tokens, request.cache_marks, call.advance, request.reserved > 0)
         self._open.add(call)
         return self._run(call, model or self._models[request.model], prompt)
 

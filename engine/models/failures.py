@@ -58,6 +58,7 @@ _STATUS_OF_TYPE = {
     "overloaded_error": 529,
     "server_is_overloaded": 529,
 }
+NO_ROUTE_ADVICE = "For --max-cost to allow for its price, set model.input_price and model.output_price."
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,10 @@ class Failure:
     @property
     def unsupported(self) -> bool:
         return bool(_UNSUPPORTED.search(self.details))
+
+    @property
+    def no_route(self) -> bool:
+        return self.status == 404 and "max price" in self.details
 
     @property
     def needs_responses(self) -> bool:

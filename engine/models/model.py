@@ -116,6 +116,8 @@ class Request:
     """The length of each prefix of `system + user` that the provider should cache."""
     on_tokens: Callable[[int], None] = field(default=lambda tokens: None, compare=False, repr=False)
     """Hears about how many tokens have come so far."""
+    capped: bool = False
+    """Money is reserved for it, which its bill must not pass."""
 
 
 class Reply(msgspec.Struct, frozen=True):

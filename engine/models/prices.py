@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .endpoints import ANTHROPIC, DEEPSEEK, GEMINI, OPENAI, OPENROUTER, Endpoint
-from .model import ModelOptions, Terms
+from .model import ModelOptions, Request, Terms
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -24,6 +24,8 @@ CACHE_WRITE, LONG_CACHE_WRITE = 1.25, 2.0
 _TIERS = {"flex": 0.5, "priority": 2.0, "fast": 2.0, "ultrafast": 6.0}
 _GEMINI_TIERS = {"flex": 0.5, "priority": 1.8}
 _US_ONLY = 1.1
+_DEAREST_ROUTE = 2.0
+"""OpenRouter's hosts of one model differ in price. A lower ceiling would often leave none."""
 
 
 class Usage(NamedTuple):
@@ -77,7 +79,16 @@ class Prices:
         if listing and long != short:
             prices = [price for hour in hours for price in vars(listing.get_prices(hour)).values()]
             long_from = min(tier.start for price in prices for tier in getattr(price, "tiers", ()))
-        return Terms(*short, context, long_from, long if long_from else None, self._tier_markup)
+        route_markup = _DEAREST_ROUTE if self._provider is OPENROUTER else 1.0
+        return Terms(*short, context, long_from, long if long_from else None, self._tier_markup, route_markup)
+
+    def ceiling(self, request: Request) -> dict[str, Any]:
+        """The fields that keep OpenRouter from a route that costs more than was reserved for the call."""
+        terms, routing = self.terms, self._options.extra.get("provider") or {}
+        if not (request.capped and self._provider is OPENROUTER and isinstance(routing, dict)):
+            return {}
+        prices = {"prompt": terms.input_price or 0, "completion": terms.output_price or 0}
+        return {"provider": {"max_price": {part: terms.route_markup * each for part, each in prices.items()}} | routing}
 
     def cost(self, usage: Usage) -> float | None:
         """Dollars, or None if a price or a count is unknown."""

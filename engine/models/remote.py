@@ -7,7 +7,7 @@ from typing import Any
 
 from .apis import APIS, LIMIT_FIELDS, ChatApi, MessagesApi, ResponsesApi
 from .endpoints import ANTHROPIC, OLLAMA, OPENROUTER, Endpoint, suggestion
-from .failures import Failure, read_failure
+from .failures import NO_ROUTE_ADVICE, Failure, read_failure
 from .model import MAX_REPLY_TOKENS, Finish, ModelError, ModelOptions, Reply, Request, Terms
 from .prices import Prices
 from .readers import READERS, Reader
@@ -91,6 +91,7 @@ class RemoteModel:
         body = {"model": self._name, "temperature": options.temperature, "top_p": options.top_p}
         body |= {"stream": stream or None, **self._api.fields(request, self._limit(request), stream)}
         body = {field: value for field, value in body.items() if field not in self._dropped} | options.extra
+        body |= self._prices.ceiling(request)
         return {field: value for field, value in body.items() if value is not None}
 
     def _limit(self, request: Request) -> int | None:
@@ -182,6 +183,8 @@ class RemoteModel:
         }[failure.kind]
         if failure.kind == "config" and failure.bad_key:
             advice = endpoint.key_advice
+        elif failure.no_route:
+            advice = NO_ROUTE_ADVICE
         elif failure.kind == "config" and "service_tier" in failure.details:
             advice = "This model does not offer that tier. Unset it with --set model.service_tier=null."
         elif failure.kind == "config" and failure.no_model:

@@ -124,5 +124,5 @@ def _prices(run: State, model: str, prompt_tokens: int) -> tuple[float, float] |
     prices = known.input_price, known.output_price
     if known.long_prices and prompt_tokens > known.long_from:
         prices = known.long_prices
-    factor = (known.tier_markup if _seen(run, model).tiered else 1) / 1e6
+    factor = known.route_markup * (known.tier_markup if _seen(run, model).tiered else 1) / 1e6
     return prices[0] * factor, prices[1] * factor

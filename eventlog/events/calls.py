@@ -24,6 +24,8 @@ class ModelTerms(Part, frozen=True):
     """The two prices for a prompt of more than `long_from` tokens."""
     tier_markup: float = 1.0
     """How many times these prices the dearest tier costs that the server may choose by itself."""
+    route_markup: float = 1.0
+    """How many times these prices a router may pay for a call under `max_cost`."""
 
 
 class CallRequested(Event, frozen=True):

@@ -91,3 +91,5 @@ def assert_sound(db):
         for run in log.run_names():
             checked = audit.check(log, run, plugins=audit.plugins_of(log, run))
             assert checked.difference is None, checked.difference.explain(checked.fold.run)
+            state = checked.fold.run
+            assert {each.id for each in state.candidates if each.was_best} == set(state.improvements)

@@ -9,7 +9,7 @@ import msgspec
 
 from ...models.apis import APIS, LIMIT_FIELDS
 from ...models.endpoints import ANTHROPIC, OPENAI, OPENROUTER, resolve
-from ...models.failures import Failure, read_failure
+from ...models.failures import NO_ROUTE_ADVICE, Failure, read_failure
 from ...models.model import ModelError, ModelOptions, Reply, Request, Terms
 from ...models.prices import Prices, tier_for
 from ...models.readers import READERS, Reader
@@ -73,16 +73,13 @@ class Relay:
         self.response = Response.error(400, "The run is ending.")
         self.reply: Reply | None = None
         self.error = ""
+        self.may_pass = False
+        """It failed in a way that the next call need not."""
         self.wanted = True
 
     @property
     def terms(self) -> Terms:
         return self._provider.prices.terms
-
-    @property
-    def may_pass(self) -> bool:
-        """Whether it failed in a way that the next call need not."""
-        return self.response.status == 502
 
     def transcript(self) -> tuple[str, list[str]]:
         """All that precedes the conversation, and each of its messages. The log stores each text once."""
@@ -105,16 +102,17 @@ class Relay:
             except TimeoutError:
                 raise ModelError("retry", f"No whole reply within {timeout:g} s.", maybe_billed=True) from None
         except ModelError as error:
-            self.error = str(error)
-            self.response = Response.error(502 if error.kind == "retry" else 400, self.error)
+            self.error, self.may_pass = str(error), error.kind == "retry"
+            self.response = Response.error(502 if self.may_pass else 400, self.error)
             raise
+        self.may_pass = False
         return self.reply
 
     async def _send(self, request: Request) -> Reply:
         endpoint, data = self._provider.endpoint, bytearray()
         reader = READERS[self._route](states_cost=endpoint.provider is OPENROUTER)
         transport = self._provider.transport(self._route, self._betas)
-        async with transport.post(endpoint.route(self._route), self._final_body(request.max_tokens)) as answer:
+        async with transport.post(endpoint.route(self._route), self._final_body(request)) as answer:
             async for piece in answer.pieces:
                 reader.feed(piece)
                 data += piece
@@ -132,8 +130,8 @@ class Relay:
         self.response = Response(200, bytes(data), "text/event-stream" if reader.streamed else "application/json")
         return self._reply(reader)
 
-    def _final_body(self, limit: int | None) -> dict[str, Any]:
-        endpoint, options = self._provider.endpoint, self._provider.options
+    def _final_body(self, request: Request) -> dict[str, Any]:
+        endpoint, options, limit = self._provider.endpoint, self._provider.options, request.max_tokens
         body = {**self._body, "model": endpoint.names[0]}
         if self._route == "/messages":
             body["max_tokens"] = limit
@@ -145,14 +143,17 @@ class Relay:
             body["max_completion_tokens" if endpoint.is_openai else "max_tokens"] = limit
             body["stream_options"] = {"include_usage": True} if body.get("stream") else None
             body["service_tier"] = tier_for(endpoint, options)
-        extra = {field: value for field, value in options.extra.items() if field != "stream"}
-        return {field: value for field, value in (body | extra).items() if value is not None}
+        body |= {field: value for field, value in options.extra.items() if field != "stream"}
+        body |= self._provider.prices.ceiling(request)
+        return {field: value for field, value in body.items() if value is not None}
 
     def _error(self, failure: Failure, reader: Reader) -> ModelError:
         """A request that the server will not take is the agent's to mend. A wrong key or name stops the run."""
         endpoint, kind, advice = self._provider.endpoint, failure.kind, ""
         if kind == "config" and failure.bad_key:
             advice = endpoint.key_advice
+        elif failure.no_route:
+            advice = NO_ROUTE_ADVICE
         elif kind == "config" and failure.no_model:
             advice = (
                 f"Check the model's name, and that its server has the {ROUTES[self._route]} API, as this agent needs."

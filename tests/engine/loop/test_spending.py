@@ -16,7 +16,7 @@ from evolog.eventlog.events import Quote
 from evolog.tui.cli import signals
 from evolog.tui.cli.progress import Progress
 from support.billing_soak import ENDINGS, soak_run
-from support.model_server import ModelServer, completion
+from support.model_server import ModelServer, Response, completion
 from support.runs import assert_sound, column, evolog, evolog_json, make_task, reply, rows, spawn, until
 from support.simulation import finish
 
@@ -193,3 +193,24 @@ def test_cache_marks_are_places_in_the_whole_prompt(world, db):
 @pytest.mark.parametrize("ending", ["SIGKILL", "SIGTERM", "stop twice"])
 def test_no_bill_passes_the_cap_or_the_total(tmp_path, ending):
     assert soak_run(tmp_path, ENDINGS.index(ending))["dollars billed"] > 0
+
+
+def test_openrouter_takes_no_route_that_would_pass_the_cap(tmp_path, db):
+    """The server takes the dearest host that it is allowed, and each reply is as long as it may be."""
+    numbers, bills, hosts = itertools.count(), [], [30, 100]
+
+    def route(request):
+        assert request.body["provider"]["sort"] == "latency"
+        allowed = [each for each in hosts if each < request.body["provider"]["max_price"]["completion"]]
+        if not allowed:
+            return Response(404, {"error": {"message": "No endpoints found that satisfy the max price"}})
+        bills.append(request.limit * max(allowed) / 1e6)
+        return completion(reply(next(numbers)), usage={"completion_tokens": request.limit, "cost": bills[-1]})
+
+    with ModelServer(route) as server:
+        model = ("--model", "openrouter/a/b", "--base-url", server.url, "--set", "model.input_price=1")
+        sorting = ("--set", 'model.extra={"provider": {"sort": "latency"}}')
+        run = ("run", make_task(tmp_path / "task"), *model, *sorting, "--max-cost", 0.5)
+        assert evolog_json(*run, "--set", "model.output_price=20", db=db)["cost"] == pytest.approx(sum(bills))
+        assert 0.25 < sum(bills) <= 0.5
+        assert "set model.input_price" in evolog_json(*run, "--set", "model.output_price=10", db=db, expect=1)["reason"]

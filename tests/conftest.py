@@ -1,4 +1,7 @@
+import gc
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -8,10 +11,21 @@ from support.runs import SPAWNED
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_finish():
+    """Or every full collection of garbage would look through all the tests and modules."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def private_home(tmp_path_factory, monkeypatch):
+def private_home(homes, monkeypatch):
     """No test reads or writes the settings, the trust marks or the log of whoever runs it."""
-    home = tmp_path_factory.mktemp("user")
+    home = Path(tempfile.mkdtemp(dir=homes))
     (home / "config/evolog").mkdir(parents=True)
     # The tuner's candidates depend on timing, and most tests count candidates.
     (home / "config/evolog/settings.toml").write_text('tune = "off"\n')

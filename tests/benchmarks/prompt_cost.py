@@ -5,6 +5,7 @@
 Each tool runs at its defaults, through its own command, against a scripted server. One reply in seven gains, as in
 recorded runs. The requests are then billed under two simulated caches, at four characters a token: an `automatic`
 one that keeps every prefix, and a `marked` one that keeps only what a request marks and charges for the write.
+The whole bill adds the replies, which are short edits, or whole programs where a prompt asks for a draft.
 """
 
 import argparse
@@ -24,6 +25,8 @@ from support.model_server import ModelServer
 
 MODEL = "gpt-6.2-sol"
 READ, WRITE, MIN_CACHED = 0.1, 1.25, 4 * 1024
+OUTPUT_PRICE = 5
+"""In input tokens."""
 LINES, EDITED, GAINS = 250, 10, 1 / 7
 DESCRIPTION = "Improve this solver. It must keep its interface, and a higher quality is better. " * 10
 EVALUATOR = """\
@@ -70,9 +73,15 @@ def scripted():
     return respond
 
 
-def requests_of(command):
+def requests_of(command, replies):
     """Each as its whole text, and the prefixes that it marks."""
-    with tempfile.TemporaryDirectory() as folder, ModelServer(scripted()) as server:
+    respond = scripted()
+
+    def keeping(request):
+        replies.append(reply := respond(request))
+        return reply
+
+    with tempfile.TemporaryDirectory() as folder, ModelServer(keeping) as server:
         (task := Path(folder, "task")).mkdir()
         (task / "initial_program.py").write_text(program(Random("initial"), 1))
         (task / "evaluator.py").write_text(EVALUATOR)
@@ -116,13 +125,14 @@ def main():
     commands = {"OpenEvolve": [given.peer_venv / "bin/openevolve-run", *files, "-i", given.candidates]}
     ours = ("run", "task", "--model", MODEL, "--base-url", "{url}", "--budget", given.candidates, "--seed", 0)
     commands |= {str(each): [each, *ours] for each in given.evolog}
-    print("Tokens a call: sent, billed under the automatic cache, and under the marked one")
+    print("Tokens a call: sent, billed under the automatic cache, under the marked one, and whole under the automatic")
     peer = None
     for name, command in commands.items():
-        requests = list(requests_of(command))
+        requests = list(requests_of(command, replies := []))
         tokens = [
             mean(each) / 4 for each in ([len(text) for text, _ in requests], automatic(requests), marked(requests))
         ]
+        tokens.append(tokens[1] + OUTPUT_PRICE * mean(map(len, replies)) / 4)
         peer = peer or tokens
         cells = (f"{ours:7.0f} ({ours / theirs:.2f})" for ours, theirs in zip(tokens, peer, strict=True))
         print(*cells, f" {len(requests)} calls of {name}", flush=True)

@@ -95,7 +95,8 @@ class Tui:
         screen = self.app.screen
         with self.app._context():
             screen._on_timer_update()
-        return not any(each._layout_required for each in screen.walk_children(with_self=True))
+        widgets = screen.walk_children(with_self=True)
+        return not any(each._layout_required or each._repaint_required or each.message_queue_size for each in widgets)
 
     async def until(self, condition, seconds=120):
         """Wait for some words to be on the screen, or for a function to return something true."""

@@ -36,7 +36,7 @@ def task(tmp_path):
     return make_task(tmp_path / "task", toml="[limits]\nseconds = 60")
 
 
-@pytest.mark.parametrize(("workers", "kills"), [(1, 6), (4, 4)])
+@pytest.mark.parametrize(("workers", "kills"), [(1, 10), (4, 4)])
 def test_sigkill_loses_and_repeats_nothing(task, db, tmp_path, workers, kills):
     rng = random.Random(workers)
     with ModelServer(by_prompt) as server:
